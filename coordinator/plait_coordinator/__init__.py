@@ -1,0 +1,1 @@
+"""Rules, store, scheduling and the gRPC service. Never runs git and never holds code."""

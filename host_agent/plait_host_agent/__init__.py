@@ -1,0 +1,1 @@
+"""The daemon on each machine: copies, harnesses, sealing and its journal."""

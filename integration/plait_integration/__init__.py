@@ -1,0 +1,1 @@
+"""Git as a plain library: snapshots, bundles and combinations."""

@@ -1,0 +1,111 @@
+"""The one door to the git program."""
+
+import os
+import subprocess
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from plait_proto.errors import PlaitError
+
+MINIMUM_VERSION = (2, 39)
+Argument = str | bytes | Path
+
+# Variables that point git at a repository. Inherited from a hook or a shell, they would aim it at the wrong one.
+LOCATING = frozenset(
+    f"GIT_{name}"
+    for name in [
+        "DIR",
+        "WORK_TREE",
+        "INDEX_FILE",
+        "OBJECT_DIRECTORY",
+        "ALTERNATE_OBJECT_DIRECTORIES",
+        "COMMON_DIR",
+        "NAMESPACE",
+        "PREFIX",
+        "SHALLOW_FILE",
+        "GRAFT_FILE",
+        "QUARANTINE_PATH",
+        "IMPLICIT_WORK_TREE",
+    ]
+)
+
+_ISOLATED = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    "LC_ALL": "C",
+    # Git reads ignore and attribute files from here even with no configuration.
+    "XDG_CONFIG_HOME": os.devnull,
+}
+
+
+class GitError(PlaitError):
+    """Git failed. Its words can hold paths, so they stay on the host."""
+
+
+@dataclass(frozen=True)
+class Git:
+    cwd: Path
+    env: Mapping[str, str] = field(repr=False)
+
+    @classmethod
+    def isolated(cls, cwd: Path, **env: str | Path) -> Self:
+        """Git with no configuration but the repository's, so that every host gets the same answer."""
+        return cls(cwd, {"PATH": os.environ.get("PATH", os.defpath), **_ISOLATED}).having(**env)
+
+    @classmethod
+    def as_user(cls, cwd: Path) -> Self:
+        """Git as the member has set it up, for their own checkout. Reading takes no lock and fetches nothing."""
+        env = {name: value for name, value in os.environ.items() if name not in LOCATING}
+        return cls(cwd, env | {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"})
+
+    def having(self, **env: str | Path) -> Self:
+        return replace(self, env={**self.env, **{name: str(value) for name, value in env.items()}})
+
+    def run(
+        self, *args: Argument, input: bytes = b"", ok: Collection[int] = (0,)
+    ) -> subprocess.CompletedProcess[bytes]:
+        with self._start(args, subprocess.PIPE) as process:
+            stdout, stderr = process.communicate(input)
+        if process.returncode not in ok:
+            raise _failure(args, stderr)
+        return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
+
+    def text(self, *args: Argument, input: bytes = b"") -> str:
+        return os.fsdecode(self.run(*args, input=input).stdout).removesuffix("\n")
+
+    def succeeds(self, *args: Argument) -> bool:
+        return self.run(*args, ok=(0, 1, 128)).returncode == 0
+
+    def stream(self, *args: Argument) -> Iterator[bytes]:
+        """Output of any size, in constant memory."""
+        with self._start(args, subprocess.DEVNULL) as process:
+            assert process.stdout and process.stderr
+            while chunk := process.stdout.read(1 << 18):
+                yield chunk
+            stderr = process.stderr.read()
+        if process.returncode:
+            raise _failure(args, stderr)
+
+    def _start(self, args: tuple[Argument, ...], stdin: int) -> subprocess.Popen[bytes]:
+        pipe = subprocess.PIPE
+        try:
+            return subprocess.Popen(["git", *args], cwd=self.cwd, env=self.env, stdin=stdin, stdout=pipe, stderr=pipe)
+        except FileNotFoundError as error:
+            if error.filename == "git":
+                raise GitError("Git is not installed.", "Install git 2.39 or later.") from None
+            raise GitError(f"The folder {self.cwd} is gone.") from None
+
+
+def readable(path: bytes) -> str:
+    """A file name for people and JSON: bytes that are not UTF-8 become escapes such as \\xff."""
+    return path.decode(errors="backslashreplace")
+
+
+def _failure(args: tuple[Argument, ...], stderr: bytes) -> GitError:
+    verb = next(word for word in map(os.fsdecode, args) if word[0] != "-" and "=" not in word)
+    return GitError(f"git {verb} failed: {readable(stderr[-2000:]).strip()}")

@@ -1,0 +1,1 @@
+"""The host protocol, and the few types that both of its ends share."""

@@ -1,0 +1,35 @@
+"""The one error that people see, the same in the CLI and the API."""
+
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    FAILED = "failed"
+    INVALID = "invalid"
+    NOT_FOUND = "not_found"
+    REFUSED = "refused"
+    UNAUTHORIZED = "unauthorized"
+    UNAVAILABLE = "unavailable"
+    NEEDS_PERSON = "needs_person"
+
+
+class PlaitError(Exception):
+    """What happened, and in `hint` what to do next."""
+
+    def __init__(self, message: str, hint: str = "", kind: Kind = Kind.FAILED) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.kind = kind
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}".strip()
+
+
+def invalid(message: str, hint: str = "") -> PlaitError:
+    return PlaitError(message, hint, Kind.INVALID)
+
+
+def refused(message: str, hint: str = "") -> PlaitError:
+    """For a well-formed request that the present state does not allow."""
+    return PlaitError(message, hint, Kind.REFUSED)
