@@ -1,0 +1,1 @@
+"""Generated from host.proto by `make proto`."""
