@@ -1,0 +1,42 @@
+"""A host's `config.toml`."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from plait_proto.documents import read_toml
+
+KNOWN_TOOLS = ("claude", "codex", "gemini", "opencode", "hermes", "agy")
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class HostConfig(_Section):
+    max_agents: int = Field(default=8, ge=1)
+    spares: int = Field(default=4, ge=0)
+    spare_disk_gb: float = Field(default=10, ge=0)
+
+
+class HarnessConfig(_Section):
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = Field(default={}, repr=False)
+
+
+class Config(_Section):
+    host: HostConfig = HostConfig()
+    harnesses: dict[str, HarnessConfig] = {}
+
+    @field_validator("harnesses")
+    @classmethod
+    def _say_what_to_run(cls, harnesses: dict[str, HarnessConfig]) -> dict[str, HarnessConfig]:
+        for name, harness in harnesses.items():
+            if not harness.command and name not in KNOWN_TOOLS:
+                raise ValueError(f"'{name}' needs a command, as it is not a known tool ({', '.join(KNOWN_TOOLS)})")
+        return harnesses
+
+
+def load(path: Path) -> Config:
+    return read_toml(path, Config) if path.exists() else Config()

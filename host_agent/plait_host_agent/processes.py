@@ -1,0 +1,277 @@
+"""Child processes: starting them, their pipes, and ending everything that they started.
+
+A descendant is recognised by a marker that it inherits. On Linux that is the value of RLIMIT_LOCKS, a limit that the
+kernel no longer enforces. It outlasts a new session, a cleared environment and a double fork, and reading it is one
+system call. Elsewhere it is the variable PLAIT_RUN, helped by the session and the line of parents.
+"""
+
+import asyncio
+import hashlib
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from plait_proto.errors import PlaitError
+
+MARKER_VARIABLE = "PLAIT_RUN"
+TERM_GRACE = 2.0  # Seconds from SIGTERM to SIGKILL.
+KILL_GRACE = 6.0
+PIPE_GRACE = 0.5  # For a filter such as `tee`, which passes on the last output after the program has exited.
+
+_RLIMIT_LOCKS = 10
+_MARK_BY_LIMIT = sys.platform == "linux" and resource.getrlimit(_RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY
+# Holds the program back until it is marked. A `preexec_fn` could mark it too, but crashes beside gRPC's threads.
+_GATE = ("/bin/sh", "-c", 'read -r _ && exec "$@"', "sh")
+_GONE = (psutil.Error, OSError)
+
+Receiver = Callable[[bytes], None]
+
+
+class ProcessError(PlaitError):
+    """A program could not be started or ended. The message is a fixed phrase; names and paths are in the hint."""
+
+
+class Child:
+    """A running program. Its output goes to the receivers as it comes, followed by b"" at the end."""
+
+    def __init__(self, process: subprocess.Popen[bytes], stdout: Receiver, stderr: Receiver) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._loop = asyncio.get_running_loop()
+        self._stdin = process.stdin
+        self._unsent = bytearray()
+        self._last_sent = False
+        self._outputs = {process.stdout: stdout, process.stderr: stderr}
+        self._silent = asyncio.Event()
+        self._released = asyncio.Event()
+        self._failure: Exception | None = None
+        # A thread of its own, because the loop's shared pool is smaller than the number of agents.
+        waiter = ThreadPoolExecutor(1, "child")
+        self._exit = self._loop.run_in_executor(waiter, process.wait)
+        self._exit.add_done_callback(lambda _: self.release())
+        waiter.shutdown(wait=False)
+        os.set_blocking(self._stdin.fileno(), False)
+        for pipe in self._outputs:
+            os.set_blocking(pipe.fileno(), False)
+            self._loop.add_reader(pipe.fileno(), self._read, pipe)
+
+    def send(self, data: bytes, *, last: bool = False) -> None:
+        """Queue input, and with `last` its end. The program is free not to read it."""
+        if not self._stdin.closed:
+            self._unsent += data
+            self._last_sent |= last
+            self._loop.add_writer(self._stdin.fileno(), self._write)
+
+    def release(self) -> None:
+        """Make `wait` return, whether or not the program has exited."""
+        self._released.set()
+
+    async def wait(self, grace: float = 0) -> int | None:
+        """The exit status, negative for a signal. None if it still runs `grace` seconds after `release`."""
+        await self._released.wait()
+        if not self._exit.done():
+            await asyncio.wait([self._exit], timeout=grace)
+        if not self._exit.done():
+            return None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PIPE_GRACE):
+                await self._silent.wait()
+        return self._exit.result()
+
+    def _write(self) -> None:
+        try:
+            del self._unsent[: os.write(self._stdin.fileno(), self._unsent)]
+        except BlockingIOError:
+            return
+        except BrokenPipeError:
+            self._unsent.clear()
+        if not self._unsent:
+            self._loop.remove_writer(self._stdin.fileno())
+            if self._last_sent:
+                self._stdin.close()
+
+    def _read(self, pipe: IO[bytes]) -> None:
+        with suppress(BlockingIOError):
+            self._deliver(pipe, os.read(pipe.fileno(), 1 << 20))
+
+    def _deliver(self, pipe: IO[bytes], data: bytes) -> None:
+        try:
+            self._outputs[pipe](data)
+        except Exception as error:  # The loop would only log it. `spawn` raises it to the owner.
+            self._failure = self._failure or error
+            self.release()
+        if not data:
+            self._loop.remove_reader(pipe.fileno())
+            pipe.close()
+            del self._outputs[pipe]
+            if not self._outputs:
+                self._silent.set()
+
+    async def _end(self, family: "_Family") -> None:
+        try:
+            await family.end()
+            await self._exit
+        finally:
+            if not self._stdin.closed:
+                self._loop.remove_writer(self._stdin.fileno())
+                self._stdin.close()
+            for pipe in list(self._outputs):
+                self._read(pipe)
+            for pipe in list(self._outputs):
+                self._deliver(pipe, b"")
+
+
+def locate(program: str, cwd: Path, env: Mapping[str, str]) -> str:
+    path = env.get("PATH", os.defpath)
+    has_folder = os.sep in program
+    if found := shutil.which(cwd / os.path.expanduser(program) if has_folder else program, path=path):
+        return os.path.abspath(found)
+    where = "is not an executable file" if has_folder else f"is not on the PATH that was searched ({path})"
+    raise ProcessError("its program was not found", f"`{program}` {where}.")
+
+
+@asynccontextmanager
+async def spawn(
+    command: Sequence[str], *, cwd: Path, env: Mapping[str, str], marker: str, stdout: Receiver, stderr: Receiver
+) -> AsyncIterator[Child]:
+    """Run a program for the length of the block. However that ends, it and all its descendants are gone after it."""
+    if not cwd.is_dir():
+        raise ProcessError("its working folder is gone", f"{cwd} does not exist.")
+    program = locate(command[0], cwd, env)
+    try:
+        # Not the loop's own subprocesses: uvloop gives them sockets, on which `echo >/dev/stderr` fails.
+        process = subprocess.Popen(
+            [*_GATE, program, *command[1:]],
+            cwd=cwd,
+            env={**env, MARKER_VARIABLE: marker},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        raise ProcessError("its program could not be started", str(error)) from error
+    family = _Family(marker, session=process.pid)
+    child = Child(process, stdout, stderr)
+    try:
+        family.mark(process.pid)
+        child.send(b"\n")
+        yield child
+    finally:
+        await _uninterrupted(child._end(family))
+    if child._failure:
+        raise child._failure
+
+
+async def sweep(marker: str) -> None:
+    """End whatever still carries `marker`, such as what a killed daemon left running."""
+    await _uninterrupted(_Family(marker).end())
+
+
+class _Family:
+    """The processes that descend from one start."""
+
+    def __init__(self, marker: str, session: int | None = None) -> None:
+        self._marker = marker
+        self._limit = int.from_bytes(hashlib.sha256(marker.encode()).digest()[:7]) | 1 << 56
+        self._session = session
+        # Remembered, because one that is known only through its parent is orphaned when that parent ends.
+        self._members: set[psutil.Process] = set()
+
+    def mark(self, pid: int) -> None:
+        if sys.platform == "linux" and _MARK_BY_LIMIT:
+            resource.prlimit(pid, _RLIMIT_LOCKS, (self._limit, resource.RLIM_INFINITY))
+
+    async def end(self) -> None:
+        started = time.monotonic()
+        asked: set[psutil.Process] = set()
+        while members := self._find():
+            waited = time.monotonic() - started
+            if waited > TERM_GRACE + KILL_GRACE:
+                pids = ", ".join(str(member.pid) for member in members)
+                raise ProcessError("some of its processes could not be ended", f"End them by hand: {pids}.")
+            for member in members:
+                with suppress(*_GONE):
+                    if waited > TERM_GRACE:
+                        member.kill()
+                    elif member not in asked:
+                        member.terminate()
+                        member.send_signal(signal.SIGCONT)
+            asked |= members
+            # Only a parent is told of an exit, so the rest have to be looked at.
+            await asyncio.sleep(min(0.005 + waited / 2, 0.1))
+
+    def _find(self) -> set[psutil.Process]:
+        seen = {os.getpid()}
+        marked = set()
+        # Listed again, because a process may fork and exit between the listing and the look at it.
+        for _ in range(5):
+            if not (fresh := set(psutil.pids()) - seen):
+                break
+            seen |= fresh
+            for pid in fresh:
+                try:
+                    if self._is_marked(pid):
+                        marked.add(psutil.Process(pid))
+                except _GONE:
+                    continue
+        newcomers = set(filter(_is_alive, marked - self._members))
+        self._members = set(filter(_is_alive, self._members | _with_descendants(newcomers)))
+        return self._members
+
+    def _is_marked(self, pid: int) -> bool:
+        if os.getsid(pid) == self._session:
+            return True
+        if sys.platform == "linux" and _MARK_BY_LIMIT:
+            if resource.prlimit(pid, _RLIMIT_LOCKS)[0] == self._limit:
+                return True
+            if self._session:  # Reading every environment is slow, and adds nothing when the start was ours.
+                return False
+        return psutil.Process(pid).environ().get(MARKER_VARIABLE) == self._marker
+
+
+def _with_descendants(parents: set[psutil.Process]) -> set[psutil.Process]:
+    if not parents:
+        return parents
+    children = defaultdict(list)
+    for pid in set(psutil.pids()) - {os.getpid()}:
+        with suppress(*_GONE):
+            process = psutil.Process(pid)
+            children[process.ppid()].append(process)
+    family = list(parents)
+    for member in family:
+        family += children.pop(member.pid, [])
+    return set(family)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        # A process shows as a zombie as soon as its first thread has ended, while the others still hold its ports.
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+    except _GONE:
+        return False
+
+
+async def _uninterrupted(work: Coroutine[None, None, None]) -> None:
+    """Finish `work` even if cancelled meanwhile, and only then pass the cancellation on."""
+    task = asyncio.create_task(work)
+    cancelled = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    task.result()
+    if cancelled:
+        raise cancelled
