@@ -1,27 +1,100 @@
 """A member's own checkout, which is only ever read."""
 
+import hashlib
+import os
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from plait_integration.git import Git
+from plait_integration.git import Git, GitError, readable
+from plait_proto.errors import PlaitError, invalid
 from plait_proto.ids import Commit
+
+_RECENT = 100
 
 
 @dataclass(frozen=True)
 class Checkout:
     root: Path
     common_dir: Path
+    object_format: str = "sha1"
 
     @classmethod
     def find(cls, folder: Path) -> Self:
         """The checkout that holds `folder`."""
-        lines = Git.as_user(folder).text("rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir")
-        return cls(*map(Path, lines.split("\n")))
+        if not folder.is_dir():
+            raise invalid(f"{folder} is not a folder.", "Name a folder inside a git repository.")
+        asked = ("--path-format=absolute", "--show-toplevel", "--git-common-dir", "--show-object-format")
+        try:
+            answers = Git.as_user(folder).text("rev-parse", *asked).split("\n")
+        except GitError as error:
+            raise _not_a_checkout(folder, error) from None
+        if len(answers) != 3:
+            raise invalid(f"The path {str(folder)!r} holds a line break.", "Rename the folder.")
+        return cls(Path(answers[0]), Path(answers[1]), answers[2])
 
     @property
     def git(self) -> Git:
         return Git.as_user(self.root)
 
     def head(self) -> Commit:
-        return Commit(self.git.text("rev-parse", "--verify", "HEAD"))
+        found = self.git.run("rev-parse", "--quiet", "--verify", "HEAD", ok=(0, 1))
+        if found.returncode:
+            raise invalid(f"{self.root} has no commits yet.", "Make one: git add -A && git commit -m 'First commit'")
+        return Commit(found.stdout.decode().strip())
+
+    def branch(self) -> str | None:
+        """None when HEAD is detached."""
+        return readable(self.git.run("branch", "--show-current").stdout.rstrip(b"\n")) or None
+
+    def uncommitted(self) -> list[str]:
+        return [readable(path) for path in self.edited_paths()]
+
+    def edited_paths(self) -> list[bytes]:
+        """Paths with staged, unstaged or untracked edits."""
+        # A file monitor would run a hook, or start a daemon that writes into .git.
+        status = ("-c", "core.fsmonitor=false", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        return sorted({record[3:] for record in self.git.records(*status)})
+
+    def marks(self) -> list[str]:
+        """Strings of which two clones of one project share at least one."""
+        # First parents only: a library that was merged in with its history is still another project.
+        history = self.git.text("rev-list", "--first-parent", self.head(), "--").split()
+        urls = re.findall(r"\t(.+) \((?:fetch|push)\)", self.git.text("remote", "-v"))
+        remotes = sorted({hashlib.sha256(os.fsencode(self._address(url))).hexdigest() for url in urls})
+        return list(dict.fromkeys([history[-1], *remotes[:50], *sample(history)]))
+
+    def _address(self, url: str) -> str:
+        """What the ssh and https forms of one remote have in common, without credentials."""
+        url = url.removeprefix("file://")
+        remote = re.match(r"[\w+.-]+://(?:[^/]*@)?(\[.*?\]|[^/:]+)(?::\d*)?([^?#]*)", url) or re.match(
+            r"(?:[^/]*@)?([^/:]+):(.*)", url
+        )
+        address = f"{remote[1]}/{remote[2].lstrip('/')}".lower() if remote else os.path.normpath(self.root / url)
+        return address.rstrip("/").removesuffix(".git").rstrip("/")
+
+
+def sample(history: Sequence[str]) -> list[Commit]:
+    """The newest commits, then one from each of ever longer stretches."""
+    chosen = list(history[:_RECENT])
+    start = _RECENT
+    while stretch := history[start : start + start // 4]:
+        # Unlike a position, the lowest id is likely to be picked too by a clone that is a few commits ahead.
+        chosen.append(min(stretch))
+        start += len(stretch)
+    return list(map(Commit, chosen))
+
+
+def _not_a_checkout(folder: Path, error: GitError) -> PlaitError:
+    if "not a git repository" in error.message:
+        return invalid(f"{folder} is not in a git repository.", "Change to one, or run `git init` and commit.")
+    if "must be run in a work tree" in error.message:
+        return invalid(
+            f"{folder} is a bare repository or a .git folder: it has no working files.",
+            "Change to a checkout, or make one with `git clone`.",
+        )
+    if fix := re.search(r"git config --global --add safe\.directory .*", error.message):
+        return invalid(f"Git refuses {folder} because another user owns it.", f"If you trust them, run: {fix[0]}")
+    return error

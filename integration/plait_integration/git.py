@@ -1,11 +1,12 @@
 """The one door to the git program."""
 
 import os
+import re
 import subprocess
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from plait_proto.errors import PlaitError
 
@@ -67,9 +68,15 @@ class Git:
         return replace(self, env={**self.env, **{name: str(value) for name, value in env.items()}})
 
     def run(
-        self, *args: Argument, input: bytes = b"", ok: Collection[int] = (0,)
+        self,
+        *args: Argument,
+        input: bytes = b"",
+        ok: Collection[int] = (0,),
+        source: IO[bytes] | None = None,
+        sink: IO[bytes] | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
-        with self._start(args, subprocess.PIPE) as process:
+        """`source` and `sink` are unbuffered files for input and output too large to hold in memory."""
+        with self._start(args, source or subprocess.PIPE, sink or subprocess.PIPE) as process:
             stdout, stderr = process.communicate(input)
         if process.returncode not in ok:
             raise _failure(args, stderr)
@@ -78,12 +85,16 @@ class Git:
     def text(self, *args: Argument, input: bytes = b"") -> str:
         return os.fsdecode(self.run(*args, input=input).stdout).removesuffix("\n")
 
+    def records(self, *args: Argument) -> list[bytes]:
+        """The output of a command that was given `-z`."""
+        return self.run(*args).stdout.split(b"\0")[:-1]
+
     def succeeds(self, *args: Argument) -> bool:
         return self.run(*args, ok=(0, 1, 128)).returncode == 0
 
     def stream(self, *args: Argument) -> Iterator[bytes]:
         """Output of any size, in constant memory."""
-        with self._start(args, subprocess.DEVNULL) as process:
+        with self._start(args, subprocess.DEVNULL, subprocess.PIPE) as process:
             assert process.stdout and process.stderr
             while chunk := process.stdout.read(1 << 18):
                 yield chunk
@@ -91,14 +102,28 @@ class Git:
         if process.returncode:
             raise _failure(args, stderr)
 
-    def _start(self, args: tuple[Argument, ...], stdin: int) -> subprocess.Popen[bytes]:
-        pipe = subprocess.PIPE
+    def _start(
+        self, args: tuple[Argument, ...], stdin: int | IO[bytes], stdout: int | IO[bytes]
+    ) -> subprocess.Popen[bytes]:
         try:
-            return subprocess.Popen(["git", *args], cwd=self.cwd, env=self.env, stdin=stdin, stdout=pipe, stderr=pipe)
-        except FileNotFoundError as error:
+            return subprocess.Popen(
+                ["git", *args], cwd=self.cwd, env=self.env, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE
+            )
+        except (FileNotFoundError, NotADirectoryError) as error:
             if error.filename == "git":
                 raise GitError("Git is not installed.", "Install git 2.39 or later.") from None
             raise GitError(f"The folder {self.cwd} is gone.") from None
+
+
+def require_version() -> None:
+    said = Git.isolated(Path("/")).text("version")
+    if tuple(map(int, re.findall(r"\d+", said)[:2])) < MINIMUM_VERSION:
+        raise GitError(f"Plait needs git 2.39 or later, and found {said}.", "Install a newer git, first on PATH.")
+
+
+def lines(items: Iterable[str]) -> bytes:
+    """Input for a command that reads one item a line."""
+    return "".join(f"{item}\n" for item in items).encode()
 
 
 def readable(path: bytes) -> str:

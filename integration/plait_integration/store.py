@@ -1,37 +1,307 @@
-"""A host's own object store for one project."""
+"""A host's own object store for one project.
 
-from collections.abc import Sequence
+Objects enter a whole pack at a time and only with all that they refer to, so a commit that is here is complete.
+"""
+
+import fcntl
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from plait_integration.git import Git
+from plait_integration.checkout import Checkout, sample
+from plait_integration.git import Git, GitError, lines, readable
+from plait_proto.errors import Kind, PlaitError, refused
 from plait_proto.ids import Commit
 
-# A fixed author and date make a commit depend on nothing but its tree and parents.
-_AUTHOR = {
+GRACE = 12 * 3600
+_MOST_PACKS = 50
+
+IDENTITY = {
     f"GIT_{role}_{key}": value
     for role in ("AUTHOR", "COMMITTER")
-    for key, value in {"NAME": "Plait", "EMAIL": "plait@localhost", "DATE": "2000-01-01T00:00:00Z"}.items()
+    for key, value in {"NAME": "Plait", "EMAIL": "plait@localhost"}.items()
 }
+# A fixed author and date make a commit depend on nothing but its tree and parents. Git walks history by committer
+# date, newest first: with one in the past, every merge and bundle would read the project's whole history.
+_DATES = {"GIT_AUTHOR_DATE": "2000-01-01T00:00:00Z", "GIT_COMMITTER_DATE": "2099-01-01T00:00:00Z"}
+
+# Written out, because `git init` adds settings that depend on the host's file system.
+_CONFIG = """\
+[core]
+    repositoryFormatVersion = 1
+    bare = true
+    hooksPath = /dev/null
+    fsync = committed,derived-metadata
+    compression = 1
+    bigFileThreshold = 16m
+    packedGitWindowSize = 16m
+    packedGitLimit = 256m
+    filesRefLockTimeout = 10000
+    packedRefsTimeout = 10000
+[gc]
+    auto = 0
+    pruneExpire = never
+[maintenance]
+    auto = false
+[repack]
+    writeBitmaps = false
+    updateServerInfo = false
+[extensions]
+    objectFormat = {}
+"""
+
+
+@dataclass(frozen=True)
+class Change:
+    """The counts are of lines, and None for a binary file."""
+
+    path: str
+    added: int | None
+    removed: int | None
 
 
 class Store:
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.git = Git.isolated(path, GIT_DIR=path, **_AUTHOR)
+        self.path = path.absolute()
+        self.git = Git.isolated(self.path, GIT_DIR=self.path, **IDENTITY, **_DATES)
 
     @classmethod
     def open(cls, path: Path, object_format: str = "sha1") -> Self:
         """The store at `path`, made if it is not there."""
+        store = cls(path)
         if not (path / "HEAD").exists():
-            path.mkdir(parents=True, exist_ok=True)
-            Git.isolated(path).run("init", "--bare", "--template=", f"--object-format={object_format}")
-        return cls(path)
+            for folder in ("objects/pack", "objects/info", "refs"):
+                (path / folder).mkdir(parents=True, exist_ok=True)
+            with store._locked(fcntl.LOCK_EX):
+                _replace(path / "config", _CONFIG.format(object_format).encode())
+                _replace(path / "HEAD", b"ref: refs/heads/unused\n")
+        return store
 
     def commit(self, tree: str, parents: Sequence[Commit], message: str) -> Commit:
         flags = [flag for parent in parents for flag in ("-p", parent)]
         return Commit(self.git.text("commit-tree", tree, *flags, input=message.encode()))
 
+    def has(self, commit: Commit) -> bool:
+        return not self.lacking([commit])
+
+    def lacking(self, commits: Iterable[Commit]) -> list[Commit]:
+        wanted = list(commits)
+        types = self.git.text("cat-file", "--batch-check=%(objecttype)", input=lines(wanted)) if wanted else ""
+        return [commit for commit, found in zip(wanted, types.splitlines(), strict=True) if found != "commit"]
+
+    def require(self, *commits: Commit) -> None:
+        if absent := self.lacking(commits):
+            raise PlaitError(
+                f"This host does not have commit {absent[0][:12]}.",
+                "Bring a host that has it online, or fetch it into this host's checkout.",
+                Kind.NOT_FOUND,
+            )
+
+    def read(self, objects: Sequence[str]) -> list[bytes]:
+        """The contents of objects that are known to be here."""
+        output = self.git.run("cat-file", "--batch=%(objectsize)", input=lines(objects)).stdout if objects else b""
+        contents, end = [], -1
+        for _ in objects:
+            start = output.index(b"\n", end + 1) + 1
+            end = start + int(output[end + 1 : start])
+            contents.append(output[start:end])
+        return contents
+
+    def diff(self, old: Commit, new: Commit) -> Iterator[bytes]:
+        return self.git.stream("diff-tree", "-r", "--patch", "--binary", "--find-renames", old, new, "--")
+
+    def changes(self, old: Commit, new: Commit) -> list[Change]:
+        """A renamed file counts once, under its new name."""
+        records = iter(self.git.records("diff-tree", "-r", "-z", "--numstat", "--find-renames", old, new, "--"))
+        changes = []
+        for record in records:
+            added, removed, path = record.split(b"\t", 2)
+            if not path:
+                _, path = next(records), next(records)
+            counts = (None, None) if added == b"-" else (int(added), int(removed))
+            changes.append(Change(readable(path), *counts))
+        return changes
+
+    def touched(self, old: str, new: str) -> dict[bytes, str]:
+        """Each path that differs, with git's letter for how: A, D, M or T."""
+        records = self.git.records("diff-tree", "-r", "-z", "--name-status", old, new, "--")
+        return dict(zip(records[1::2], map(bytes.decode, records[::2]), strict=True))
+
     def keep(self, name: str, commit: Commit) -> None:
         """Hold a commit under `name`, such as "<work>/<item>", until it is dropped."""
-        self.git.run("update-ref", f"refs/plait/{name}", commit)
+        self._point(f"refs/plait/{name}", commit)
+
+    def drop(self, prefix: str) -> None:
+        """Let go of all that is kept under `prefix`. Its objects stay for the grace period, for whoever reads them."""
+        with self._locked(fcntl.LOCK_EX):
+            held = self._refs(f"refs/plait/{prefix}")
+            now = int(time.time())
+            parked = [f"update refs/dropped/{now}-{commit} {commit}" for commit in set(held.values())]
+            self.git.run("update-ref", "--stdin", input=lines([*parked, *(f"delete {ref}" for ref in held)]))
+        self.collect()
+
+    def collect(self, grace: float = GRACE) -> None:
+        """Free what was dropped, or never kept, more than `grace` seconds ago."""
+        cutoff = time.time() - grace
+        dropped = {ref: int(re.findall(r"\d+", ref)[0]) for ref in self._refs("refs/dropped")}
+        # Waiting for the oldest to reach twice the grace period means at most one full repack in each.
+        if not dropped or min(dropped.values()) > cutoff - grace:
+            return
+        with self._locked(fcntl.LOCK_EX):
+            self.git.run("update-ref", "--stdin", input=lines(f"delete {r}" for r in dropped if dropped[r] <= cutoff))
+            self.git.run("repack", "-q", "-d", "--cruft", f"--cruft-expiration=@{int(cutoff)} +0000")
+            self.git.run("prune", f"--expire=@{int(cutoff)} +0000")
+            for abandoned in self.path.glob("tmp/*"):
+                if abandoned.stat().st_mtime < cutoff:
+                    shutil.rmtree(abandoned)
+
+    def tips(self) -> list[Commit]:
+        """Commits that are here with their whole history, so none in a shallow store."""
+        if self.shallow():
+            return []
+        held = list(dict.fromkeys(self._refs("refs/taken", "refs/plait").values()))
+        history = self.git.text("rev-list", "--max-count=10000", "--stdin", input=lines(held)).split() if held else []
+        return list(dict.fromkeys([*held[-150:], *sample(history)]))
+
+    def shallow(self) -> set[Commit]:
+        """The commits whose parents are not here."""
+        return _shallow(self.path)
+
+    def take(self, checkout: Checkout, commit: Commit) -> bool:
+        """Copy a commit and its history from the checkout. False if it is not there."""
+        if self.has(commit):
+            return True
+        # Only the objects folder is read, so none of the checkout's settings, hooks or remotes comes into play.
+        objects = checkout.common_dir / "objects"
+        with self.quarantine(objects) as incoming:
+            if not incoming.has(commit):
+                return False
+            revisions = lines([commit, *(f"^{held}" for held in self._refs().values())])
+            pack = ("pack-objects", "-q", "--revs", "--delta-base-offset", "--window=0", "objects/pack/pack")
+            incoming.cut(self.lacking(_shallow(checkout.common_dir)))
+            try:
+                incoming.git.run(*pack, input=revisions)
+            except GitError:
+                if not any(objects.glob("pack/*.promisor")):
+                    raise
+                # A partial clone lacks the files of older commits: do without the history.
+                incoming.cut([commit])
+                if not incoming.git.succeeds("rev-list", "--quiet", "--objects", commit):
+                    raise refused(
+                        f"The checkout is a partial clone that lacks some files of commit {commit[:12]}.",
+                        f"Fetch them by running there: git archive {commit[:12]} >/dev/null",
+                    ) from None
+                incoming.git.run(*pack, input=revisions)
+            self.admit(incoming)
+        # Sixteen refs at most, which still remember several branches.
+        self._point(f"refs/taken/{commit[0]}", commit)
+        return True
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder on the store's disk."""
+        (self.path / "tmp").mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.path / "tmp") as folder:
+            yield Path(folder)
+
+    @contextmanager
+    def view(self) -> Iterator["Store"]:
+        """A temporary repository with this store's objects, and refs of its own."""
+        with self._temporary() as view:
+            (view.path / "objects").symlink_to(self.path / "objects")
+            yield view
+
+    @contextmanager
+    def quarantine(self, *borrowed: Path) -> Iterator["Store"]:
+        """A temporary store that sees this one's objects. What it gains is lost unless it is admitted."""
+        with self._temporary() as incoming:
+            for folder in ("pack", "info"):
+                (incoming.path / "objects" / folder).mkdir(parents=True)
+            alternates = b"\n".join(map(os.fsencode, [self.path / "objects", *borrowed]))
+            (incoming.path / "objects/info/alternates").write_bytes(alternates)
+            yield incoming
+
+    def cut(self, commits: Iterable[Commit]) -> None:
+        """End history at these commits."""
+        self._set_shallow(self.shallow() | set(commits))
+
+    def admit(self, incoming: "Store") -> None:
+        """Move in the pack of a quarantine that has been checked."""
+        packs = self.path / "objects/pack"
+        with self._locked(fcntl.LOCK_EX):
+            self.cut(self.lacking(incoming.shallow()))
+            # Git finds a pack by its index, so that goes last.
+            for file in sorted(incoming.path.glob("objects/pack/pack-*"), key=lambda file: file.suffix == ".idx"):
+                file.replace(packs / file.name)
+            _sync(packs)
+            self._set_shallow(self._still_shallow())
+            if len(list(packs.glob("*.idx"))) > _MOST_PACKS:
+                # Every command opens every pack. This joins the small ones and frees nothing.
+                self.git.run("repack", "-q", "-d", "--geometric=2")
+
+    @contextmanager
+    def _temporary(self) -> Iterator["Store"]:
+        with self.scratch() as folder:
+            (folder / "refs").mkdir()
+            for name in ("HEAD", "config", "shallow"):
+                if (self.path / name).exists():
+                    shutil.copyfile(self.path / name, folder / name)
+            yield Store(folder)
+
+    def _still_shallow(self) -> set[Commit]:
+        cut = self.shallow()
+        here = list(cut.difference(self.lacking(cut)))
+        parents = [re.findall(r"\nparent (\w+)", readable(raw.partition(b"\n\n")[0])) for raw in self.read(here)]
+        absent = set(self.lacking(parent for some in parents for parent in some))
+        return {commit for commit, some in zip(here, parents, strict=True) if absent.intersection(some)}
+
+    def _set_shallow(self, commits: set[Commit]) -> None:
+        if not commits:
+            (self.path / "shallow").unlink(missing_ok=True)
+        elif commits != self.shallow():
+            _replace(self.path / "shallow", lines(sorted(commits)))
+
+    def _refs(self, *prefixes: str) -> dict[str, Commit]:
+        words = self.git.text("for-each-ref", "--format=%(refname) %(objectname)", *prefixes).split()
+        return dict(zip(words[::2], map(Commit, words[1::2]), strict=True))
+
+    def _point(self, ref: str, commit: Commit) -> None:
+        # A ref made during a collection could name a commit that is about to go.
+        with self._locked(fcntl.LOCK_SH):
+            self.git.run("update-ref", ref, commit)
+
+    @contextmanager
+    def _locked(self, mode: int) -> Iterator[None]:
+        with (self.path / "lock").open("a+b") as lock:
+            fcntl.flock(lock, mode)
+            yield
+
+
+def _shallow(git_dir: Path) -> set[Commit]:
+    try:
+        return set(map(Commit, (git_dir / "shallow").read_text().split()))
+    except FileNotFoundError:
+        return set()
+
+
+def _replace(path: Path, content: bytes) -> None:
+    draft = path.with_suffix(".new")
+    draft.write_bytes(content)
+    _sync(draft)
+    draft.replace(path)
+    _sync(path.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,96 @@
+"""A person's resolution of a conflict, kept and used again when that conflict returns.
+
+A resolution is a commit on top of the conflict's commit. Using it is a merge of the difference between the two.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from plait_integration import clashes
+from plait_integration.clashes import Clash
+from plait_integration.git import readable
+from plait_integration.merging import File, Merger, read_files
+from plait_integration.store import Store
+from plait_proto.errors import invalid, refused
+from plait_proto.ids import Commit
+
+
+def record(store: Store, conflict_commit: Commit, resolved_tree: str) -> Commit:
+    store.require(conflict_commit)
+    listed = clashes.load(store.read([conflict_commit])[0])
+    if not listed:
+        raise invalid(f"Commit {conflict_commit[:12]} is not a conflict.", "Resolve the one that integration reported.")
+    conflicted = {path for clash in listed for path in clash.files}
+    # A file may have been moved with its markers still in it.
+    suspects = conflicted.union(store.touched(conflict_commit, resolved_tree))
+    marked = set[bytes]()
+    for pattern, paths in ((clashes.MARKER, suspects), ("^=======\r?$", conflicted)):
+        # Lines that the writers' own files hold are content, however much they look like markers.
+        written = sum((_count(store, f"{conflict_commit}^{side}", pattern, paths) for side in (1, 2)), Counter[bytes]())
+        marked.update(_count(store, resolved_tree, pattern, paths) - written)
+    if marked:
+        raise refused(
+            f"Conflict markers remain in {', '.join(map(readable, sorted(marked)))}.",
+            "Keep the lines that you want, delete the <<<<<<<, ======= and >>>>>>> lines, and try again.",
+        )
+    return store.commit(resolved_tree, [conflict_commit], "Resolve a conflict by hand\n")
+
+
+def settle(merger: Merger, tree: str, open: list[Clash], resolutions: Sequence[Commit]) -> tuple[str, list[Clash]]:
+    """The tree after every resolution that fits, latest first, and the clashes that are left."""
+    listed = map(clashes.load, merger.store.read([f"{resolution}^" for resolution in resolutions]))
+    known = list(zip(resolutions, listed, strict=True))
+    while open:
+        for resolution, solved in reversed(known):
+            keys = {clash.key for clash in solved}
+            returned = [clash for clash in open if clash.key in keys]
+            if returned and (settled := _replay(merger, resolution, solved, tree, returned)):
+                tree, open = settled, [clash for clash in open if clash.key not in keys]
+                # Start again: a later resolution may have been made on top of this one.
+                break
+        else:
+            break
+    return tree, open
+
+
+def _replay(merger: Merger, resolution: Commit, solved: list[Clash], tree: str, returned: list[Clash]) -> str | None:
+    store = merger.store
+    before, after = store.git.text("rev-parse", f"{resolution}^^{{tree}}", f"{resolution}^{{tree}}").split()
+    keys = {clash.key for clash in returned}
+    gone = [clash for clash in solved if clash.key not in keys]
+    # Edits to other files may belong to a clash that has not returned. Only a person can tell.
+    if gone and store.touched(before, after).keys() - {path for clash in solved for path in clash.files}:
+        return None
+    unwanted: dict[bytes, File | None] = {path: None for clash in gone for path in clash.files}
+    merge = merger.trees(
+        merger.edit(before, _neutral(store, before, solved) | unwanted),
+        merger.edit(tree, _neutral(store, tree, returned)),
+        merger.edit(after, unwanted),
+    )
+    texts = {clash.files[0] for clash in returned if clash.by_hunks}
+    # The same lines can conflict in another place in the file, where the resolution does not reach.
+    if not merge.clean or _count(store, merge.tree, clashes.MARKER, texts) - _count(
+        store, after, clashes.MARKER, texts
+    ):
+        return None
+    return merge.tree
+
+
+def _neutral(store: Store, tree: str, found: list[Clash]) -> dict[bytes, File | None]:
+    """Edits that hide which side came first. A file with no hunks goes, so the resolution's version is taken whole."""
+    texts = read_files(store, tree, {clash.files[0] for clash in found if clash.by_hunks})
+    return {
+        path: File(texts[path].mode, clashes.neutral(texts[path].content)) if path in texts else None
+        for clash in found
+        for path in clash.files
+    }
+
+
+def _count(store: Store, tree: str, pattern: str, paths: Collection[bytes]) -> Counter[bytes]:
+    """How many lines match in each of these files."""
+    if not paths:
+        return Counter()
+    grep = ("--literal-pathspecs", "grep", "-z", "--count", "-I", "-E", "-e", pattern, tree, "--", *paths)
+    found = re.findall(rb"[^:]*:([^\0]*)\0(\d+)\n", store.git.run(*grep, ok=(0, 1)).stdout)
+    return Counter({path: int(count) for path, count in found})
