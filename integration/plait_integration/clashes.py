@@ -66,7 +66,7 @@ def _clash(paths: Iterable[bytes], kind: str, stages: list[Stage], text: bytes) 
     involved = tuple(sorted({_MOVED_ASIDE.sub(b"", path) for path in paths}))
     hunks = [_neutral(hunk) for hunk in _HUNK.finditer(text)]
     if kind == "text" and not hunks:
-        kind = "file type"
+        kind = "symbolic link" if {stage.mode for stage in stages} == {b"120000"} else "file type"
     # Two new files can disagree about their mode too, which no hunk shows.
     by_hunks = bool(hunks) and (len(stages) == 3 or len({stage.mode for stage in stages}) == 1)
     versions = sorted((_MOVED_ASIDE.sub(b"", s.path), s.side == 1, s.mode, s.id) for s in stages)

@@ -53,9 +53,11 @@ def combine(store: Store, base: Commit, writers: Sequence[Writer], resolutions: 
     current, ancestors, merger = base, {base}, None
     with ExitStack() as stack:
         for position, writer in enumerate(writers):
+            if writer.commit == writer.start:
+                continue
             if current == writer.start:
                 current = writer.commit
-            elif writer.commit != writer.start:
+            else:
                 merger = merger or stack.enter_context(merging(store, base))
                 # The merge base must be the writer's start, so that it contributes exactly its own change.
                 natural = writer.start in ancestors and writer.commit not in ancestors
@@ -70,7 +72,7 @@ def combine(store: Store, base: Commit, writers: Sequence[Writer], resolutions: 
                         conflict = Conflict(writer.name, against, _files(store, tree, left), marked)
                         return Combined(current, names[:position], conflict)
                 current = store.commit(tree, parents, f"Combine {writer.name}\n")
-            ancestors |= {current, writer.commit} if writer.commit != writer.start else set()
+            ancestors |= {current, writer.commit}
     return Combined(current, names, None)
 
 
@@ -87,7 +89,8 @@ def _involved(store: Store, writers: Sequence[Writer], found: list[Clash]) -> li
 
 
 def _files(store: Store, tree: str, found: list[Clash]) -> list[ConflictedFile]:
-    texts = read_files(store, tree, {path for clash in found if clash.kind != "binary" for path in clash.files})
+    marked = (clash for clash in found if clash.kind not in ("binary", "edit against delete"))
+    texts = read_files(store, tree, {path for clash in marked for path in clash.files})
     return [
         ConflictedFile(readable(path), clash.kind, clashes.marked_lines(texts[path].content) if path in texts else [])
         for clash in found

@@ -5,6 +5,7 @@ import re
 import subprocess
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import IO, Self
 
@@ -88,6 +89,13 @@ class Git:
     def records(self, *args: Argument) -> list[bytes]:
         """The output of a command that was given `-z`."""
         return self.run(*args).stdout.split(b"\0")[:-1]
+
+    def on_paths(self, *args: Argument, paths: Iterable[bytes], ok: Collection[int] = (0,)) -> bytes:
+        """The output for any number of literal paths, taken in runs that fit a command line."""
+        rest, output = iter(paths), b""
+        while some := list(islice(rest, 500)):
+            output += self.run("--literal-pathspecs", *args, "--", *some, ok=ok).stdout
+        return output
 
     def succeeds(self, *args: Argument) -> bool:
         return self.run(*args, ok=(0, 1, 128)).returncode == 0

@@ -10,7 +10,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from plait_integration.git import GitError, readable
+from plait_integration.git import Git, GitError, readable
 from plait_integration.store import Store
 from plait_proto.ids import Commit
 
@@ -49,7 +49,7 @@ class Merge:
 class Merger:
     def __init__(self, view: Store, attributes: Path) -> None:
         self.store = view
-        self._git = view.git.isolated(attributes, **view.git.env, GIT_WORK_TREE=attributes)
+        self._git = Git(attributes, view.git.env).having(GIT_WORK_TREE=attributes)
 
     def commits(self, ours: Commit, theirs: Commit, name: str = "") -> Merge:
         """Merge over the common ancestor. `name` labels their side."""
@@ -114,10 +114,8 @@ def merging(store: Store, base: Commit) -> Iterator[Merger]:
 
 def read_files(store: Store, tree: str, paths: Collection[bytes]) -> dict[bytes, File]:
     """Those of `paths` that are regular files in `tree`."""
-    if not paths:
-        return {}
     found = {}
-    for record in store.git.records("--literal-pathspecs", "ls-tree", "-z", tree, "--", *paths):
+    for record in store.git.on_paths("ls-tree", "-z", tree, paths=paths).split(b"\0")[:-1]:
         entry, path = record.split(b"\t", 1)
         if entry.startswith(b"100") and path in paths:
             found[path] = entry.split()

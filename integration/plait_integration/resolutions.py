@@ -27,7 +27,8 @@ def record(store: Store, conflict_commit: Commit, resolved_tree: str) -> Commit:
     marked = set[bytes]()
     for pattern, paths in ((clashes.MARKER, suspects), ("^=======\r?$", conflicted)):
         # Lines that the writers' own files hold are content, however much they look like markers.
-        written = sum((_count(store, f"{conflict_commit}^{side}", pattern, paths) for side in (1, 2)), Counter[bytes]())
+        ours, theirs, start = (_count(store, conflict_commit + side, pattern, paths) for side in ("^1", "^2", "^2^"))
+        written = ours | theirs | (ours + theirs - start)
         marked.update(_count(store, resolved_tree, pattern, paths) - written)
     if marked:
         raise refused(
@@ -89,8 +90,5 @@ def _neutral(store: Store, tree: str, found: list[Clash]) -> dict[bytes, File | 
 
 def _count(store: Store, tree: str, pattern: str, paths: Collection[bytes]) -> Counter[bytes]:
     """How many lines match in each of these files."""
-    if not paths:
-        return Counter()
-    grep = ("--literal-pathspecs", "grep", "-z", "--count", "-I", "-E", "-e", pattern, tree, "--", *paths)
-    found = re.findall(rb"[^:]*:([^\0]*)\0(\d+)\n", store.git.run(*grep, ok=(0, 1)).stdout)
-    return Counter({path: int(count) for path, count in found})
+    output = store.git.on_paths("grep", "-z", "--count", "-I", "-E", "-e", pattern, tree, paths=paths, ok=(0, 1))
+    return Counter({path: int(count) for path, count in re.findall(rb"[^:]*:([^\0]*)\0(\d+)\n", output)})
