@@ -2,32 +2,35 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 
-from plait_proto.documents import read_toml
+from plait_proto.documents import Document, read_toml
 
 KNOWN_TOOLS = ("claude", "codex", "gemini", "opencode", "hermes", "agy")
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class HostConfig(_Section):
+class HostConfig(Document):
     max_agents: int = Field(default=8, ge=1)
     spares: int = Field(default=4, ge=0)
     spare_disk_gb: float = Field(default=10, ge=0)
 
 
-class HarnessConfig(_Section):
+class HarnessConfig(Document):
     command: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
     env: dict[str, str] = Field(default={}, repr=False)
 
+    @field_validator("command", "args", mode="before")
+    @classmethod
+    def _as_words(cls, words: object) -> object:
+        if isinstance(words, str):
+            raise ValueError('give a list of words, such as ["mytool", "--quiet"]')
+        return words
 
-class Config(_Section):
+
+class Config(Document):
     host: HostConfig = HostConfig()
-    harnesses: dict[str, HarnessConfig] = {}
+    harnesses: dict[str, HarnessConfig] = Field(default={})
 
     @field_validator("harnesses")
     @classmethod

@@ -59,7 +59,7 @@ class Child:
         # A thread of its own, because the loop's shared pool is smaller than the number of agents.
         waiter = ThreadPoolExecutor(1, "child")
         self._exit = self._loop.run_in_executor(waiter, process.wait)
-        self._exit.add_done_callback(lambda _: self.release())
+        self._exit.add_done_callback(lambda _: self._released.set())
         waiter.shutdown(wait=False)
         os.set_blocking(self._stdin.fileno(), False)
         for pipe in self._outputs:
@@ -73,15 +73,13 @@ class Child:
             self._last_sent |= last
             self._loop.add_writer(self._stdin.fileno(), self._write)
 
-    def release(self) -> None:
-        """Make `wait` return, whether or not the program has exited."""
-        self._released.set()
+    def release(self, after: float = 0) -> None:
+        """Make `wait` return within `after` seconds, whether or not the program has exited."""
+        self._loop.call_later(after, self._released.set)
 
-    async def wait(self, grace: float = 0) -> int | None:
-        """The exit status, negative for a signal. None if it still runs `grace` seconds after `release`."""
+    async def wait(self) -> int | None:
+        """The exit status, negative for a signal. None if it was released while it still ran."""
         await self._released.wait()
-        if not self._exit.done():
-            await asyncio.wait([self._exit], timeout=grace)
         if not self._exit.done():
             return None
         with suppress(TimeoutError):
@@ -214,6 +212,7 @@ class _Family:
 
     def _find(self) -> set[psutil.Process]:
         seen = {os.getpid()}
+        known = set(filter(_is_alive, self._members))
         marked = set()
         # Listed again, because a process may fork and exit between the listing and the look at it.
         for _ in range(5):
@@ -222,12 +221,11 @@ class _Family:
             seen |= fresh
             for pid in fresh:
                 try:
-                    if self._is_marked(pid):
-                        marked.add(psutil.Process(pid))
+                    if self._is_marked(pid) and _is_alive(process := psutil.Process(pid)):
+                        marked.add(process)
                 except _GONE:
                     continue
-        newcomers = set(filter(_is_alive, marked - self._members))
-        self._members = set(filter(_is_alive, self._members | _with_descendants(newcomers)))
+        self._members = known | _with_descendants(marked - known)
         return self._members
 
     def _is_marked(self, pid: int) -> bool:

@@ -42,7 +42,11 @@ _FLAGS = (
     *("--permission-prompt-tool", "stdio", "--permission-mode", "acceptEdits"),
     # The copy's own settings may be an earlier agent's work, and their hooks would run unasked.
     *("--setting-sources", "user"),
+    # Leaving those settings out leaves the project's instructions out as well.
+    *("--append-system-prompt", "If the project has a CLAUDE.md or .claude/CLAUDE.md, read it first and follow it."),
 )
+# The first result ends the attempt, so work left to run in the background would be cut short.
+_ENV = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}
 _ACTIONS = {
     **dict.fromkeys(["Edit", "MultiEdit", "NotebookEdit", "Write"], "edited {} file"),
     "Read": "read {} file",
@@ -77,10 +81,12 @@ class Claude:
         events = JsonLines(lambda event: conversation.receive(event, child), transcript)
         errors = Tail(DETAIL_LIMIT, transcript)
         command = (*self._program, *_FLAGS, *self.config.args)
+        # With a leading slash it would be one of the tool's own commands, which succeeds and does none of the work.
+        prompt = f"Task: {task.prompt}" if task.prompt.lstrip().startswith("/") else task.prompt
         try:
-            async with task.start(command, self.config.env, stdout=events, stderr=errors) as child:
-                child.send(json_line({"type": "user", "message": {"role": "user", "content": task.prompt}}))
-                status = await child.wait(EXIT_GRACE)
+            async with task.start(command, _ENV | self.config.env, stdout=events, stderr=errors) as child:
+                child.send(json_line({"type": "user", "message": {"role": "user", "content": prompt}}))
+                status = await child.wait()
         except ProcessError as error:
             return failure(error, transcript)
         return conversation.outcome(status, errors.text)
@@ -127,12 +133,15 @@ class _Conversation:
                 # The tool would go on for three minutes. One retry is enough for it to renew an expired token.
                 self._rejections += status == 401
                 if self._rejections > 1:
-                    self._end(child, SIGNED_OUT, "The provider answered HTTP 401.")
+                    self._ending = (SIGNED_OUT, "The provider answered HTTP 401.")
+                    child.release()
             case {"type": "result"}:
                 for denial in event.get("permission_denials") or []:
                     self._refused.add(str(denial.get("tool_use_id")))
                 words = str(event.get("result") or "\n".join(map(str, event.get("errors") or [])))
-                self._end(child, self._fault(event), words)
+                self._ending = self._ending or (self._fault(event), words)
+                child.send(b"", last=True)
+                child.release(after=EXIT_GRACE)
 
     def outcome(self, status: int | None, errors: str) -> Outcome:
         reason, words = self._ending or (f"{NO_RESULT}: it {exit_reason(status)}" if status else NO_RESULT, "")
@@ -140,11 +149,6 @@ class _Conversation:
             return Outcome(True, report=ending(words, REPORT_LIMIT), refused=len(self._refused))
         detail = ending(f"{errors}\n{words}".strip(), DETAIL_LIMIT)
         return Outcome(False, reason, detail, self._last_text, len(self._refused))
-
-    def _end(self, child: Child, reason: str, words: str) -> None:
-        self._ending = self._ending or (reason, words)
-        child.send(b"", last=True)
-        child.release()
 
     def _fault(self, result: Message) -> str:
         """Judged by fields alone, so that an agent that writes about rate limits is not taken to have met one."""
