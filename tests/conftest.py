@@ -1,0 +1,78 @@
+import os
+import uuid
+
+import hypothesis
+import pytest
+import uvloop
+
+from tests.rig import tools
+from tests.rig.database import postgres_server
+
+# As in the daemon. It is read when gRPC is first imported.
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+
+hypothesis.settings.register_profile(
+    "plait", derandomize=True, deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
+)
+hypothesis.settings.load_profile("plait")
+
+
+def pytest_addoption(parser):
+    # pytest-asyncio warns while this is unset, and warnings are errors.
+    parser.addini("asyncio_default_fixture_loop_scope", "the loop of async fixtures", default="function")
+
+
+def pytest_asyncio_loop_factories():
+    return {"uvloop": uvloop.new_event_loop}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _no_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _no_skip_in_ci((yield))
+
+
+def _no_skip_in_ci(report):
+    if tools.in_ci() and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"Nothing may be skipped under CI=true. {report.longrepr[2]}"
+    return report
+
+
+def _or_skip(tool):
+    try:
+        return tool()
+    except tools.Unavailable as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def claude():
+    return _or_skip(tools.claude)
+
+
+@pytest.fixture(scope="session")
+def django():
+    return _or_skip(tools.django)
+
+
+@pytest.fixture(scope="session")
+def postgres_socket():
+    with postgres_server(_or_skip(tools.postgres)) as folder:
+        yield folder
+
+
+@pytest.fixture
+def postgres_url(postgres_socket):
+    """A fresh, empty database."""
+    import psycopg
+
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(host=postgres_socket, port=5432, user="plait", dbname="postgres", autocommit=True) as server:
+        server.execute(f"CREATE DATABASE {name}")
+        yield f"postgresql+psycopg://plait@/{name}?host={postgres_socket}&port=5432"
+        server.execute(f"DROP DATABASE {name} WITH (FORCE)")
