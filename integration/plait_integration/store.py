@@ -42,7 +42,7 @@ _CONFIG = """\
     compression = 1
     bigFileThreshold = 16m
     packedGitWindowSize = 16m
-    packedGitLimit = 256m
+    packedGitLimit = 96m
     filesRefLockTimeout = 10000
     packedRefsTimeout = 10000
 [gc]
@@ -50,6 +50,9 @@ _CONFIG = """\
     pruneExpire = never
 [maintenance]
     auto = false
+[pack]
+    windowMemory = 64m
+    deltaCacheSize = 32m
 [repack]
     writeBitmaps = false
     updateServerInfo = false
