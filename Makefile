@@ -23,7 +23,7 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/buf lint proto
 	@rm -rf .tools/generated && mkdir -p .tools/generated
 	@$(PROTOC) $(GENERATORS:%=--%_out=.tools/generated) 2>.tools/protoc.log || { cat .tools/protoc.log; exit 1; }

@@ -2,13 +2,10 @@
 
 import os
 import pwd
-import shutil
+import stat
 import subprocess
 import tempfile
 from contextlib import contextmanager
-from pathlib import Path
-
-from tests.rig.tools import TOOLS
 
 
 @contextmanager
@@ -16,17 +13,19 @@ def postgres_server(programs):
     """Yields the folder of its socket. The user `plait` needs no password."""
     # Not pytest's own folder: a socket's path is short, and another user may have to reach it.
     with tempfile.TemporaryDirectory(prefix="plait-postgres-", dir="/tmp") as folder:
-        account = {}
+        account, wrapper = {}, []
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
             nobody = pwd.getpwnam("nobody")
-            account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
-            if programs.is_relative_to(TOOLS):  # The checkout may be in a folder that only root can enter.
-                programs = shutil.copytree(programs.parent, Path(folder, "programs"), symlinks=True) / "bin"
+            if all(parent.stat().st_mode & stat.S_IXOTH for parent in programs.parents):
+                account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+                os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+            else:  # Fetched into a checkout that only root can enter, and not movable: stay root, by another name.
+                wrapper = ["unshare", f"--map-user={nobody.pw_uid}"]
 
         def run(program, *args):
             env = {"PATH": os.defpath, "LC_ALL": "C", "PGDATA": f"{folder}/data"}
-            done = subprocess.run([programs / program, *args], cwd=folder, env=env, capture_output=True, **account)
+            command = [*wrapper, programs / program, *args]
+            done = subprocess.run(command, cwd=folder, env=env, capture_output=True, **account)
             assert done.returncode == 0, done.stderr
 
         run("initdb", "--username=plait", "--auth=trust", "--encoding=UTF8", "--no-sync")
