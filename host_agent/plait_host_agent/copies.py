@@ -1,0 +1,223 @@
+"""One project's private copies: taken for an attempt, released after it, and recycled as spares."""
+
+import os
+import shutil
+import stat
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from plait_host_agent.copy_slots import State, claim, fresh, move, names, prune, slots
+from plait_integration import worktree_repository
+from plait_integration.checkout import Checkout
+from plait_integration.git import readable
+from plait_integration.snapshot import Snapshot, snapshot_worktree
+from plait_integration.store import Store
+from plait_integration.worktree import Layout, Worktree
+from plait_integration.worktree_listing import disk_usage, is_folder, remove_tree
+from plait_integration.worktree_settings import Settings
+from plait_proto.errors import Kind, PlaitError, refused
+from plait_proto.ids import Commit, checked
+
+__all__ = ["Copies", "Copy", "prune", "remove_tree"]
+
+DISK_RESERVE = 1 << 30
+_TAKEN = "copy-"
+_BLOCK = 4096
+
+
+@dataclass(frozen=True)
+class Copy:
+    id: str
+    path: Path
+    start: Commit
+    _worktree: Worktree = field(repr=False, compare=False)
+
+    def snapshot(self) -> Snapshot:
+        self._check_present()
+        try:
+            return snapshot_worktree(self._worktree, self.start, self._worktree.state / "excludes")
+        finally:
+            self._check_present()
+
+    def missing(self) -> list[str]:
+        """Submodules left empty and LFS files left as pointers, because the linked checkout lacks their content."""
+        return [readable(os.fsencode(path)) for path in self._worktree.layout().missing]
+
+    def _check_present(self) -> None:
+        if not (is_folder(self.path) and os.access(self.path, os.R_OK | os.X_OK) and names(self.path)):
+            raise PlaitError(
+                f"The copy at {self.path} was deleted, replaced or made unreadable.",
+                "Start the agent again, from its last checkpoint or afresh.",
+                Kind.NOT_FOUND,
+            )
+
+
+class Copies:
+    def __init__(self, folder: Path, store: Store, checkout: Callable[[], Checkout | None], name: str) -> None:
+        self.folder = folder.absolute()
+        self._store = store
+        self._checkout = checkout
+        self._name = name
+        self._preparing = threading.Lock()
+        self._sizes: dict[Commit | None, int] = {}
+
+    def take(self, id: str, start: Commit, restore: Commit | None = None) -> Copy:
+        """A copy at `start`, with the files of `restore` as uncommitted edits. Asked again, it gives the same one."""
+        if os.path.lexists(self._slot(id)):
+            if (copy := self.find(id)) and copy.start == start and is_folder(copy.path):
+                return copy
+            raise refused(f"There is another copy named {id}.", "Release it first.")
+        for commit in filter(None, (start, restore)):
+            if not self._store.has(commit):
+                raise PlaitError(f"This host does not have the commit {commit[:12]}.", "Link the project again.")
+        with self._explained("A copy could not be made"):
+            settings = Settings.of(self._checkout())
+            if not self._reusable():
+                # A spare that is on its way is ready sooner than a cold copy.
+                with self._preparing:
+                    pass
+            with claim(*self._reusable()) as slot:
+                if slot and (layout := self._reset(slot, start, settings)):
+                    return self._hand_over(slot, id, layout, restore, settings)
+            with fresh(self.folder) as slot:
+                return self._hand_over(slot, id, self._worktree(slot).fill(start, settings), restore, settings)
+
+    def find(self, id: str) -> Copy | None:
+        worktree = self._worktree(self._slot(id))
+        try:
+            start = Commit((worktree.state / "start").read_text())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return Copy(id, worktree.root, start, worktree)
+
+    def ids(self) -> list[str]:
+        return [name.removeprefix(_TAKEN) for name in names(self.folder) if name.startswith(_TAKEN)]
+
+    def release(self, id: str, history: Path | None = None) -> None:
+        """Give up a copy whose files are safe. A `.git` with objects of its own moves to `history`."""
+        slot = self._slot(id)
+        root = self._worktree(slot).root
+        with self._explained("The copy could not be released"), suppress(FileNotFoundError):
+            if history and is_folder(slot) and is_folder(root):
+                for folder in root, root / ".git":
+                    if is_folder(folder):
+                        folder.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
+                if worktree_repository.has_own_objects(root / ".git"):
+                    history.parent.mkdir(parents=True, exist_ok=True)
+                    if os.path.lexists(history):
+                        history.rename(f"{history}-{os.urandom(4).hex()}")
+                    shutil.move(root / ".git", history)
+            move(slot, State.RELEASED)
+
+    def spare_count(self) -> int:
+        return len(slots(self.folder, State.SPARE))
+
+    def tidy(self, commit: Commit | None, spares: int, budget: int) -> bool:
+        """One step towards `spares` spares at `commit`, within `budget` bytes. False when nothing was left to do."""
+        with self._explained("Spare copies could not be tidied"):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            ready, released = slots(self.folder, State.SPARE), slots(self.folder, State.RELEASED)
+            room = shutil.disk_usage(self.folder).free - DISK_RESERVE
+            size = self._size(commit, ready) if spares else 1
+            wanted = min(spares, budget // size) if room > 0 else 0
+            if len(ready) < wanted and released:
+                self._recycle(released[0], commit)
+            elif surplus := released + ready[wanted:]:
+                for slot in surplus:
+                    with suppress(FileNotFoundError):
+                        move(slot, State.BUSY)
+            elif outdated := [slot for slot in ready if not self._is_at(slot, commit)]:
+                self._recycle(outdated[0], commit)
+            elif commit and len(ready) < wanted and size < room:
+                self._make_spare(commit)
+            elif unsettled := [slot for slot in ready if not self._worktree(slot).settled]:
+                self._settle(unsettled[0])
+            else:
+                with claim(*slots(self.folder, State.BUSY)) as rubbish:
+                    if not rubbish:
+                        return False
+                    remove_tree(rubbish)
+            return True
+
+    def _slot(self, id: str) -> Path:
+        return self.folder / f"{_TAKEN}{checked(id)}"
+
+    def _worktree(self, slot: Path) -> Worktree:
+        return Worktree(self._store, slot / self._name, slot / ".plait-host")
+
+    def _reusable(self) -> list[Path]:
+        spares = sorted(slots(self.folder, State.SPARE), key=lambda slot: not self._worktree(slot).settled)
+        return spares + slots(self.folder, State.RELEASED)
+
+    def _reset(self, slot: Path, commit: Commit | None, settings: Settings) -> Layout | None:
+        """None for a slot that is damaged beyond reuse."""
+        worktree = self._worktree(slot)
+        try:
+            for name in set(names(slot)) - {worktree.root.name, worktree.state.name}:
+                remove_tree(slot / name)
+            return worktree.reset(commit or worktree.layout().commit, settings)
+        except (PlaitError, OSError):
+            return None
+
+    def _hand_over(self, slot: Path, id: str, layout: Layout, restore: Commit | None, settings: Settings) -> Copy:
+        worktree = self._worktree(slot)
+        worktree_repository.create(worktree, layout, slot / ".git", settings.excludes)
+        if restore and restore != layout.commit:
+            # To the host the restored files are then tracked, whatever ignores them.
+            worktree.reset(restore, settings)
+        worktree.hand_over()
+        (slot / ".git").rename(worktree.root / ".git")
+        (worktree.state / "excludes").write_bytes(settings.excludes)
+        (worktree.state / "start").write_text(layout.commit)
+        worktree = self._worktree(slot.rename(self._slot(id)))
+        return Copy(id, worktree.root, layout.commit, worktree)
+
+    def _recycle(self, candidate: Path, commit: Commit | None) -> None:
+        with self._preparing, claim(candidate) as slot:
+            if slot and self._reset(slot, commit, Settings.of(self._checkout())):
+                self._worktree(slot).mark()
+                move(slot, State.SPARE)
+
+    def _make_spare(self, commit: Commit) -> None:
+        with self._preparing, fresh(self.folder) as slot:
+            worktree = self._worktree(slot)
+            worktree.fill(commit, Settings.of(self._checkout()))
+            self._sizes = {commit: max(_BLOCK, disk_usage(slot))}
+            worktree.mark()
+            move(slot, State.SPARE)
+
+    def _settle(self, candidate: Path) -> None:
+        # The spare stays on offer during the wait.
+        with suppress(FileNotFoundError):
+            time.sleep(self._worktree(candidate).seconds_until_settling())
+        with self._preparing, claim(candidate) as slot, suppress(PlaitError, OSError):
+            if slot:
+                move(slot, State.SPARE if self._worktree(slot).settle() else State.RELEASED)
+
+    def _is_at(self, slot: Path, commit: Commit | None) -> bool:
+        with suppress(PlaitError):
+            return commit in (None, self._worktree(slot).layout().commit)
+        return False
+
+    def _size(self, commit: Commit | None, spares: list[Path]) -> int:
+        """The bytes that a spare takes: measured where there is one, and otherwise reckoned from the commit."""
+        if commit not in self._sizes:
+            size = disk_usage(spares[0]) if spares else 0
+            if commit and not size:
+                sizes = self._store.git.text("ls-tree", "-r", "-t", "--format=%(objectsize)", commit).split()
+                size = sum(-(-int(size) // _BLOCK) if size.isdigit() else 1 for size in sizes) * _BLOCK
+            if not size:
+                return _BLOCK
+            self._sizes = {commit: size}
+        return self._sizes[commit]
+
+    @contextmanager
+    def _explained(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise PlaitError(f"{what}: {error}.", f"Check the space and permissions at {self.folder}.") from error

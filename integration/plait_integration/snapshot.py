@@ -1,0 +1,96 @@
+"""A work tree's files as one commit on top of where it started."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from plait_integration import snapshot_rules as rules
+from plait_integration import submodules, worktree_listing
+from plait_integration.checkout import Checkout
+from plait_integration.git import Git, readable
+from plait_integration.snapshot_capture import Capture
+from plait_integration.snapshot_rules import Omission
+from plait_integration.store import Store
+from plait_integration.worktree import Worktree, git_over
+from plait_integration.worktree_entries import SUBMODULE, configured, differences, fields, staged
+from plait_integration.worktree_settings import Settings
+from plait_proto.errors import PlaitError
+from plait_proto.ids import Commit
+
+__all__ = ["Omission", "Snapshot", "snapshot_checkout", "snapshot_worktree"]
+
+MESSAGE = "Checkpoint\n"
+# What git leaves in its folder when an operation stops at a conflict.
+_INTERRUPTED = ("MERGE_HEAD", "MERGE_MSG", "AUTO_MERGE", "rebase-merge", "rebase-apply")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    commit: Commit
+    tree: str
+    files: int
+    omissions: list[Omission]
+    unmerged: list[str]
+
+
+def snapshot_worktree(worktree: Worktree, start: Commit, excludes: Path) -> Snapshot:
+    """A copy's files. Its own `.git` is only asked for unmerged paths, and never configures git."""
+    layout = worktree.layout()
+    with _scratch(worktree.state) as scratch:
+        # Git replaces an index rather than write to it, so a link is as good as a copy.
+        os.link(worktree.index, scratch / "index")
+        git = configured(worktree.git, {"core.excludesFile": str(excludes)}).having(GIT_INDEX_FILE=scratch / "index")
+        capture = Capture(git, scratch, layout.commit)
+        drift = worktree_listing.drift(worktree.root, layout.listing, skip=layout.submodules)
+        new = capture.find_new(drift)
+        present = {path: id for path, id in layout.submodules.items() if not worktree_listing.within(path, drift.gone)}
+        for path in submodules.edited(git, worktree.state, scratch, present):
+            capture.omissions.add(path, rules.IN_SUBMODULE, blocking=True)
+        tree = capture.tree(worktree.suspects(layout), new, drift.gone)
+    git_dir = worktree.root / ".git"
+    interrupted = any(os.path.exists(git_dir / name) for name in _INTERRUPTED) and os.path.isfile(git_dir / "index")
+    unmerged = _unmerged(worktree.git.having(GIT_INDEX_FILE=git_dir / "index")) if interrupted else []
+    return _commit(worktree.store, start, tree, capture, unmerged)
+
+
+def snapshot_checkout(store: Store, checkout: Checkout) -> Snapshot:
+    """The member's uncommitted edits as a commit on their HEAD, in the store only."""
+    head, settings = checkout.head(), Settings.of(checkout)
+    # A filter or a file monitor could write in the checkout.
+    quiet = {f"filter.{name}.{key}": "" for name in settings.filters for key in ("clean", "process", "required")}
+    theirs = configured(checkout.git, quiet | {"core.fsmonitor": "false"})
+    with _scratch(store.path) as scratch:
+        (scratch / "excludes").write_bytes(settings.excludes)
+        git = git_over(store, checkout.root, scratch / "index")
+        git = configured(git, settings.line_endings | {"core.excludesFile": str(scratch / "excludes")})
+        git.run("read-tree", head)
+        capture = Capture(git, scratch, head, settings.filters - {"lfs"}, settings.trust_modes)
+        tracked = staged(theirs)
+        listing = worktree_listing.of_paths(path + "/" * (entry.mode == SUBMODULE) for path, entry in tracked.items())
+        new = capture.find_new(worktree_listing.drift(checkout.root, listing, skip=submodules.among(tracked)))
+        tree = capture.tree(differences(theirs, "diff-index", "--ignore-submodules=none", head, "--"), new)
+    return _commit(store, head, tree, capture, _unmerged(theirs))
+
+
+@contextmanager
+def _scratch(parent: Path) -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="scratch-", dir=parent) as folder:
+            yield Path(folder)
+    except OSError as error:
+        raise PlaitError(f"The files could not be captured: {error}.", "Check the disk, then try again.") from error
+
+
+def _unmerged(git: Git) -> list[str]:
+    # An index that the agent has ruined must not cost it its files.
+    lines = fields(git.run("ls-files", "-z", "--unmerged", ok=(0, 128)).stdout)
+    return sorted({readable(os.fsencode(line.partition("\t")[2])) for line in lines})
+
+
+def _commit(store: Store, start: Commit, tree: str, capture: Capture, unmerged: list[str]) -> Snapshot:
+    files = len(differences(store.git, "diff-tree", "-r", start, tree))
+    commit = store.commit(tree, [start], MESSAGE) if files else start
+    return Snapshot(commit, tree, files, capture.omissions.told(), unmerged)

@@ -1,0 +1,188 @@
+"""From a work tree's files to a tree in the store."""
+
+import os
+import stat
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from plait_integration import lfs, snapshot_blobs
+from plait_integration import snapshot_rules as rules
+from plait_integration.git import Git, readable
+from plait_integration.worktree_entries import (
+    ABSENT,
+    EXECUTABLE,
+    FILE,
+    SUBMODULE,
+    SYMLINK,
+    Difference,
+    Entry,
+    blob_id,
+    fields,
+    joined,
+    small_blobs,
+)
+from plait_integration.worktree_listing import Drift, entries, is_special, within
+from plait_proto.errors import PlaitError
+
+_HEAD_BYTES = 16 << 10
+_READ_BY_GIT = (".gitignore", ".gitattributes")
+
+
+@dataclass
+class Capture:
+    """One snapshot under way. `git` has the work tree, and a scratch index that holds the base."""
+
+    git: Git
+    scratch: Path
+    base: str
+    filters: Collection[str] = ()
+    trust_modes: bool = True
+    omissions: rules.Omissions = field(default_factory=rules.Omissions)
+
+    def find_new(self, drift: Drift) -> list[str]:
+        """The new files that nothing ignores. Goes level by level, so that an ignored folder is never read."""
+        for folder in drift.unreadable:
+            self.omissions.add(folder, rules.UNREADABLE, blocking=True)
+        files: list[str] = []
+        level = drift.new
+        while level := [path for path in level if os.path.basename(path.removesuffix("/")) != ".git"]:
+            self._refuse_endless_reads(level)
+            kept, level = self._not_ignored(level), []
+            for path in kept:
+                if not path.endswith("/"):
+                    files.append(path)
+                    continue
+                try:
+                    level += entries(self.git.cwd, path)
+                except PermissionError:
+                    self.omissions.add(path, rules.UNREADABLE)
+        return files
+
+    def tree(self, suspects: dict[str, Difference], new: Iterable[str], gone: Collection[str] = ()) -> str:
+        """The base with what has changed among `suspects`, and with those of the `new` files that may travel."""
+        old = {path: suspect.old for path, suspect in suspects.items() if suspect.old.mode != ABSENT}
+        added = {*new, *(path for path, suspect in suspects.items() if path not in old and suspect.mode != ABSENT)}
+        deleted, modes = set(), {}
+        for path in old.keys() | added:
+            suspect = suspects.get(path)
+            # On a file system that ignores case, a renamed file still answers to its old name.
+            if suspect and path not in added and (suspect.mode == ABSENT or within(path, gone)):
+                deleted.add(path)
+            elif suspect and suspect.mode == SUBMODULE and (path not in old or old[path].mode == SUBMODULE):
+                self.omissions.add(path, rules.IN_SUBMODULE, blocking=True)
+            elif mode := self._mode(path, tracked=path in old):
+                if mode == ABSENT:
+                    deleted.add(path)
+                else:
+                    modes[path] = suspect.mode if suspect and suspect.mode in (FILE, EXECUTABLE, SYMLINK) else mode
+
+        result = self._set_aside_filtered(modes, old, suspects)
+        self._shed([path for path in modes if path not in old], modes)
+        files = {path: old[path].id if path in old else None for path in modes}
+        ids = snapshot_blobs.store(self.git, self.scratch, files, self.base)
+        result |= {path: Entry(modes[path], id) for path, id in ids.items()}
+
+        lines = [f"0 {old[path].id}\t{path}" for path in deleted & old.keys()]
+        lines += (f"{entry.mode} {entry.id}\t{path}" for path, entry in result.items() if entry != old.get(path))
+        if lines:
+            said = os.fsdecode(self.git.run("update-index", "-z", "--index-info", input=joined(lines)).stderr)
+            for path in said.split("Ignoring path ")[1:]:
+                self.omissions.add(path.removesuffix("\n"), rules.FORBIDDEN)
+        return self.git.text("write-tree")
+
+    def _refuse_endless_reads(self, paths: list[str]) -> None:
+        for path in paths:
+            if os.path.basename(path) in _READ_BY_GIT:
+                entry = entries(self.git.cwd, path[: path.rfind("/") + 1]).get(path)
+                if entry and is_special(entry):
+                    name = readable(os.fsencode(path))
+                    raise PlaitError(f"{name} is {rules.SPECIAL}, which git would read for ever.", "Remove it.")
+
+    def _not_ignored(self, paths: list[str]) -> list[str]:
+        # "./" keeps a leading colon from being read as pathspec magic.
+        asked = joined(f"./{path.removesuffix('/')}" for path in paths)
+        flags = ("--no-index", "--verbose", "--non-matching", "-z", "--stdin")
+        answer = fields(self.git.run("check-ignore", *flags, input=asked, ok=(0, 1)).stdout)
+        kept = []
+        for path, source, pattern in zip(paths, answer[::4], answer[2::4], strict=True):
+            if not source or pattern.startswith("!"):
+                kept.append(path)
+            elif os.path.isabs(source) and not rules.is_junk(path):
+                self.omissions.add(path, rules.EXCLUDED)
+        return kept
+
+    def _mode(self, path: str, tracked: bool) -> str | None:
+        """The mode in which a file travels, or None if it stays behind."""
+        file = f"{self.git.cwd}/{path}"
+        try:
+            status = os.lstat(file)
+            if stat.S_ISDIR(status.st_mode):
+                return ABSENT
+            if stat.S_ISLNK(status.st_mode):
+                return SYMLINK
+            if not stat.S_ISREG(status.st_mode):
+                why = rules.SPECIAL
+            elif status.st_size > rules.FILE_LIMIT and not tracked:
+                why = rules.TOO_LARGE
+            else:
+                with open(file, "rb", buffering=0) as stream:
+                    if tracked or not rules.is_secret(path, stream.read(_HEAD_BYTES)):
+                        return EXECUTABLE if self.trust_modes and status.st_mode & stat.S_IXUSR else FILE
+                why = rules.SECRET
+        except (FileNotFoundError, NotADirectoryError):
+            return ABSENT
+        except PermissionError:
+            why = rules.UNREADABLE
+        self.omissions.add(path, why, blocking=tracked)
+        return None
+
+    def _set_aside_filtered(
+        self, modes: dict[str, str], old: dict[str, Entry], suspects: Collection[str]
+    ) -> dict[str, Entry]:
+        """Take from `modes` the files whose bytes cannot be stored. Returns those whose content is as it was."""
+        files = [path for path, mode in modes.items() if mode != SYMLINK]
+        filters = self._filters(self.git.having(GIT_INDEX_FILE=self.scratch / "none"), files)
+        if any(os.path.basename(path) == ".gitattributes" for path in suspects):
+            filters |= self._filters(self.git, files, "--cached")
+        in_lfs = (old[path].id for path, name in filters.items() if name == "lfs" and path in old)
+        pointers = small_blobs(self.git, in_lfs, lfs.POINTER_LIMIT)
+        same = {}
+        for path in files:
+            file, before = self.git.cwd / path, old.get(path)
+            pointer = pointers.get(before.id, b"") if before else b""
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if lfs.is_pointer(pointer) or (filters.get(path) == "lfs" and not before and file.stat().st_size):
+                    why = rules.IN_LFS
+                elif filters.get(path) in self.filters:
+                    why = rules.FILTERED
+                elif before and file.stat().st_size > rules.FILE_LIMIT:
+                    why = rules.TOO_LARGE
+                else:
+                    continue
+                mode = modes.pop(path)
+                if before and (lfs.is_content(file, pointer) or blob_id(file, before.id) == before.id):
+                    same[path] = Entry(mode, before.id)
+                else:
+                    self.omissions.add(path, why, blocking=True)
+        return same
+
+    @staticmethod
+    def _filters(git: Git, paths: list[str], *flags: str) -> dict[str, str]:
+        if not paths:
+            return {}
+        answer = fields(git.run("check-attr", *flags, "-z", "--stdin", "filter", input=joined(paths)).stdout)
+        return {path: name for path, name in zip(paths, answer[2::3], strict=True) if name != "unspecified"}
+
+    def _shed(self, new: list[str], modes: dict[str, str]) -> None:
+        sizes = {}
+        for path in new:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                sizes[path] = os.lstat(f"{self.git.cwd}/{path}").st_size
+        for why, limit in (rules.TOO_MANY, rules.COUNT_LIMIT), (rules.TOO_MUCH, rules.TOTAL_LIMIT):
+            weights = dict.fromkeys(sizes, 1) if why == rules.TOO_MANY else dict(sizes)
+            for name, paths in rules.shed(weights, sum(weights.values()) - limit):
+                self.omissions.add(name, why)
+                for path in paths:
+                    del sizes[path], modes[path]

@@ -1,0 +1,167 @@
+"""A folder that holds a commit's files, with the host's own record of them in a second folder."""
+
+import json
+import os
+import stat
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from plait_integration import lfs, submodules, worktree_listing
+from plait_integration.git import Git
+from plait_integration.store import Store
+from plait_integration.worktree_entries import (
+    SUBMODULE,
+    Difference,
+    Entry,
+    configured,
+    differences,
+    small_blobs,
+    staged,
+)
+from plait_integration.worktree_listing import Listing, is_folder, remove_tree
+from plait_integration.worktree_settings import Settings
+from plait_proto.errors import PlaitError
+from plait_proto.ids import Commit
+
+_SECOND = 10**9
+
+
+def git_over(store: Store, root: Path, index: Path) -> Git:
+    """The store's git, for which `root` is only a work tree: a `.git` in there can configure commands to run."""
+    git = replace(store.git, cwd=root).having(GIT_WORK_TREE=root, GIT_INDEX_FILE=index)
+    return configured(git, {"core.bare": "false"})
+
+
+@dataclass
+class Layout:
+    commit: Commit
+    listing: Listing = field(default_factory=dict)
+    submodules: dict[str, str] = field(default_factory=dict)
+    empty_submodules: list[str] = field(default_factory=list)
+    uses_lfs: bool = False
+    lfs_files: dict[str, lfs.Placed] = field(default_factory=dict)
+
+    @property
+    def missing(self) -> list[str]:
+        """Submodules and LFS files whose content this host does not have."""
+        return self.empty_submodules + [path for path, placed in self.lfs_files.items() if not placed.real]
+
+
+class Worktree:
+    def __init__(self, store: Store, root: Path, state: Path) -> None:
+        self.store = store
+        self.root = root
+        self.state = state
+        self.index = state / "index"
+        self.git = git_over(store, root, self.index)
+        self._record = state / "layout"
+        self._settled = state / "settled"
+
+    def layout(self) -> Layout:
+        try:
+            layout = Layout(**json.loads(self._record.read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise PlaitError(f"Plait's record of {self.root} is damaged: {error}.", "Start the agent again.") from error
+        layout.lfs_files = {path: lfs.Placed(*placed) for path, placed in layout.lfs_files.items()}
+        return layout
+
+    def suspects(self, layout: Layout) -> dict[str, Difference]:
+        """The tracked files that may have changed."""
+        found = differences(self.git, "diff-files", "--ignore-submodules=dirty")
+        for path, placed in layout.lfs_files.items():
+            if lfs.signature(self.root / path) != placed.signature:
+                # No mode: it is read from the file.
+                found[path] = Difference(Entry(placed.mode, placed.id), "")
+        return found
+
+    def fill(self, commit: Commit, settings: Settings) -> Layout:
+        """Write every file anew."""
+        for folder in self.root, self.state:
+            remove_tree(folder)
+            folder.mkdir()
+        self.git.run("-c", "checkout.workers=0", "read-tree", "--reset", "-u", commit)
+        tracked = staged(self.git)
+        attributes = (entry.id for path, entry in tracked.items() if os.path.basename(path) == ".gitattributes")
+        uses_lfs = any(b"filter=lfs" in blob for blob in small_blobs(self.git, attributes, 100 << 20).values())
+        return self._complete(Layout(commit, submodules=submodules.among(tracked), uses_lfs=uses_lfs), settings)
+
+    def reset(self, commit: Commit, settings: Settings) -> Layout:
+        """Make the folder what `fill` would make it, whatever was done to it, writing only what differs."""
+        layout = self._trusted_layout()
+        disturbed = not (self.settled and self._is_intact(layout)) and self._scrub(layout)
+        changes = {} if commit == layout.commit else differences(self.git, "diff-tree", "-r", layout.commit, commit)
+        if any(self._reshapes(layout, path, change) for path, change in changes.items()):
+            return self.fill(commit, settings)
+        if not disturbed and commit == layout.commit and not layout.missing:
+            return layout
+        self._settled.unlink(missing_ok=True)
+        self.git.run("read-tree", "--reset", "-u", commit)
+        return self._complete(replace(layout, commit=commit), settings)
+
+    def hand_over(self) -> None:
+        """Somebody is about to work here."""
+        self._settled.unlink(missing_ok=True)
+
+    @property
+    def settled(self) -> bool:
+        return self._settled.exists()
+
+    def seconds_until_settling(self) -> float:
+        """Git reads a file's content to see a change made in the second in which the index was written."""
+        return min(1.02, max(0, self._record.stat().st_mtime_ns // _SECOND + 1.02 - time.time()))
+
+    def mark(self) -> None:
+        """Let the clock tick, so that `settle` can tell the files just written from ones touched later."""
+        written = self._record.stat().st_mtime_ns
+        while self._record.stat().st_mtime_ns == written:
+            time.sleep(0.002)
+            os.utime(self._record)
+
+    def settle(self) -> bool:
+        """Vouch for every file, so that git need not read any. False if something was disturbed: `reset` mends it."""
+        layout = self._trusted_layout()
+        if self._scrub(layout):
+            return False
+        os.utime(self.index)
+        self._save(layout)
+        self._settled.touch()
+        return True
+
+    def _trusted_layout(self) -> Layout:
+        if not (is_folder(self.root) and is_folder(self.state) and self.index.is_file()):
+            raise PlaitError(f"{self.root} was deleted or replaced.")
+        for scratch in self.state.glob("scratch-*"):
+            remove_tree(scratch)
+        return self.layout()
+
+    def _is_intact(self, layout: Layout) -> bool:
+        # Only a scrub looks at the files in submodules.
+        return not (
+            layout.submodules or list(worktree_listing.stale(self.root, layout.listing)) or self.suspects(layout)
+        )
+
+    def _scrub(self, layout: Layout) -> bool:
+        mode = stat.S_IMODE(self.state.stat().st_mode)
+        return worktree_listing.scrub(self.root, layout.listing, self._record.stat().st_mtime_ns, mode)
+
+    @staticmethod
+    def _reshapes(layout: Layout, path: str, change: Difference) -> bool:
+        """Whether a change bears on files that git would leave as they are."""
+        return (
+            os.path.basename(path) == ".gitattributes"
+            or SUBMODULE in (change.old.mode, change.mode)
+            or path in layout.lfs_files
+        )
+
+    def _complete(self, layout: Layout, settings: Settings) -> Layout:
+        layout.empty_submodules = list(submodules.place(self.git, self.state, layout.submodules, settings.root))
+        if layout.uses_lfs:
+            layout.lfs_files = lfs.place(self.git, settings.lfs_objects, layout.lfs_files)
+        self._save(layout)
+        return layout
+
+    def _save(self, layout: Layout) -> None:
+        self._record.touch()
+        layout.listing = worktree_listing.record(self.root, layout.listing, self._record.stat().st_mtime_ns)
+        self._record.write_text(json.dumps(vars(layout)))
