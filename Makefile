@@ -35,7 +35,7 @@ proto: $(INSTALLED)
 
 # Pins stay as they are unless pyproject.toml rules them out. To move them all: make lock ARGS=--upgrade
 lock: | $(BIN)/uv
-	printf '%s\n' editables hatchling pip uv | $(BIN)/uv pip compile pyproject.toml - --group dev --universal --quiet \
+	$(BIN)/uv pip compile pyproject.toml --group dev --universal --quiet \
 		--python-version 3.11 --no-annotate --custom-compile-command "make lock" -o requirements-dev.txt $(ARGS)
 
 # Compiled here because Python may have been told not to, and would then compile at every start of the command.

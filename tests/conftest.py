@@ -17,11 +17,6 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("plait")
 
 
-def pytest_addoption(parser):
-    # pytest-asyncio warns while this is unset, and warnings are errors.
-    parser.addini("asyncio_default_fixture_loop_scope", "the loop of async fixtures", default="function")
-
-
 def pytest_asyncio_loop_factories():
     return {"uvloop": uvloop.new_event_loop}
 

@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -100,7 +100,7 @@ class Git:
     def succeeds(self, *args: Argument) -> bool:
         return self.run(*args, ok=(0, 1, 128)).returncode == 0
 
-    def stream(self, *args: Argument) -> Iterator[bytes]:
+    def stream(self, *args: Argument) -> Generator[bytes, None, None]:
         """Output of any size, in constant memory."""
         with self._start(args, subprocess.DEVNULL, subprocess.PIPE) as process:
             assert process.stdout and process.stderr

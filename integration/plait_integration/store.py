@@ -9,7 +9,7 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,8 +117,9 @@ class Store:
             contents.append(output[start:end])
         return contents
 
-    def diff(self, old: Commit, new: Commit) -> Iterator[bytes]:
-        return self.git.stream("diff-tree", "-r", "--patch", "--binary", "--find-renames", old, new, "--")
+    def diff(self, old: Commit, new: Commit, binary: bool = True) -> Generator[bytes, None, None]:
+        form = "--binary" if binary else "--patch"
+        return self.git.stream("-c", "core.quotePath=false", "diff-tree", "-r", form, "--find-renames", old, new, "--")
 
     def changes(self, old: Commit, new: Commit) -> list[Change]:
         """A renamed file counts once, under its new name."""

@@ -22,6 +22,9 @@ class PlaitError(Exception):
         self.hint = hint
         self.kind = kind
 
+    def document(self) -> dict[str, dict[str, str]]:
+        return {"error": {"kind": self.kind, "message": self.message, "hint": self.hint}}
+
     def __str__(self) -> str:
         return f"{self.message} {self.hint}".strip()
 

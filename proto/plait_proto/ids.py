@@ -13,15 +13,27 @@ Commit = NewType("Commit", str)
 Digest = NewType("Digest", str)
 
 COMMIT = r"^(?:[0-9a-f]{40}|[0-9a-f]{64})$"
-_ID = re.compile(r"[0-9a-z][0-9a-z-]{0,79}")
+ID = r"^[0-9a-z][0-9a-z-]{0,79}$"
 
 
 def new_id(prefix: str) -> str:
     return f"{prefix}{os.urandom(5).hex()}"
 
 
+def work_of(id: str) -> WorkId:
+    """The ids of a work's agents, attempts and combinations start with its own."""
+    return WorkId(id.partition("-")[0])
+
+
+def commit_id(text: str) -> Commit:
+    """A commit id from a message, which git cannot take for an option or a ref."""
+    if not re.fullmatch(COMMIT, text):
+        raise invalid(f"{text[:90]!r} is not a commit id.")
+    return Commit(text)
+
+
 def checked(id: str) -> str:
     """An id from a message, fit to be a file name, a ref name or an argument."""
-    if not _ID.fullmatch(id):
+    if not re.fullmatch(ID, id):
         raise invalid(f"{id[:90]!r} is not an id.")
     return id

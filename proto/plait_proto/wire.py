@@ -5,6 +5,7 @@ import binascii
 import hashlib
 import json
 from dataclasses import astuple, dataclass
+from datetime import timedelta
 from typing import Self
 
 from plait_proto.errors import invalid
@@ -13,6 +14,8 @@ from plait_proto.errors import invalid
 SERVER_NAME = "coordinator.plait.internal"
 CHUNK = 1 << 18
 BASE_ITEM = "base"
+# After this, a host destroys a one-time key that was never used.
+KEY_LIFE = timedelta(days=30)
 
 _PING_MS = 10_000
 _SHARED = [

@@ -649,19 +649,25 @@ class Desired(_message.Message):
 
     ASSIGNMENTS_FIELD_NUMBER: _builtins.int
     PROJECT_IDS_FIELD_NUMBER: _builtins.int
+    KEY_IDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def assignments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Assignment]: ...
     @_builtins.property
     def project_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def key_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The one-time keys that are in stock or have a package on its way. The host destroys its others."""
+
     def __init__(
         self,
         *,
         assignments: _abc.Iterable[Global___Assignment] | None = ...,
         project_ids: _abc.Iterable[_builtins.str] | None = ...,
+        key_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignments", b"assignments", "project_ids", b"project_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignments", b"assignments", "key_ids", b"key_ids", "project_ids", b"project_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -682,8 +688,8 @@ class Assignment(_message.Message):
     DROP_FIELD_NUMBER: _builtins.int
     work_id: _builtins.str
     project_id: _builtins.str
-    seek_base: _builtins.bool
-    """Look for the base in the host's own checkouts."""
+    seek_base: _builtins.int
+    """If not 0, look for the base in the host's own checkouts. A new number asks for another look."""
     drop: _builtins.bool
     """Delete everything of this work."""
     @_builtins.property
@@ -702,7 +708,7 @@ class Assignment(_message.Message):
         work_id: _builtins.str = ...,
         project_id: _builtins.str = ...,
         base: Global___Item | None = ...,
-        seek_base: _builtins.bool = ...,
+        seek_base: _builtins.int = ...,
         attempts: _abc.Iterable[Global___AttemptOrder] | None = ...,
         combinations: _abc.Iterable[Global___CombineOrder] | None = ...,
         sends: _abc.Iterable[Global___Transfer] | None = ...,
@@ -1134,7 +1140,7 @@ class Query(_message.Message):
     project_id: _builtins.str
     work_id: _builtins.str
     offer: _builtins.bool
-    """Answered with a fresh Offer."""
+    """Answered with an Offer from the host's configuration as it is now. If true, each harness is probed again."""
     head: _builtins.bool
     """Answered with the commit that the host's checkout is at."""
     note: _builtins.str
@@ -1181,17 +1187,21 @@ class Range(_message.Message):
 
     OLD_FIELD_NUMBER: _builtins.int
     NEW_FIELD_NUMBER: _builtins.int
+    BINARY_FIELD_NUMBER: _builtins.int
     old: _builtins.str
     new: _builtins.str
+    binary: _builtins.bool
+    """With the content of binary files, for `git apply`."""
     def __init__(
         self,
         *,
         old: _builtins.str = ...,
         new: _builtins.str = ...,
+        binary: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["new", b"new", "old", b"old"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["binary", b"binary", "new", b"new", "old", b"old"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

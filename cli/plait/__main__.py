@@ -1,0 +1,3 @@
+from plait.main import main
+
+main()

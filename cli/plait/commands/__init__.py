@@ -1,0 +1,1 @@
+"""The commands. They only translate between a terminal and the API."""

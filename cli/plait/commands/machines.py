@@ -1,0 +1,144 @@
+"""This machine and the others: up, down, serve, hosts, link, and the host commands."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from plait import daemons
+from plait.context import Context
+from plait.daemons import Daemon
+from plait.home import Home, SignIn
+from plait.output import AsJson, Yes, confirm, say, show, table
+from plait_proto.errors import refused
+
+Address = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="Where other machines reach this one. It then listens on every interface, with TLS."
+    ),
+]
+HostName = Annotated[str | None, typer.Option(help="This host's name. Default: the machine's.")]
+
+
+def up(address: Address = None, name: HostName = None, as_json: AsJson = False) -> None:
+    """Start the coordinator and this machine's host in the background."""
+    home = Home.locate()
+    if address:
+        from plait_coordinator.settings import Settings
+
+        if home.joined:
+            raise refused("This home has joined another coordinator, so it has no address of its own to set.")
+        if Settings.load(home.coordinator, address).address != Settings.load(home.coordinator).address:
+            Daemon(home, "coordinator").stop()
+    daemons.await_connection(home, daemons.up(home, True, name, address))
+    sign_in, host = home.sign_in, Context().host
+    assert sign_in
+    document = {"url": sign_in.url, "token": sign_in.token, "host": host.name, "home": str(home.path)}
+    show(as_json, document, f"Plait is up at {sign_in.url}. This host is {host.name}, and its home is {home.path}.")
+
+
+def down(as_json: AsJson = False) -> None:
+    """Stop this machine's host and coordinator. Running agents end with their files kept."""
+    home = Home.locate()
+    stopped = [daemon.role for daemon in (Daemon(home, "host"), Daemon(home, "coordinator")) if daemon.stop()]
+    show(
+        as_json,
+        {"stopped": stopped},
+        f"Stopped the {' and the '.join(stopped)}." if stopped else "Plait is not running.",
+    )
+
+
+def serve(
+    address: Address = None,
+    database: Annotated[
+        str | None, typer.Option(metavar="URL", help="postgresql://… Default: SQLite, or the last one given.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a coordinator in the foreground."""
+    from plait import foreground
+
+    def announce(sign_in: SignIn) -> None:
+        show(as_json, {"url": sign_in.url, "token": sign_in.token}, f"The coordinator is up at {sign_in.url}.")
+
+    foreground.coordinator(Home.locate(), address, database, announce)
+
+
+def hosts(as_json: AsJson = False) -> None:
+    """List the hosts, with their harnesses and fingerprints."""
+    found = Context().client.get("/api/hosts", probe=True)
+    rows, faults = [], []
+    for host in found:
+        offer = host["offer"]
+        ready = ", ".join(harness["name"] for harness in offer["harnesses"] if harness["ready"])
+        rows.append((host["name"], host["presence"], offer["max_agents"], ready, host["fingerprint"]))
+        faults += [f"{h['name']} on {host['name']}: {h['problem']}" for h in offer["harnesses"] if not h["ready"]]
+        faults += [f"{host['name']}: {offer['problem']}"] if offer["problem"] else []
+    text = "\n".join([table(("HOST", "PRESENCE", "SLOTS", "HARNESSES", "FINGERPRINT"), rows), "", *faults]).strip()
+    show(as_json, found, text if found else "No hosts yet. Run `plait up`, or `plait host invite` for another machine.")
+
+
+def link(
+    project: Annotated[
+        str | None, typer.Option(help="A project's name or id. Default: found by shared history.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Offer this checkout to the team's project, so that its agents can run on this host."""
+    context = Context(host=True)
+    linked = context.make_link(project or (context.link.project if context.link else None))
+    others = len(linked["hosts"]) - 1
+    company = f"with {others} more" if others else "so far the only one"
+    show(as_json, linked, f"Linked {context.checkout.root} to the project {linked['name']} on this host, {company}.")
+
+
+def invite(as_json: AsJson = False) -> None:
+    """Make a single-use code for another machine of yours."""
+    invitation = Context().client.post("/api/invitations")
+    if invitation["loopback"]:
+        say("This code works only on this machine. For another, first run `plait up --address NAME`.")
+    say(f"On the new host, within {invitation['expires_in'] // 60} minutes, run:")
+    show(as_json, invitation, f"plait host join {invitation['code']} --name NAME")
+
+
+def join(
+    code: Annotated[str, typer.Argument(metavar="CODE", help="From `plait host invite`.")],
+    name: HostName = None,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Enrol this machine with a coordinator, and sign its commands in there."""
+    from plait_host_agent import joining
+    from plait_proto.wire import JoinCode, endpoint
+
+    home, parsed = Home.locate(), JoinCode.parse(code)
+    before = [path for path in (home.coordinator, home.host.root, home.sign_in_file) if path.exists()]
+    aside = home.path / time.strftime("before-%Y%m%d-%H%M%S")
+    if home.sign_in and home.sign_in.authority and joining.authority(parsed) == home.sign_in.authority:
+        raise refused("This home belongs to that coordinator already.", "Set PLAIT_HOME to add a second host here.")
+    if home.sign_in:
+        say(f"This home is in use. Joining stops it, and moves its works and keys to {aside}.")
+        confirm("Join?", yes)
+    enrolment, response = joining.join(parsed, name or daemons.machine_name())
+    if home.sign_in:
+        Daemon(home, "host").stop()
+        Daemon(home, "coordinator").stop()
+        aside.mkdir()
+        for path in before:
+            path.rename(aside / path.name)
+    url = f"{'https' if response.api_tls else 'http'}://{endpoint(parsed.address, response.api_port)}"
+    home.save(SignIn(url, response.api_token, enrolment.authority, joined=True))
+    enrolment.save(home.host)
+    text = f"Joined {url} as {enrolment.name}. Next, run `plait link` in a checkout of the project."
+    show(as_json, {"id": enrolment.id, "name": enrolment.name, "url": url}, text)
+
+
+def run_host(as_json: AsJson = False) -> None:
+    """Run this machine's host in the foreground."""
+    from plait import foreground
+
+    foreground.host(
+        Home.locate(),
+        lambda host: show(as_json, {"id": host.id, "name": host.name}, f"The host {host.name} is running."),
+    )

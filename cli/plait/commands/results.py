@@ -1,0 +1,124 @@
+"""Getting work out of Plait, and letting it go: apply, recover, discard and prune."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from plait.client import Json
+from plait.context import AgentArgument, AttemptOption, Context, WorkArgument
+from plait.output import AsJson, Yes, confirm, headline, say, show
+from plait_proto.errors import invalid, refused
+from plait_proto.ids import Commit
+from plait_proto.words import counted
+
+
+def apply(
+    work: WorkArgument = None,
+    branch: Annotated[str | None, typer.Option(metavar="NAME", help="Only create this branch.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Bring the combined result into this checkout, as one commit under your name."""
+    from plait_integration import applying
+    from plait_integration.store import Store
+
+    context = Context(host=True)
+    checkout, found = context.checkout, context.work(work)
+    if context.project() != found["project"]:
+        raise invalid(f"The work {found['id']} is another project's.", "Run this in a checkout of that project.")
+    if not context.link:
+        context.make_link(found["project"])
+    result = context.client.post(f"/api/works/{found['id']}/deliveries", {"host": context.host.id})["commit"]
+    store, base = Store(context.home.host.store(found["project"])), found["base"]
+    commit, files = None, len(store.touched(base, result))
+    if not files:
+        text = "The result has no changes, so there is nothing to apply."
+    elif branch is not None:
+        # A base made of uncommitted edits is Plait's own commit, which does not belong in anyone's history.
+        parent = Commit(store.git.text("rev-parse", f"{base}^")) if found["uncommitted"] else base
+        commit = applying.create_branch(store, checkout, branch, parent, result, _message(found))
+        text = f"Created the branch {branch} at {commit[:12]}."
+    else:
+        applied = applying.apply(store, checkout, base, result, _message(found), files_only=found["uncommitted"])
+        commit, files = applied.commit, applied.files
+        how = f"as commit {commit[:12]}" if commit else "as edits, beside the uncommitted ones that the work began with"
+        text = f"Applied {counted(files, 'file')} {how}." if files else "This checkout has the result already."
+    show(as_json, {"work": found["id"], "commit": commit, "branch": branch, "files": files}, text)
+
+
+def recover(
+    agent: AgentArgument,
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new folder to put it in.")],
+    attempt: AttemptOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Copy an attempt's files, and any commits that it made, into a new repository."""
+    from plait_integration import recovering
+    from plait_integration.store import Store
+
+    context = Context(host=True)
+    found, folders = context.agent(agent), context.home.host
+    project = context.work(found["work"])["project"]
+    saved = [a for a in found["attempts"] if (a["checkpoint"] or a["copy_kept"]) and attempt in (None, a["number"])]
+    if not saved:
+        raise refused(f"{found['name']} has no such checkpoint.", "Only a writer has one, and only once it has ended.")
+    chosen = saved[-1]
+    kept = f"Its copy holds more, and is kept on {chosen['host']}" if chosen["copy_kept"] else ""
+    copy = next(folders.copies(project).glob(f"*{chosen['id']}/[!.]*"), None) if kept else None
+    kept += f" at {copy}" if copy else ""
+    if not chosen["checkpoint"]:
+        raise refused(f"Attempt {chosen['number']} could not be checkpointed.", f"{kept}.")
+    context.client.post(f"/api/agents/{found['id']}/deliveries", {"host": context.host.id}, attempt=chosen["number"])
+    histories = [folders.history(found["work"], chosen["id"]), *([copy / ".git"] if copy else [])]
+    history = next((path for path in histories if (path / "objects").is_dir()), None)
+    store = Store(folders.store(project))
+    branches = recovering.recover(store, chosen["start"], chosen["checkpoint"], history, folder.absolute())
+    lines = [f"Recovered attempt {chosen['number']} of {found['name']} into {folder}, as staged edits."]
+    lines += [f"Its own commits are on: {', '.join(branches)}"] if branches else []
+    if chosen["host"] != context.host.name:
+        lines.append(f"Commits that it made stay on {chosen['host']}: run this there to get them too.")
+    document = {"path": str(folder.absolute()), "branches": branches, "copy": copy and str(copy)}
+    show(as_json, document, "\n".join([*lines, kept]).strip())
+
+
+def discard(work: WorkArgument = None, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Delete a work's checkpoints, notes and copies on every host."""
+    context = Context()
+    found = context.work(work)
+    if found["status"] == "discarded":
+        return show(as_json, found, f"The work {found['id']} was discarded already.")
+    say(f"Discarding {found['id']} ({headline(found['request'])}) deletes, on every host:")
+    for agent in found["agents"]:
+        if attempts := agent["attempts"]:
+            things = [f"the transcripts and reports of {counted(len(attempts), 'attempt')}"]
+            if saved := sum(bool(attempt["checkpoint"]) for attempt in attempts):
+                latest = f" (the latest changes {counted(agent['files'], 'file')})" if agent["files"] else ""
+                things.append(counted(saved, "checkpoint") + latest)
+            things += [
+                f"its copy on {a['host']}, with files that are in no checkpoint" for a in attempts if a["copy_kept"]
+            ]
+            say(f"  {agent['name']}: {'; '.join(things)}")
+    if found["result"]["files"]:
+        say(f"  the combined result ({counted(found['result']['files'], 'file')}); what you applied stays")
+    confirm("Discard it?", yes)
+    changed = context.client.call("DELETE", f"/api/works/{found['id']}", confirm=True)
+    return show(as_json, changed, f"Discarded {found['id']}.")
+
+
+def prune(as_json: AsJson = False) -> None:
+    """Free the disk that spare copies and discarded works take here. It never touches an open work."""
+    from plait_host_agent import copies
+    from plait_integration.store import Store
+
+    folders, freed = Context().home.host, 0
+    for project in folders.projects():
+        freed += copies.prune(folders.copies(project))
+        Store(folders.store(project)).collect()
+    show(as_json, {"freed": freed}, f"Freed {freed / 1e6:,.1f} MB of spare copies.")
+
+
+def _message(work: Json) -> str:
+    request = work["request"].replace("\0", "").strip()
+    subject = headline(request)
+    body = "" if subject == request else f"{request[:10_000]}\n\n"
+    return f"{subject}\n\n{body}Plait-Work: {work['id']}\nPlait-Agents: {', '.join(work['result']['combined'])}\n"

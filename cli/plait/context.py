@@ -1,0 +1,133 @@
+"""What a command acts on: this home, this directory's project, and the work or agent that was named."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from plait import daemons
+from plait.client import Client, Json
+from plait.home import Home
+from plait.output import headline, one_line
+from plait_host_agent import links
+from plait_host_agent.enrolment import Enrolment
+from plait_integration.checkout import Checkout
+from plait_proto.errors import Kind, PlaitError, invalid
+from plait_proto.ids import ID, work_of
+
+
+class Context:
+    def __init__(self, host: bool = False) -> None:
+        """With `host`, the command needs this machine's host as well as the coordinator."""
+        self.home, self._host = Home.locate(), host
+
+    @cached_property
+    def client(self) -> Client:
+        return daemons.up(self.home, self._host)
+
+    @cached_property
+    def checkout(self) -> Checkout:
+        return Checkout.find(Path.cwd())
+
+    @cached_property
+    def host(self) -> Enrolment:
+        daemons.up(self.home, host=True)
+        enrolment = Enrolment.load(self.home.host)
+        assert enrolment
+        return enrolment
+
+    @cached_property
+    def link(self) -> links.Link | None:
+        link = links.find(self.home.host, self.checkout.root)
+        return link if link and link.fits(self.checkout) else None
+
+    def make_link(self, project: str | None = None) -> Json:
+        checkout = self.checkout
+        head, marks = checkout.head(), checkout.marks()
+        name = one_line(checkout.root.name, 200) or "project"
+        found: Json = self.client.post("/api/projects", {"name": name, "marks": marks, "project": project})
+        self.link = links.Link(str(checkout.root), found["id"], checkout.object_format, head)
+        # Saved first, since the host looks for the checkout as soon as the coordinator tells it of the link.
+        links.save(self.home.host, self.link)
+        try:
+            haves = [] if (checkout.common_dir / "shallow").exists() else [m for m in marks if len(m) == len(head)]
+            linked: Json = self.client.call(
+                "PUT", f"/api/projects/{found['id']}/hosts/{self.host.id}", {"haves": haves}
+            )
+        except BaseException:
+            links.forget(self.home.host, self.link)
+            raise
+        return linked
+
+    def project(self) -> str | None:
+        """This directory's project. Outside any repository, None: commands then look at every project."""
+        try:
+            link = self.link
+        except PlaitError:
+            return None
+        if link:
+            return link.project
+        # Another clone, or a linked worktree, of a project that is known already.
+        with suppress(PlaitError):
+            if found := self.client.post("/api/projects/search", {"marks": self.checkout.marks()}):
+                return str(found[0]["id"])
+        return "unlinked"
+
+    def work_id(self, given: str | None) -> str:
+        if given is not None:
+            if not re.fullmatch(ID, id := given.strip().lower()):
+                raise PlaitError(f"There is no work {given!r}.", "List them with `plait works`.", Kind.NOT_FOUND)
+            return id
+        statuses = ["running", "combined", "conflict", "failed", "stopped"]
+        if newest := self.client.get("/api/works", project=self.project(), status=statuses, limit=1):
+            return str(newest[0]["id"])
+        raise invalid("There is no open work here.", 'Start one with `plait run "REQUEST"`.')
+
+    def work(self, given: str | None) -> Json:
+        work: Json = self.client.get(f"/api/works/{self.work_id(given)}")
+        return work
+
+    def agent(self, given: str) -> Json:
+        """By id, as WORK/name, or by its name in the newest work."""
+        work_id, slash, name = given.strip().lower().rpartition("/")
+        by_id = re.fullmatch(r"w[0-9a-f]{10}-.+", name)
+        work = self.work(work_id if slash else work_of(name) if by_id else None)
+        agents: list[Json] = work["agents"]
+        for agent in agents:
+            if name in (agent["id"], agent["name"].lower()):
+                return agent
+        hint = f"It has: {', '.join(agent['name'] for agent in agents)}."
+        raise PlaitError(f"The work {work['id']} has no agent {name!r}.", hint, Kind.NOT_FOUND)
+
+
+def _recent_works() -> list[Json]:
+    """For completion, which starts nothing and says nothing when it cannot help."""
+    context = Context()
+    with suppress(PlaitError, OSError):
+        if sign_in := context.home.sign_in:
+            context.client = Client(sign_in.url, sign_in.token, sign_in.authority)
+            return list(context.client.get("/api/works", project=context.project(), limit=20))
+    return []
+
+
+def _works() -> Iterator[tuple[str, str]]:
+    return ((work["id"], headline(work["request"], 50)) for work in _recent_works())
+
+
+def _agents() -> Iterator[tuple[str, str]]:
+    return ((f"{work['id']}/{a['name']}", a["status"]) for work in _recent_works() for a in work["agents"])
+
+
+WorkArgument = Annotated[
+    str | None, typer.Argument(metavar="[WORK]", help="A work's id. Default: the newest.", autocompletion=_works)
+]
+AgentArgument = Annotated[
+    str,
+    typer.Argument(metavar="AGENT", help="An id, WORK/name, or a name in the newest work.", autocompletion=_agents),
+]
+AttemptOption = Annotated[int | None, typer.Option(min=1, help="An attempt's number. Default: the latest.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Return at once, without following the work.")]

@@ -1,0 +1,1 @@
+"""`plait demo`: the whole flow on a sample project, with scripted agents."""

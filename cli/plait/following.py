@@ -1,0 +1,95 @@
+"""Following a work live, until nothing in it runs."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import typer
+
+from plait import screens
+from plait.client import Client, Json, Unreachable
+from plait.output import inert, say, show
+from plait_proto.errors import PlaitError
+
+_EXIT = {"combined": 0, "conflict": 3}
+_PATIENCE_SECONDS = 60
+_REPORT_LINES = 40
+_COLOURS = {"running": "cyan", "finished": "green", "failed": "red", "lost": "red", "needs_input": "yellow"}
+
+
+def follow(client: Client, id: str, as_json: bool) -> None:
+    """Print the work when it comes to rest, and exit with its outcome."""
+    try:
+        with _table() if sys.stderr.isatty() else _lines() as display:
+            for work in _states(client, id):
+                display(work)
+                if work["status"] != "running":
+                    break
+    except KeyboardInterrupt:
+        say(f"The work goes on. Follow it again with `plait wait {id}`.")
+        raise typer.Exit(130) from None
+    show(as_json, work, "" if as_json else "\n\n".join([*_reports(client, work), screens.status(work)]))
+    raise typer.Exit(_EXIT.get(work["status"], 1))
+
+
+def _states(client: Client, id: str) -> Iterator[Json]:
+    """The work after each change. A restart of the coordinator is waited out."""
+    cursor, deadline = 0, None
+    while True:
+        try:
+            for events in client.events(id, cursor):
+                yield client.get(f"/api/works/{id}")
+                cursor, deadline = events[-1]["cursor"], None
+        except Unreachable:
+            if deadline is None:
+                say("The coordinator is not answering. Waiting for it.")
+                cursor, deadline = 0, time.monotonic() + _PATIENCE_SECONDS
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
+
+
+def _reports(client: Client, work: Json) -> Iterator[str]:
+    """A reader's report is all that it makes."""
+    for agent in work["agents"]:
+        if agent["status"] == "finished" and agent["responsibility"] in ("review", "research"):
+            with suppress(PlaitError):
+                lines = b"".join(client.stream(f"/api/agents/{agent['id']}/report")).decode().strip().splitlines()
+                more = [f"[the rest: plait report {work['id']}/{agent['name']}]"] if lines[_REPORT_LINES:] else []
+                if lines:
+                    yield f"Report of {agent['name']}:\n" + screens.indented("\n".join(lines[:_REPORT_LINES] + more))
+
+
+@contextmanager
+def _table() -> Iterator[Callable[[Json], None]]:
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    def display(work: Json) -> None:
+        text = Text(inert(screens.agents(work)), no_wrap=True, overflow="ellipsis")
+        text.highlight_regex(r"\A.*", "bold")
+        for status, colour in _COLOURS.items():
+            text.highlight_regex(rf"(?<=  ){status}(?=  )", colour)
+        live.update(text, refresh=True)
+
+    with Live(console=Console(stderr=True), auto_refresh=False, transient=True) as live:
+        yield display
+
+
+@contextmanager
+def _lines() -> Iterator[Callable[[Json], None]]:
+    said: dict[str, str] = {}
+
+    def display(work: Json) -> None:
+        for agent in work["agents"]:
+            where = f" on {agent['host']}" if agent["host"] else ""
+            line = f"{agent['name']}: {agent['status']}{where}" + (
+                f" ({why})" if (why := screens.activity(agent)) else ""
+            )
+            if said.get(agent["id"]) != line:
+                say(line)
+                said[agent["id"]] = line
+
+    yield display

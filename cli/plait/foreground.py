@@ -1,0 +1,70 @@
+"""Running the coordinator or the host in this process, until a signal ends it."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+
+import structlog
+import uvloop
+
+from plait.daemons import Daemon
+from plait.home import Home, SignIn
+from plait_host_agent.enrolment import Enrolment
+from plait_proto.errors import refused
+from plait_proto.wire import endpoint
+
+
+def coordinator(home: Home, address: str | None, database: str | None, announce: Callable[[SignIn], None]) -> None:
+    from plait_coordinator.coordinator import Coordinator
+    from plait_coordinator.settings import Settings
+    from plait_web.server import serve
+
+    if home.joined:
+        raise refused("This home has joined another coordinator.", "Set PLAIT_HOME to another folder to serve one.")
+    with Daemon(home, "coordinator").owning() as ready:
+        settings = Settings.load(home.coordinator, address, database)
+
+        def started(core: Coordinator) -> None:
+            old = home.sign_in
+            token = old.token if old and core.access.accepts(old.token) else core.access.new_token()
+            url = f"{'http' if settings.loopback else 'https'}://{endpoint(settings.local_address, settings.api_port)}"
+            home.save(sign_in := SignIn(url, token, core.authority.certificate.decode()))
+            ready()
+            announce(sign_in)
+
+        _run(lambda stop: serve(home.coordinator, settings, started, stop))
+
+
+def host(home: Home, announce: Callable[[Enrolment], None]) -> None:
+    from plait_host_agent.daemon import run
+
+    enrolment = Enrolment.load(home.host)
+    if not enrolment:
+        raise refused("This machine is not a host yet.", "Run `plait up`, or `plait host join CODE`.")
+    with Daemon(home, "host").owning() as ready:
+        announce(enrolment)
+        _run(lambda stop: run(home.host, enrolment, home.config, ready, stop))
+
+
+def _run(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.format_exc_info,
+            structlog.processors.JSONRenderer(),
+        ],
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )
+
+    async def until_signalled() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await main(stop)
+
+    try:
+        uvloop.run(until_signalled())
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None

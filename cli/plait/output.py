@@ -1,0 +1,62 @@
+"""Writing to a terminal. Everything printed passes through here, so that no text can steer the terminal."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from plait_proto.errors import Kind, PlaitError
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Confirm without being asked.")]
+# Control characters but tab and newline, and those that reorder text.
+_ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 1000) -> str:
+    line = inert(text[: width * 4].replace("\n", "\\n").replace("\t", " "))
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def headline(text: str, width: int = 72) -> str:
+    return one_line(text.strip().partition("\n")[0].strip(), width)
+
+
+def say(text: str = "") -> None:
+    """Progress and messages."""
+    print(inert(text), file=sys.stderr, flush=True)
+
+
+def show(as_json: bool, document: Any, text: str) -> None:
+    """A command's result."""
+    if as_json:
+        print(json.dumps(document, indent=2), flush=True)
+    elif text:
+        print(inert(text), flush=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    cells = [[one_line("-" if cell in (None, "") else str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def interactive() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def confirm(question: str, yes: bool) -> None:
+    if yes:
+        return
+    if not interactive():
+        raise PlaitError("Nothing was done: this needs a confirmation.", "Pass --yes to give it.", Kind.NEEDS_PERSON)
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise PlaitError("Nothing was done.")

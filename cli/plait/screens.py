@@ -1,0 +1,115 @@
+"""A work in words."""
+
+from collections.abc import Iterator
+
+from plait.client import Json
+from plait.output import headline, one_line, table
+from plait_proto.words import counted
+
+_MOST_LISTED = 20
+
+
+def split(preview: Json) -> str:
+    rows = [
+        (a["name"], a["responsibility"], a["harness"], a["host"], ", ".join(a["after"]), headline(a["brief"], 60))
+        for a in preview["agents"]
+    ]
+    return table(("AGENT", "RESPONSIBILITY", "HARNESS", "HOST", "AFTER", "BRIEF"), rows)
+
+
+def activity(agent: Json) -> str:
+    """What it did last, or what it waits on and why."""
+    parts = [agent["reason"] or agent["last_action"]]
+    if agent["waiting_on"]:
+        names = ", ".join(agent["waiting_on"])
+        plain = agent["reason"].startswith(f"{names} ha")
+        parts = [f"waits on {names}" + ("" if plain else f": {agent['reason']}")]
+    if agent["stale"]:
+        parts.insert(0, "stale")
+    if agent["refused"]:
+        parts.append(f"{counted(agent['refused'], 'tool call')} denied")
+    return "; ".join(filter(None, parts))
+
+
+def agents(work: Json) -> str:
+    rows = [(a["name"], a["status"], a["host"], a["attempt"] or None, activity(a)) for a in work["agents"]]
+    return table(("AGENT", "STATUS", "HOST", "ATTEMPT", "ACTIVITY"), rows)
+
+
+def status(work: Json) -> str:
+    title = f"Work {work['id']} ({work['status']}), from {work['base'][:12]}: {headline(work['request'])}"
+    if work["status"] == "discarded":
+        return title
+    notes = [note for agent in work["agents"] for note in _notes(work, agent)]
+    return "\n\n".join([title, agents(work), *notes, result(work)]).strip()
+
+
+def indented(text: str) -> str:
+    return "\n".join(f"  {line}".rstrip() for line in text.splitlines())
+
+
+def _notes(work: Json, agent: Json) -> Iterator[str]:
+    name = f"{work['id']}/{agent['name']}"
+    if agent["omitted"]:
+        paths = [f"{one_line(entry['path'])}: {entry['why']}" for entry in agent["omissions"] or ()]
+        yield (
+            f"Left out of the checkpoint of {agent['name']}, and kept in its copy on {agent['host']}:\n"
+            + _listed(paths, agent["omitted"])
+        )
+    if agent["status"] in ("failed", "lost", "stopped") and not agent["left_out"] and agent["name"] != "integration":
+        ending = "failed" if agent["status"] == "failed" else f"was {agent['status']}"
+        lines = [f"{agent['name']} {ending}" + (f": {agent['reason']}" if agent["reason"] else ".")]
+        lines += [indented("\n".join(agent["error"].splitlines()[-10:]))] if agent["error"] else []
+        hint = f"; its output: plait logs {name}" if agent["attempts"] else ""
+        yield "\n".join([*lines, f"To go on: plait start {name}{hint}"])
+
+
+def result(work: Json) -> str:
+    outcome, id = work["result"], work["id"]
+    if outcome["conflict"]:
+        return _conflict(id, outcome)
+    if outcome["failed"]:
+        said = f"\n{indented(outcome['error'])}" if outcome["error"] else ""
+        return f"Combining failed: {outcome['reason']}.{said}\nTo try again: plait start {id}/integration"
+    if outcome["status"] != "combined":
+        return ""
+    if not outcome["files"]:
+        return "Combined, with no changes."
+    return (
+        f"Combined {', '.join(outcome['combined'])}: {counted(outcome['files'], 'file')} changed.\n"
+        f"See it with `plait diff {id}`, and bring it in with `plait apply {id}`."
+    )
+
+
+def conflicted_files(conflict: Json) -> str:
+    files = []
+    for file in conflict["files"] or ():
+        spans = ", ".join(f"{first}-{last}" for first, last in file["lines"][:_MOST_LISTED])
+        files.append(f"{one_line(file['path'])}: " + (f"lines {spans}" if spans else file["kind"]))
+    return _listed(files, conflict["count"])
+
+
+def _conflict(id: str, result: Json) -> str:
+    conflict = result["conflict"]
+    ways = [
+        (f"--skip {conflict['agent']}", "leave it out"),
+        (f"--redo {conflict['agent']}", "have it make its change again, on top of the others"),
+        ("--order A,B,...", f"combine in another order (now {','.join(result['order'])})"),
+        ("--by-hand", "edit the files yourself"),
+    ]
+    width = max(len(flag) for flag, _ in ways)
+    return "\n".join(
+        [
+            f"Conflict: {result['reason']} in {counted(conflict['count'], 'file')}.",
+            conflicted_files(conflict),
+            f"Combined so far: {', '.join(result['combined'])}. Choose a way on:",
+            *(f"  plait resolve {id} {flag:{width}}  {meaning}" for flag, meaning in ways),
+        ]
+    )
+
+
+def _listed(lines: list[str], count: int) -> str:
+    if not lines:
+        return "  (no host that knows the paths is online)"
+    more = count - len(lines[:_MOST_LISTED])
+    return indented("\n".join([*lines[:_MOST_LISTED], *([f"and {more:,} more"] if more > 0 else [])]))

@@ -1,0 +1,90 @@
+"""The coordinator's own certificate authority. P-256 throughout, since gRPC refuses Ed25519 certificates."""
+
+import ipaddress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, load_pem_private_key
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from plait_proto.errors import invalid
+from plait_proto.files import write_private
+from plait_proto.ids import HostId
+from plait_proto.wire import SERVER_NAME, fingerprint
+
+_NAME = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "Plait authority")])
+_LIFE = timedelta(days=3650)
+
+
+class Authority:
+    def __init__(self, path: Path) -> None:
+        if not path.exists():
+            self._key = ec.generate_private_key(ec.SECP256R1())
+            signs = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
+            # Named like the server, because the enrolment listener shows it for a join code to be checked against.
+            extensions = [x509.BasicConstraints(ca=True, path_length=0), signs, _names(SERVER_NAME)]
+            write_private(path, _pem(self._key) + self._sign(_NAME, self._key.public_key(), extensions))
+        self.key_and_certificate = path.read_bytes()
+        key = load_pem_private_key(self.key_and_certificate, None)
+        assert isinstance(key, ec.EllipticCurvePrivateKey)
+        self._key = key
+        certificate = x509.load_pem_x509_certificate(self.key_and_certificate)
+        self.certificate = certificate.public_bytes(Encoding.PEM)
+        self.fingerprint = fingerprint(certificate.public_bytes(Encoding.DER))
+
+    def for_server(self, address: str) -> bytes:
+        """A new key and its certificate, as one PEM file."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
+        names = _names(SERVER_NAME, "localhost", "127.0.0.1", "::1", address)
+        return _pem(key) + self._sign(_subject(SERVER_NAME), key.public_key(), [usage, names])
+
+    def for_host(self, host: HostId, key: CertificatePublicKeyTypes) -> bytes:
+        return self._sign(_subject(host), key, [x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])])
+
+    def _sign(self, subject: x509.Name, key: CertificatePublicKeyTypes, extensions: list[x509.ExtensionType]) -> bytes:
+        assert isinstance(key, ec.EllipticCurvePublicKey)
+        now = datetime.now(UTC)
+        # Dated back, for hosts whose clocks are behind.
+        builder = x509.CertificateBuilder(
+            _NAME, subject, key, x509.random_serial_number(), now - timedelta(days=2), now + _LIFE
+        )
+        identifiers = [
+            x509.SubjectKeyIdentifier.from_public_key(key),
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()),
+        ]
+        for extension in (*extensions, *identifiers):
+            builder = builder.add_extension(extension, isinstance(extension, x509.BasicConstraints | x509.KeyUsage))
+        return builder.sign(self._key, hashes.SHA256()).public_bytes(Encoding.PEM)
+
+
+def requested_key(signing_request: bytes) -> ec.EllipticCurvePublicKey:
+    try:
+        request = x509.load_pem_x509_csr(signing_request)
+        if request.is_signature_valid and isinstance(key := request.public_key(), ec.EllipticCurvePublicKey):
+            return key
+    except ValueError:
+        pass
+    raise invalid("That is not a signing request for an elliptic-curve key.")
+
+
+def _subject(name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
+
+
+def _names(*names: str) -> x509.SubjectAlternativeName:
+    def general(name: str) -> x509.GeneralName:
+        try:
+            return x509.IPAddress(ipaddress.ip_address(name))
+        except ValueError:
+            return x509.DNSName(name)
+
+    return x509.SubjectAlternativeName(map(general, dict.fromkeys(names)))
+
+
+def _pem(key: ec.EllipticCurvePrivateKey) -> bytes:
+    return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())

@@ -1,0 +1,43 @@
+"""Wake-ups. They carry nothing: whoever is woken reads the database."""
+
+import asyncio
+import threading
+from collections.abc import AsyncGenerator, Iterable
+
+LEDGER = "ledger"
+
+
+class Bus:
+    """A topic is the id of a work or of a host, or LEDGER."""
+
+    def __init__(self) -> None:
+        self._listeners: dict[str, dict[asyncio.Event, asyncio.AbstractEventLoop]] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def publish(self, topics: Iterable[str]) -> None:
+        """Safe to call from any thread."""
+        with self._lock:
+            for topic in topics:
+                for event, loop in self._listeners.get(topic, {}).items():
+                    loop.call_soon_threadsafe(event.set)
+
+    async def changes(self, topic: str) -> AsyncGenerator[None, None]:
+        """Yields at once, then after each change, until the bus closes. Changes that come together yield once."""
+        event = asyncio.Event()
+        with self._lock:
+            self._listeners.setdefault(topic, {})[event] = asyncio.get_running_loop()
+        try:
+            while not self._closed:
+                event.clear()
+                yield
+                await event.wait()
+        finally:
+            with self._lock:
+                del self._listeners[topic][event]
+                if not self._listeners[topic]:
+                    del self._listeners[topic]
+
+    def close(self) -> None:
+        self._closed = True
+        self.publish(list(self._listeners))

@@ -1,0 +1,122 @@
+"""What hosts tell the coordinator, and what their silence means. Each method is one transaction."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from itertools import groupby
+
+from google.protobuf.json_format import MessageToDict
+
+from plait_coordinator.rules import exchange, reports
+from plait_coordinator.rules.fleet import LEASE, Host, Offer, Presence
+from plait_coordinator.rules.work import Transfer
+from plait_coordinator.transactions import State, Transaction
+from plait_proto.errors import PlaitError
+from plait_proto.ids import HostId
+from plait_proto.v1 import host_pb2 as pb
+from plait_proto.wire import KEY_LIFE
+
+KEY_STOCK = 64
+# A key that is handed out must outlive the package that is sealed to it.
+_KEY_SHELF_LIFE = KEY_LIFE - timedelta(days=2)
+
+
+class Hosts:
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def all(self) -> list[Host]:
+        with self._state.database.reading() as records:
+            return records.hosts()
+
+    def get(self, id: str) -> Host:
+        with self._state.database.reading() as records:
+            return records.host(id)
+
+    def desired(self, id: HostId) -> tuple[pb.Desired, int]:
+        """What should be true on the host, and how many one-time keys it should publish."""
+        with self._state.database.reading() as records:
+            stock = records.keys_in_stock(id)
+            return records.desired(id), KEY_STOCK - stock if stock < KEY_STOCK // 2 else 0
+
+    def connected(self, id: HostId, offer: pb.Offer) -> None:
+        with self._state.transaction() as transaction:
+            host = transaction.records.host(id)
+            host.offer = _offer(offer)
+            for work_id in transaction.records.flagged_works("unsettled", id):
+                with transaction.changing(work_id) as (work, _):
+                    exchange.forgive(work, id)
+            _set_presence(transaction, host, Presence.ONLINE)
+
+    def offered(self, id: HostId, offer: pb.Offer) -> None:
+        if self.get(id).offer != _offer(offer):
+            with self._state.transaction() as transaction:
+                transaction.records.save_host(transaction.records.host(id).model_copy(update={"offer": _offer(offer)}))
+                transaction.revisit("queued", id)
+
+    def disconnected(self, id: HostId) -> None:
+        with self._state.transaction() as transaction:
+            _set_presence(transaction, transaction.records.host(id), Presence.OFFLINE)
+
+    def renew_leases(self) -> None:
+        """At start: the time that the coordinator was down is no host's silence."""
+        with self._state.transaction() as transaction:
+            for host in transaction.records.hosts():
+                if host.presence is not Presence.LOST:
+                    _set_presence(transaction, host, Presence.OFFLINE)
+
+    def check_leases(self) -> None:
+        def overdue(host: Host) -> bool:
+            return host.presence is Presence.OFFLINE and self._state.clock() - host.seen_at > LEASE
+
+        if any(map(overdue, self.all())):
+            with self._state.transaction() as transaction:
+                for host in filter(overdue, transaction.records.hosts()):
+                    _set_presence(transaction, host, Presence.LOST)
+
+    def expire(self) -> None:
+        with self._state.transaction() as transaction:
+            transaction.wake |= transaction.records.expire(transaction.now)
+            transaction.revisit("unsettled")
+        self._state.packages.expire(transaction.now)
+
+    def published(self, id: HostId, keys: Sequence[pb.OneTimeKey]) -> None:
+        with self._state.transaction() as transaction:
+            transaction.records.add_keys(id, keys[:KEY_STOCK], transaction.now + _KEY_SHELF_LIFE)
+            transaction.revisit("unsettled", id)
+
+    def reported(self, id: HostId, batch: Sequence[pb.Report]) -> None:
+        with self._state.transaction() as transaction:
+            if any(report.transfer_failed.fault == pb.FAULT_UNKNOWN_KEY for report in batch):
+                # Keys are lost together, so the rest of its stock is no better.
+                transaction.records.drop_stock(id)
+                transaction.wake.add(id)
+            for work_id, group in groupby(batch, key=lambda report: report.work_id):
+                # A work that this database never had, as after a restore, must not block the host's journal.
+                with suppress(PlaitError), transaction.changing(work_id) as (work, fleet):
+                    for report in group if id in fleet else ():
+                        reports.apply(work, id, report, transaction.now)
+
+    def transfer(self, work: str, id: str) -> Transfer | None:
+        with self._state.database.reading() as records:
+            return next((transfer for transfer in records.work(work).transfers if transfer.id == id), None)
+
+    def uploaded(self, work_id: str, id: str) -> None:
+        with self._state.transaction() as transaction, transaction.changing(work_id) as (work, _):
+            if not exchange.uploaded(work, id, transaction.now):
+                transaction.spent_packages.add(id)
+
+
+def _offer(offer: pb.Offer) -> Offer:
+    fields = MessageToDict(offer, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
+    return Offer.model_validate(fields)
+
+
+def _set_presence(transaction: Transaction, host: Host, presence: Presence) -> None:
+    if presence is not host.presence:
+        transaction.record(f"host.{presence}", host=host.id, name=host.name)
+    if presence is not Presence.LOST:
+        host.seen_at = transaction.now
+    host.presence = presence
+    transaction.records.save_host(host)
+    transaction.revisit("unsettled", host.id)

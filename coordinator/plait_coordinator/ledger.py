@@ -1,0 +1,32 @@
+"""Reading the ledger from a cursor."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from plait_coordinator.bus import LEDGER
+from plait_coordinator.rules.events import Entry
+from plait_coordinator.transactions import State
+from plait_proto.ids import WorkId
+
+PAGE = 500
+
+
+class Ledger:
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def page(self, after: int, work: WorkId | None) -> list[Entry]:
+        with self._state.database.reading() as records:
+            return records.entries(after, work, PAGE)
+
+    async def follow(self, after: int, work: WorkId | None) -> AsyncGenerator[Entry, None]:
+        async with aclosing(self._state.bus.changes(work or LEDGER)) as changes:
+            async for _ in changes:
+                full = True
+                while full:
+                    entries = await asyncio.to_thread(self.page, after, work)
+                    full = len(entries) == PAGE
+                    for entry in entries:
+                        yield entry
+                        after = entry.cursor

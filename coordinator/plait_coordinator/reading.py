@@ -1,0 +1,87 @@
+"""Reading code and notes for a person, from whichever host holds them."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
+from plait_coordinator.projects import Projects
+from plait_coordinator.relay import Relay
+from plait_coordinator.rules import commands, views
+from plait_coordinator.rules.work import Attempt, Item, ItemId, Work
+from plait_proto.errors import Kind, PlaitError, refused
+from plait_proto.ids import Digest, HostId
+from plait_proto.v1 import host_pb2 as pb
+
+Chunks = AsyncGenerator[bytes, None]
+
+
+class Reader:
+    def __init__(self, relay: Relay, projects: Projects) -> None:
+        self._relay, self._projects = relay, projects
+
+    async def view(self, work: Work) -> views.Work:
+        """The work with its paths and errors filled in, as far as their holders are online."""
+        view = views.view(work)
+        async with asyncio.TaskGroup() as tasks:
+            for agent, shown in zip(work.round.agents, view.agents, strict=False):
+                if agent.current:
+                    tasks.create_task(self._fill_agent(work, agent.current.id, shown))
+            if combination := work.round.integration():
+                tasks.create_task(self._fill_result(work, combination.id, view.result))
+        return view
+
+    def diff(self, work: Work, attempt: Attempt | None, binary: bool) -> Chunks:
+        """An attempt's own change, or the combined result."""
+        item = commands.checkpoint(work, attempt) if attempt else commands.result(work)
+        old = work.commit(attempt.start) if attempt else work.round.base
+        span = pb.Range(old=old or "", new=item.commit or "", binary=binary)
+        return self._ask(work, item.holders, pb.Query(diff=span))
+
+    def transcript(self, work: Work, attempt: Attempt, follow: bool) -> Chunks:
+        if item := work.items.get(attempt.id):
+            return self._note(work, item, item.transcript)
+        return self._ask(work, [attempt.host], pb.Query(transcript=pb.Transcript(attempt_id=attempt.id, follow=follow)))
+
+    def report(self, work: Work, attempt: Attempt) -> Chunks:
+        if item := work.items.get(attempt.id):
+            return self._note(work, item, item.report)
+        raise refused("That attempt has not made its report yet.")
+
+    async def _note(self, work: Work, item: Item, digest: Digest | None) -> Chunks:
+        if digest:
+            async with aclosing(self._ask(work, item.holders, pb.Query(note=digest))) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+
+    async def _ask(self, work: Work, holders: list[HostId], query: pb.Query) -> Chunks:
+        commands.require_open(work)
+        query.work_id, query.project_id = work.id, work.project
+        host = next((host for host in holders if host in self._relay.connections), None)
+        if not host:
+            fleet = await asyncio.to_thread(self._projects.fleet, work.project)
+            names = " or ".join(fleet[holder].name for holder in holders)
+            raise PlaitError("No host that holds this is online.", f"Run `plait up` on {names}.", Kind.UNAVAILABLE)
+        async with aclosing(self._relay.ask(host, query)) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+    async def _details(self, work: Work, id: ItemId) -> pb.Details | None:
+        if (item := work.items.get(id)) and item.details:
+            with suppress(PlaitError):
+                return pb.Details.FromString(b"".join([chunk async for chunk in self._note(work, item, item.details)]))
+        return None
+
+    async def _fill_agent(self, work: Work, attempt: ItemId, shown: views.Agent) -> None:
+        if details := await self._details(work, attempt):
+            shown.error = details.error or None
+            shown.omissions = [views.Omission(path=entry.path, why=entry.why) for entry in details.omissions]
+
+    async def _fill_result(self, work: Work, combination: ItemId, shown: views.Result) -> None:
+        if details := await self._details(work, combination):
+            shown.error = details.error or None
+        if details and shown.conflict:
+            shown.conflict.paths = [file.path for file in details.conflicts]
+            shown.conflict.files = [
+                views.ConflictedFile(path=f.path, kind=f.kind, lines=[(span.first, span.last) for span in f.lines])
+                for f in details.conflicts
+            ]

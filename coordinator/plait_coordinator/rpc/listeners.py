@@ -1,0 +1,73 @@
+"""The two gRPC listeners, and the timer that goes with them."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import grpc
+import structlog
+
+from plait_coordinator.coordinator import Coordinator
+from plait_coordinator.hosts import Hosts
+from plait_coordinator.rpc.enrolment import EnrolmentService
+from plait_coordinator.rpc.host_service import HostService
+from plait_proto.errors import PlaitError
+from plait_proto.v1 import host_pb2_grpc
+from plait_proto.wire import SERVER_OPTIONS, endpoint
+
+_TICK_SECONDS = 5
+_TICKS_PER_EXPIRY = 24
+log = structlog.get_logger()
+
+
+def port_taken(port: int) -> PlaitError:
+    hint = "Stop what uses it, or change the port in coordinator/settings.json before hosts join."
+    return PlaitError(f"Cannot listen on port {port}.", hint)
+
+
+@asynccontextmanager
+async def listening(coordinator: Coordinator) -> AsyncIterator[None]:
+    settings, authority = coordinator.settings, coordinator.authority
+    coordinator.hosts.renew_leases()
+
+    hosts = grpc.aio.server(options=SERVER_OPTIONS)
+    service = HostService(coordinator.state, coordinator.hosts, coordinator.relay)
+    host_pb2_grpc.add_HostServiceServicer_to_server(service, hosts)
+    pem = authority.for_server(settings.address)
+    mutual = grpc.ssl_server_credentials([(pem, pem)], authority.certificate, require_client_auth=True)
+
+    # Anyone can dial this one, so it takes only small messages.
+    options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", 1 << 16)]
+    enrolment = grpc.aio.server(ThreadPoolExecutor(2), options=options)
+    host_pb2_grpc.add_EnrolmentServiceServicer_to_server(
+        EnrolmentService(coordinator.access, authority, settings), enrolment
+    )
+    one_way = grpc.ssl_server_credentials([(authority.key_and_certificate, authority.certificate)])
+
+    async with AsyncExitStack() as stack:
+        for server, port, credentials in (
+            (hosts, settings.hosts_port, mutual),
+            (enrolment, settings.enrolment_port, one_way),
+        ):
+            try:
+                server.add_secure_port(endpoint(settings.bind, port), credentials)
+            except RuntimeError:
+                raise port_taken(port) from None
+            await server.start()
+            stack.push_async_callback(server.stop, None)
+        timer = asyncio.create_task(_keep_time(coordinator.hosts))
+        stack.callback(timer.cancel)
+        yield
+
+
+async def _keep_time(hosts: Hosts) -> None:
+    for tick in itertools.count():
+        try:
+            await asyncio.to_thread(hosts.check_leases)
+            if tick % _TICKS_PER_EXPIRY == 0:
+                await asyncio.to_thread(hosts.expire)
+        except Exception:
+            log.exception("leases and expiry were not checked")  # a database that is away may come back
+        await asyncio.sleep(_TICK_SECONDS)

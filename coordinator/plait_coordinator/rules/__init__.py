@@ -1,0 +1,1 @@
+"""What commands and reports do to a work. No I/O: the clock and the hosts are given."""

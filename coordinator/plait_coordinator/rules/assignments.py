@@ -1,0 +1,98 @@
+"""What a work asks of each host, in the protocol's terms."""
+
+from collections import defaultdict
+
+from plait_coordinator.rules import exchange
+from plait_coordinator.rules.fleet import Fleet
+from plait_coordinator.rules.work import BASE, Agent, Attempt, ItemId, Status, Transfer, Work
+from plait_proto.ids import HostId
+from plait_proto.v1 import host_pb2 as pb
+
+
+def assignments(work: Work, fleet: Fleet) -> dict[HostId, pb.Assignment]:
+    base = work.items[BASE].message()
+    to: dict[HostId, pb.Assignment] = defaultdict(
+        lambda: pb.Assignment(work_id=work.id, project_id=work.project, base=base)
+    )
+    for agent, attempt in work.round.attempts():
+        if not attempt.released:
+            # A lost attempt that nothing has replaced goes on, should its host come back.
+            wanted = attempt.live or (attempt.status is Status.LOST and attempt is agent.current)
+            launch = _launch(work, agent, attempt) if wanted and not attempt.ran else None
+            to[attempt.host].attempts.add(attempt_id=attempt.id, fence=attempt.number, stop=not wanted, launch=launch)
+    for combination in work.round.combinations:
+        if combination.status == "combining" and combination.host:
+            to[combination.host].combinations.add(
+                combination_id=combination.id,
+                writers=[_earlier(work, writer) for writer in combination.writers],
+                resolutions=[work.items[id].commit or "" for id in combination.resolutions],
+                needs=exchange.combination_needs(combination),
+            )
+    for host, items in exchange.shortages(work).items():
+        if host not in work.lacks_base and any(item.id == BASE for item in items):
+            to[host].seek_base = work.retries + 1
+    for transfer in work.transfers:
+        if transfer.key and not transfer.uploaded_at:
+            to[transfer.sender].sends.append(_transfer(work, transfer, transfer.receiver, fleet))
+        elif transfer.uploaded_at and _can_import(work, transfer):
+            to[transfer.receiver].receives.append(_transfer(work, transfer, transfer.sender, fleet))
+    for host in work.to_drop:
+        to[host].drop = not to[host].attempts
+    return dict(to)
+
+
+def _can_import(work: Work, transfer: Transfer) -> bool:
+    if transfer.item == BASE:
+        return transfer.receiver in work.lacks_base
+    return not exchange.missing(work, transfer.receiver, work.items[transfer.item].built_on)
+
+
+def _launch(work: Work, agent: Agent, attempt: Attempt) -> pb.Launch:
+    return pb.Launch(
+        request=work.request,
+        agent=agent.name,
+        responsibility=agent.responsibility,
+        writer=agent.writer,
+        brief=agent.brief,
+        harness=agent.harness or "",
+        start=work.items[attempt.start].commit or "",
+        dependencies=[_earlier(work, id) for id in attempt.inputs],
+        resume=_earlier(work, attempt.resume) if attempt.resume else None,
+        redo=_earlier(work, attempt.redo) if attempt.redo else None,
+        needs=exchange.attempt_needs(attempt),
+    )
+
+
+def _earlier(work: Work, id: ItemId) -> pb.Earlier:
+    found = work.round.attempt(id)
+    assert found
+    agent, attempt = found
+    return pb.Earlier(
+        agent=agent.name,
+        responsibility=agent.responsibility,
+        start=work.items[attempt.start].commit or "",
+        item=work.items[id].message(),
+        reason=attempt.reason or "",
+    )
+
+
+def _transfer(work: Work, transfer: Transfer, peer: HostId, fleet: Fleet) -> pb.Transfer:
+    item = work.items[transfer.item]
+    key = pb.OneTimeKey.FromString(bytes.fromhex(transfer.key or ""))
+    label = pb.Label(
+        transfer_id=transfer.id,
+        work_id=work.id,
+        base=work.round.base,
+        item=item.message(),
+        sender_id=transfer.sender,
+        receiver_id=transfer.receiver,
+        key_id=key.id,
+    )
+    if found := work.round.attempt(item.id):
+        label.agent, label.attempt = found[0].name, found[1].number
+    if item.id == BASE:
+        haves = work.lacks_base.get(transfer.receiver, fleet[transfer.receiver].haves)
+    else:
+        haves = [commit for id in item.built_on if (commit := work.commit(id))]
+    identity_key = bytes.fromhex(fleet[peer].identity_key)
+    return pb.Transfer(label=label, peer=pb.Peer(host_id=peer, identity_key=identity_key), key=key, haves=haves)

@@ -1,0 +1,198 @@
+"""What a person's commands do to a work."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from plait_coordinator.rules import exchange
+from plait_coordinator.rules.fleet import Fleet, keepers, staffed
+from plait_coordinator.rules.split import INTEGRATION, AgentSpec, validated
+from plait_coordinator.rules.work import BASE, Agent, Attempt, Combination, Item, ItemId, Round, Status, Work
+from plait_proto.errors import invalid, refused
+from plait_proto.ids import Commit, HostId, ProjectId, WorkId
+from plait_proto.v1 import host_pb2 as pb
+
+
+def create(
+    id: WorkId,
+    project: ProjectId,
+    request: str,
+    base: Commit,
+    uncommitted: bool,
+    agents: Sequence[AgentSpec],
+    harness: str | None,
+    origin: HostId,
+    fleet: Fleet,
+    now: datetime,
+) -> Work:
+    work = Work(
+        id=id,
+        project=project,
+        request=request,
+        created_at=now,
+        origin=origin,
+        keepers={},
+        rounds=[Round(base=base, uncommitted=uncommitted)],
+        items={BASE: Item(id=BASE, title="the base commit", commit=base)},
+    )
+    add_agents(work, agents, harness, fleet)
+    work.keepers = {host: fleet[host].name for host in keepers(fleet, origin, work.round.agents)}
+    return work
+
+
+def add_agents(work: Work, agents: Sequence[AgentSpec], harness: str | None, fleet: Fleet) -> None:
+    for spec in validated(agents, work.round.agents):
+        spec = staffed(spec, harness, fleet, work.origin)
+        work.round.agents.append(Agent(**spec.model_dump(), id=work.new_id("a")))
+
+
+def stop(work: Work, name: str, now: datetime) -> None:
+    """Stopping an agent that has ended changes nothing, so that Stop can be pressed twice."""
+    agent = work.round.agent(name)
+    if agent.status is Status.WAITING:
+        agent.next = "held"
+    else:
+        _halt(agent, None, now)
+
+
+def start_again(work: Work, name: str, fresh: bool, now: datetime) -> None:
+    agent = work.round.agent(name)
+    if agent.status is Status.WAITING or (agent.current and agent.current.live):
+        raise refused(f"{agent.name} is {agent.status} already.", f"Stop it first: plait stop {work.id}/{agent.name}")
+    agent.next = "afresh" if fresh else "resume"
+    agent.left_out = False
+    _outdate(work.round, agent, now)
+    retry(work)
+
+
+def retry(work: Work) -> None:
+    """Forget what failed around the agents, since a person may have put it right."""
+    work.round.combinations = [c for c in work.round.combinations if c.status != "failed"]
+    work.lacks_base = {}
+    work.retries += 1
+    for item in work.items.values():
+        item.faults = {}
+
+
+def leave_out(work: Work, name: str, now: datetime) -> None:
+    agent = _writer(work.round, name)
+    if agent.left_out:
+        return
+    stop(work, name, now)
+    agent.left_out = True
+    _outdate(work.round, agent, now)
+
+
+def reorder(work: Work, names: Sequence[str]) -> None:
+    round = work.round
+    order = [agent for name in names if not (agent := _writer(round, name.strip())).left_out]
+    writers = [agent.name for agent in round.writers()]
+    if sorted(agent.name for agent in order) != sorted(writers):
+        raise invalid("An order names every writer once.", f"The order is now {','.join(writers)}.")
+    for position, agent in enumerate(order):
+        for later in order[position + 1 :]:
+            if later.name in round.ancestors(agent):
+                raise invalid(f"That order breaks a dependency: {agent.name} must come after {later.name}.")
+    round.order = [agent.name for agent in order]
+
+
+def redo(work: Work, name: str, now: datetime) -> None:
+    """Send a writer back to make its change on top of the others in the conflict, which it then depends on."""
+    round = work.round
+    agent = _writer(round, name)
+    combination = conflicted(work)
+    assert combination.conflict
+    involved = [*combination.combined, combination.conflict.agent]
+    skipped = {agent.name, *round.ancestors(agent), *(other.name for other in round.downstream(agent))}
+    others = [other for other in involved if other not in skipped]
+    if agent.name not in involved or not others:
+        raise refused(f"Redoing {agent.name} would not settle this conflict.", f"Redo {combination.conflict.agent}.")
+    agent.after += others
+    agent.next = "redo"
+    _outdate(round, agent, now)
+
+
+def add_resolution(work: Work, conflict: ItemId, resolution: pb.Item, host: HostId) -> None:
+    if conflicted(work).id != conflict:
+        raise refused("The conflict changed while it was being resolved.", "Run `plait resolve --by-hand` again.")
+    item = Item.reported(resolution, "the resolution", [conflict], host)
+    work.items[item.id] = item
+    work.round.resolutions.append(item.id)
+
+
+def deliver(work: Work, item: ItemId, host: HostId) -> None:
+    wanted = work.deliveries.setdefault(host, [])
+    if item not in wanted:
+        wanted.append(item)
+    exchange.forgive(work, host)
+
+
+def discard(work: Work, fleet: Fleet) -> None:
+    if running := [agent.name for agent, attempt in work.round.attempts() if attempt.live]:
+        raise refused(f"Agents are still running: {', '.join(running)}.", "Stop them first with `plait stop AGENT`.")
+    for agent in work.round.agents:
+        if agent.status in (Status.WAITING, Status.LOST):
+            agent.next = "held"
+    work.discarded = True
+    work.to_drop = list(fleet)
+
+
+def require_open(work: Work) -> None:
+    if work.discarded:
+        raise refused(f"The work {work.id} was discarded.")
+
+
+def result(work: Work) -> Item:
+    combination = work.round.integration()
+    if combination and combination.status == "combined":
+        return work.items[combination.id]
+    hint = f"See why with `plait status {work.id}`. One agent's own change is at `plait diff --agent NAME`."
+    raise refused("This work has no combined result yet.", hint)
+
+
+def attempt(work: Work, name: str, number: int | None) -> Attempt:
+    if is_integration(work.id, name):
+        raise refused("The integration agent runs no tool, so it has no attempts.", f"See `plait status {work.id}`.")
+    agent = work.round.agent(name)
+    if not agent.attempts:
+        raise refused(f"{agent.name} has not started yet.")
+    if number and number > len(agent.attempts):
+        raise invalid(f"{agent.name} has no attempt {number}: its latest is {len(agent.attempts)}.")
+    return agent.attempts[(number or 0) - 1]
+
+
+def is_integration(work: str, agent: str) -> bool:
+    return agent.lower().removeprefix(f"{work}-") == INTEGRATION
+
+
+def checkpoint(work: Work, attempt: Attempt) -> Item:
+    if work.commit(attempt.id):
+        return work.items[attempt.id]
+    raise refused("That attempt has no checkpoint.", "Only a writer has one, and only once it has ended.")
+
+
+def conflicted(work: Work) -> Combination:
+    if (combination := work.round.integration()) and combination.conflict:
+        return combination
+    raise refused("This work has no conflict.", f"See where it stands with `plait status {work.id}`.")
+
+
+def _writer(round: Round, name: str) -> Agent:
+    agent = round.agent(name)
+    if not agent.writer:
+        raise invalid(f"{agent.name} is a reader, so it has no changes to combine.")
+    return agent
+
+
+def _halt(agent: Agent, reason: str | None, now: datetime) -> None:
+    if (attempt := agent.current) and (attempt.live or attempt.status is Status.LOST):
+        attempt.end(Status.STOPPED, reason, now)
+
+
+def _outdate(round: Round, changed: Agent, now: datetime) -> None:
+    """What was built on `changed` no longer counts, and runs again in its turn unless a person stopped it."""
+    for agent in round.downstream(changed):
+        if agent.attempts and not agent.left_out:
+            agent.stale = True
+            if agent.current and agent.status is not Status.STOPPED:
+                _halt(agent, f"it was built on an earlier state of {changed.name}", now)
+                agent.next = "afresh"

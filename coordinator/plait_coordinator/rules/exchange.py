@@ -1,0 +1,112 @@
+"""Which host needs which item, and who seals it to them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from plait_coordinator.rules.fleet import Fleet
+from plait_coordinator.rules.work import BASE, Attempt, Combination, Item, ItemId, Transfer, Work
+from plait_proto.ids import HostId
+
+# Short of 24 hours by more than the time between two sweeps.
+PACKAGE_LIFE = timedelta(hours=23, minutes=55)
+MAX_TRIES = 3
+
+
+def attempt_needs(attempt: Attempt) -> list[ItemId]:
+    return [item for item in (BASE, attempt.start, *attempt.inputs, attempt.resume, attempt.redo) if item]
+
+
+def combination_needs(combination: Combination) -> list[ItemId]:
+    return [BASE, *combination.writers, *combination.resolutions]
+
+
+def missing(work: Work, host: HostId, wanted: Iterable[ItemId]) -> list[Item]:
+    """What the host lacks of these items and of those they are built on, foundations first."""
+    found: dict[ItemId, Item] = {}
+
+    def visit(id: ItemId) -> None:
+        item = work.items[id]
+        if id not in found and host not in item.holders:
+            for foundation in item.built_on:
+                visit(foundation)
+            found[id] = item
+
+    for id in wanted:
+        visit(id)
+    return list(found.values())
+
+
+def shortages(work: Work) -> dict[HostId, list[Item]]:
+    if work.discarded:
+        return {}
+    wanted: dict[HostId, list[ItemId]] = defaultdict(list)
+    for _, attempt in work.round.attempts():
+        if attempt.live:
+            wanted[attempt.host] += attempt_needs(attempt)
+    for combination in work.round.combinations:
+        if combination.status == "combining" and combination.host:
+            wanted[combination.host] += combination_needs(combination)
+    for host, items in work.deliveries.items():
+        wanted[host] += items
+    for keeper in work.keepers:
+        wanted[keeper] += work.items
+    return {host: lacking for host, ids in wanted.items() if (lacking := missing(work, host, ids))}
+
+
+def plan(work: Work, fleet: Fleet, now: datetime) -> None:
+    """Keep one transfer going for each item that a host lacks, and none for anything else."""
+    going = {(transfer.item, transfer.receiver): transfer for transfer in work.transfers}
+    work.transfers = []
+    for receiver, items in shortages(work).items():
+        for item in items:
+            transfer = going.get((item.id, receiver))
+            sender = next((host for host in item.holders if fleet[host].online), None)
+            if transfer and transfer.uploaded_at:
+                sound = now - transfer.uploaded_at < PACKAGE_LIFE
+            else:
+                sound = bool(transfer and fleet[transfer.sender].online)
+            # A host that is awake looks in its own checkout first, where the base usually is.
+            looking = item.id == BASE and fleet[receiver].online and receiver not in work.lacks_base
+            if transfer and sound:
+                work.transfers.append(transfer)
+            elif sender and not looking and len(item.faults.get(receiver, [])) < MAX_TRIES:
+                work.transfers.append(Transfer(id=work.new_id("t"), item=item.id, sender=sender, receiver=receiver))
+
+
+def uploaded(work: Work, transfer_id: str, now: datetime) -> bool:
+    """Whether the package is still wanted."""
+    for transfer in work.transfers:
+        if transfer.id == transfer_id:
+            transfer.uploaded_at = now
+            return True
+    return False
+
+
+def forgive(work: Work, host: HostId) -> None:
+    """Try again to bring this host what failed to reach it."""
+    for item in work.items.values():
+        item.faults.pop(host, None)
+
+
+def hopeless(work: Work, host: HostId, wanted: Iterable[ItemId], fleet: Fleet) -> str | None:
+    """Why the host will never get these items unless a person acts."""
+    asked = {host, work.origin, *(keeper for keeper in work.keepers if fleet[keeper].online)}
+    for item in missing(work, host, wanted):
+        if len(faults := item.faults.get(host, [])) >= MAX_TRIES:
+            return f"{item.title} could not reach {fleet[host].name}: {faults[-1]}"
+        if not item.holders and work.lacks_base.keys() >= asked:
+            return f"no host has the base commit {work.round.base[:12]}: fetch it into a linked checkout"
+    return None
+
+
+def delay(work: Work, host: HostId, wanted: Iterable[ItemId], fleet: Fleet) -> str | None:
+    """The offline host that keeps these items from `host`, in words."""
+    if not fleet[host].online:
+        return f"{fleet[host].name} is offline"
+    on_the_way = {t.item for t in work.transfers if t.receiver == host and t.uploaded_at}
+    for item in missing(work, host, wanted):
+        sources = item.holders or [work.origin]
+        if item.id not in on_the_way and not any(fleet[source].online for source in sources):
+            return f"waits for {item.title} from {fleet[sources[0]].name}, which is offline"
+    return None

@@ -1,0 +1,100 @@
+"""What a host's report does to a work. A report can be late or come twice, and then changes no state."""
+
+from datetime import datetime
+
+from plait_coordinator.rules.work import BASE, Agent, Attempt, Conflict, Item, ItemId, Status, Work
+from plait_proto.ids import Commit, HostId
+from plait_proto.v1 import host_pb2 as pb
+from plait_proto.words import counted
+
+FAULTS = {
+    pb.FAULT_UNKNOWN_KEY: "its one-time key was gone",
+    pb.FAULT_DAMAGED: "the package was damaged",
+    pb.FAULT_IDENTITY: "a host's identity key is not the one pinned for it",
+    pb.FAULT_OBJECTS: "git objects were missing or unsound; run `git fetch` in both hosts' checkouts "
+    "(with `--unshallow` in a shallow one)",
+}
+
+
+def apply(work: Work, host: HostId, report: pb.Report, now: datetime) -> None:
+    match report.WhichOneof("body"):
+        case "running":
+            _running(work, host, report.running)
+        case "ended":
+            _ended(work, host, report.ended, now)
+        case "combined":
+            _combined(work, host, report.combined)
+        case "holds":
+            item = work.items.get(ItemId(report.holds))
+            if item and host not in item.holders:
+                item.holders.append(host)
+        case "lacks_base":
+            work.lacks_base[host] = [Commit(commit) for commit in report.lacks_base.haves]
+        case "transfer_failed":
+            _transfer_failed(work, host, report.transfer_failed)
+        case "dropped":
+            work.to_drop = [other for other in work.to_drop if other != host]
+
+
+def _open_attempt(work: Work, host: HostId, report: pb.Running | pb.Ended) -> tuple[Agent, Attempt] | None:
+    found = work.round.attempt(report.attempt_id)
+    return (
+        found if found and (found[1].host, found[1].number, found[1].released) == (host, report.fence, False) else None
+    )
+
+
+def _running(work: Work, host: HostId, report: pb.Running) -> None:
+    if found := _open_attempt(work, host, report):
+        _, attempt = found
+        attempt.ran = True
+        if attempt.live:
+            attempt.status, attempt.last_action = Status.RUNNING, report.last_action or None
+
+
+def _ended(work: Work, host: HostId, report: pb.Ended, now: datetime) -> None:
+    if not (found := _open_attempt(work, host, report)):
+        return
+    agent, attempt = found
+    attempt.released, attempt.copy_kept = True, report.copy_kept
+    attempt.omitted, attempt.refused = report.omitted, report.refused
+    # Even a fenced attempt's files are kept, so that a person can recover them.
+    built_on = [attempt.start] if report.item.commit else []
+    work.items[attempt.id] = Item.reported(report.item, f"the work of {agent.name}", built_on, host)
+    if report.item.commit:
+        attempt.files = report.files
+        attempt.last_action = f"changed {counted(report.files, 'file')}" if report.files else "no changes"
+    elif report.finished:
+        attempt.last_action = "wrote its report"
+    if attempt is agent.current and (attempt.live or attempt.status is Status.LOST):
+        attempt.end(Status.FINISHED if report.finished else Status.FAILED, report.reason or None, now)
+
+
+def _combined(work: Work, host: HostId, report: pb.Combined) -> None:
+    if (held := work.items.get(ItemId(report.item.id))) and held.commit == report.item.commit:
+        # Two hosts can be asked in turn, and both get the same commit.
+        if host not in held.holders and held.details == (report.item.details or None):
+            held.holders.append(host)
+        return
+    combination = next((c for c in work.round.combinations if c.id == report.item.id), None)
+    if not combination or combination.status != "combining":
+        return
+    built_on = [BASE, *combination.writers, *combination.resolutions] if report.item.commit else []
+    work.items[combination.id] = Item.reported(report.item, "the combination", built_on, host)
+    combination.host, combination.combined = host, list(report.combined)
+    if not report.item.commit:
+        combination.status, combination.reason = "failed", "git could not combine the writers"
+    elif report.conflict_agent:
+        combination.status = "conflict"
+        against = list(report.conflict_against)
+        combination.conflict = Conflict(agent=report.conflict_agent, against=against, count=report.conflict_count)
+    else:
+        combination.status, combination.files = "combined", report.files
+
+
+def _transfer_failed(work: Work, host: HostId, report: pb.TransferFailed) -> None:
+    for transfer in work.transfers:
+        if transfer.id == report.transfer_id and host in (transfer.sender, transfer.receiver):
+            fault = FAULTS.get(report.fault, "a host could not read or write its disk")
+            work.items[transfer.item].faults.setdefault(transfer.receiver, []).append(fault)
+            work.transfers.remove(transfer)
+            return

@@ -1,0 +1,107 @@
+"""The agents that people ask for, and what makes a set of them valid."""
+
+import re
+from collections.abc import Sequence
+from enum import StrEnum
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from plait_proto.documents import Document, suggest
+from plait_proto.errors import invalid
+
+MAX_AGENTS = 8
+MAX_TEXT = 1_000_000
+INTEGRATION = "integration"
+
+
+class Responsibility(StrEnum):
+    IMPLEMENT = "implement"
+    TEST = "test"
+    DOCS = "docs"
+    REVIEW = "review"
+    RESEARCH = "research"
+
+
+def safe_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
+        raise ValueError(
+            f"{name[:80]!r} is not a safe name: use up to 40 letters, digits, - and _, starting with a letter or digit"
+        )
+    return name
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty")
+    return text
+
+
+def _folded(word: Any) -> Any:
+    return word.strip().lower() if isinstance(word, str) else word
+
+
+Name = Annotated[str, AfterValidator(safe_name)]
+Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_not_blank)]
+Reference = Annotated[str, Field(max_length=200)]
+Preset = Literal["implement-test-review", "solo"]
+
+
+class AgentSpec(Document):
+    name: Name
+    responsibility: Annotated[Responsibility, BeforeValidator(_folded)]
+    brief: Text
+    harness: Reference | None = None
+    host: Reference | None = None
+    after: list[Reference] = Field(default=[], max_length=64)
+
+    @property
+    def writer(self) -> bool:
+        return self.responsibility not in (Responsibility.REVIEW, Responsibility.RESEARCH)
+
+
+def preset(name: Preset) -> list[AgentSpec]:
+    implement = AgentSpec(name="implement", responsibility=Responsibility.IMPLEMENT, brief="Implement the request.")
+    if name == "solo":
+        return [implement]
+    test = AgentSpec(
+        name="test",
+        responsibility=Responsibility.TEST,
+        brief="Add tests that cover the change, edge cases included, in the project's own style.",
+        after=["implement"],
+    )
+    review = AgentSpec(
+        name="review",
+        responsibility=Responsibility.REVIEW,
+        brief="Review the change and its tests against the request. Report each fault with its file and line.",
+        after=["implement", "test"],
+    )
+    return [implement, test, review]
+
+
+def validated(new: Sequence[AgentSpec], existing: Sequence[AgentSpec] = ()) -> list[AgentSpec]:
+    """`new`, with each dependency spelt as its agent is, if it makes a valid split with `existing`."""
+    if not new:
+        raise invalid("There are no agents.", "Give at least one [[agents]] table.")
+    if (count := len(existing) + len(new)) > MAX_AGENTS:
+        raise invalid(f"That makes {count} agents, and a split has at most {MAX_AGENTS}.")
+    names: dict[str, str] = {}
+    for agent in (*existing, *new):
+        if agent.name.lower() == INTEGRATION:
+            raise invalid(f"The name {agent.name!r} is reserved for the agent that combines the writers.")
+        if clash := names.get(agent.name.lower()):
+            raise invalid(f"The names {clash!r} and {agent.name!r} clash.", "Names must differ by more than case.")
+        names[agent.name.lower()] = agent.name
+    for agent in new:
+        for name in agent.after:
+            if name.lower() not in names:
+                message = f"{agent.name} has an unknown dependency, {name!r}."
+                raise invalid(message, suggest(name, names.values()))
+    agents = [a.model_copy(update={"after": list(dict.fromkeys(names[n.lower()] for n in a.after))}) for a in new]
+    try:
+        TopologicalSorter({agent.name: agent.after for agent in agents}).prepare()
+    except CycleError as error:
+        cycle = " -> ".join(error.args[1])
+        raise invalid(f"The dependencies form a cycle: {cycle}.", "Remove one `after` from it.") from None
+    return agents

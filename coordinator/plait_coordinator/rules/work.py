@@ -1,0 +1,251 @@
+"""A work's whole state, and the questions that the rules ask of it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal, NewType, Self
+
+from pydantic import BaseModel
+
+from plait_coordinator.rules.split import AgentSpec
+from plait_proto.documents import suggest
+from plait_proto.errors import Kind, PlaitError
+from plait_proto.ids import Commit, Digest, HostId, ProjectId, WorkId
+from plait_proto.v1 import host_pb2 as pb
+from plait_proto.wire import BASE_ITEM
+
+# An attempt, a combination and a resolution each share their id with the item that they produce.
+ItemId = NewType("ItemId", str)
+BASE = ItemId(BASE_ITEM)
+
+
+class Status(StrEnum):
+    WAITING = "waiting"
+    STARTING = "starting"
+    RUNNING = "running"
+    NEEDS_INPUT = "needs_input"
+    FINISHED = "finished"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    LOST = "lost"
+
+
+class Item(BaseModel):
+    """Something that hosts hold. The coordinator knows only its commit id and its notes' digests."""
+
+    id: ItemId
+    title: str
+    commit: Commit | None = None
+    report: Digest | None = None
+    transcript: Digest | None = None
+    details: Digest | None = None
+    built_on: list[ItemId] = []
+    holders: list[HostId] = []
+    faults: dict[HostId, list[str]] = {}
+
+    @classmethod
+    def reported(cls, message: pb.Item, title: str, built_on: list[ItemId], holder: HostId) -> Self:
+        fields = {field.name: value for field, value in message.ListFields()}
+        return cls(**fields, title=title, built_on=built_on, holders=[holder])
+
+    def message(self) -> pb.Item:
+        return pb.Item(**self.model_dump(include=set(pb.Item.DESCRIPTOR.fields_by_name)))
+
+
+class Attempt(BaseModel):
+    id: ItemId
+    number: int
+    host: HostId
+    host_name: str
+    status: Status = Status.STARTING
+    inputs: list[ItemId]  # the attempts that it builds on
+    start: ItemId
+    resume: ItemId | None = None
+    redo: ItemId | None = None
+    ran: bool = False
+    released: bool = False  # its host has confirmed that no process of it is left
+    reason: str | None = None
+    last_action: str | None = None
+    files: int | None = None
+    omitted: int = 0
+    refused: int = 0
+    copy_kept: bool = False
+    started_at: datetime
+    ended_at: datetime | None = None
+
+    @property
+    def live(self) -> bool:
+        return self.status in (Status.STARTING, Status.RUNNING)
+
+    def end(self, status: Status, reason: str | None, now: datetime) -> None:
+        self.status, self.reason, self.ended_at = status, reason, now
+
+
+class Agent(AgentSpec):
+    id: str
+    attempts: list[Attempt] = []
+    # What follows the last attempt: a new one, made in one of three ways; or none until a person asks.
+    next: Literal["afresh", "resume", "redo", "held"] | None = "afresh"
+    stale: bool = False
+    left_out: bool = False
+    # Written by the scheduler.
+    waiting_on: list[str] = []
+    reason: str | None = None
+    ready: bool = False  # waits for nothing but a host
+
+    @property
+    def status(self) -> Status:
+        if self.next is None:
+            return self.attempts[-1].status
+        return Status.STOPPED if self.next == "held" else Status.WAITING
+
+    @property
+    def current(self) -> Attempt | None:
+        """The one attempt whose reports can change this agent's state."""
+        return self.attempts[-1] if self.next is None else None
+
+
+class Conflict(BaseModel):
+    agent: str
+    against: list[str]
+    count: int
+
+
+class Combination(BaseModel):
+    """Writers combined in order: an agent's start commit, or the round's result."""
+
+    id: ItemId
+    writers: list[ItemId]
+    resolutions: list[ItemId]
+    host: HostId | None = None
+    status: Literal["combining", "combined", "conflict", "failed"] = "combining"
+    combined: list[str] = []
+    files: int | None = None
+    conflict: Conflict | None = None
+    reason: str | None = None
+
+
+class Transfer(BaseModel):
+    id: str
+    item: ItemId
+    sender: HostId
+    receiver: HostId
+    key: str | None = None  # a serialised OneTimeKey, in hex; None while the receiver has none left
+    uploaded_at: datetime | None = None
+
+
+class Round(BaseModel):
+    base: Commit
+    uncommitted: bool = False  # the base is a snapshot of uncommitted edits, on top of the checkout's HEAD
+    agents: list[Agent] = []
+    order: list[str] = []
+    resolutions: list[ItemId] = []
+    combinations: list[Combination] = []
+
+    def agent(self, name: str) -> Agent:
+        for agent in self.agents:
+            if name.lower() in (agent.name.lower(), agent.id):
+                return agent
+        hint = suggest(name, (agent.name for agent in self.agents))
+        raise PlaitError(f"This work has no agent {name[:80]!r}.", hint, Kind.NOT_FOUND)
+
+    def in_order(self) -> list[Agent]:
+        """Dependencies first; otherwise as a person ordered them, or as listed."""
+        left = [self.agent(name) for name in self.order] + [a for a in self.agents if a.name not in self.order]
+        done: dict[str, Agent] = {}
+        while left:
+            # A reader takes no turn in the order, so it must not hold back a writer that comes after it.
+            free = [agent for agent in left if done.keys() >= set(agent.after)]
+            agent = next((a for a in free if not a.writer or a.left_out), free[0])
+            done[agent.name] = agent
+            left = [other for other in left if other is not agent]
+        return list(done.values())
+
+    def writers(self) -> list[Agent]:
+        return [agent for agent in self.in_order() if agent.writer and not agent.left_out]
+
+    def ancestors(self, agent: Agent) -> set[str]:
+        names: set[str] = set()
+        todo = list(agent.after)
+        while todo:
+            if (name := todo.pop()) not in names:
+                names.add(name)
+                todo += self.agent(name).after
+        return names
+
+    def upstream(self, agent: Agent) -> list[Agent]:
+        """All that it builds on, directly or not, in order."""
+        names = self.ancestors(agent)
+        return [other for other in self.in_order() if other.name in names and not other.left_out]
+
+    def downstream(self, agent: Agent) -> list[Agent]:
+        return [other for other in self.agents if agent.name in self.ancestors(other)]
+
+    def combination(self, agents: list[Agent]) -> Combination | None:
+        """The combination of these agents as they stand now, if one was ordered."""
+        if any(agent.status is not Status.FINISHED for agent in agents):
+            return None
+        writers = checkpoints(agents)
+        return next((c for c in self.combinations if (c.writers, c.resolutions) == (writers, self.resolutions)), None)
+
+    def wanted(self) -> list[Combination]:
+        """The combinations that something waits for, the result's first."""
+        groups = [self.writers(), *(self.upstream(a) for a in self.agents if a.status is Status.WAITING)]
+        return [combination for group in groups if (combination := self.combination(group))]
+
+    def integration(self) -> Combination | None:
+        """Where the round stands: trouble in any combination that is wanted, or else the result's."""
+        troubled = (combination for combination in self.wanted() if combination.status in ("conflict", "failed"))
+        return next(troubled, None) or self.combination(self.writers())
+
+    def attempts(self) -> Iterator[tuple[Agent, Attempt]]:
+        return ((agent, attempt) for agent in self.agents for attempt in agent.attempts)
+
+    def attempt(self, id: str) -> tuple[Agent, Attempt] | None:
+        return next((pair for pair in self.attempts() if pair[1].id == id), None)
+
+
+def checkpoints(finished: list[Agent]) -> list[ItemId]:
+    return [agent.attempts[-1].id for agent in finished if agent.writer]
+
+
+class Work(BaseModel):
+    id: WorkId
+    project: ProjectId
+    request: str
+    created_at: datetime
+    origin: HostId
+    keepers: dict[HostId, str]  # with their names
+    rounds: list[Round]
+    items: dict[ItemId, Item]
+    transfers: list[Transfer] = []
+    deliveries: dict[HostId, list[ItemId]] = {}  # what people asked to have on a host
+    lacks_base: dict[HostId, list[Commit]] = {}  # hosts that looked for it, and what they have instead
+    discarded: bool = False
+    to_drop: list[HostId] = []
+    retries: int = 0
+    serial: int = 0
+
+    @property
+    def round(self) -> Round:
+        return self.rounds[-1]
+
+    def new_id(self, kind: str) -> ItemId:
+        self.serial += 1
+        return ItemId(f"{self.id}-{kind}{self.serial}")
+
+    def commit(self, item: ItemId) -> Commit | None:
+        return self.items[item].commit if item in self.items else None
+
+    @property
+    def queued(self) -> bool:
+        return any(agent.ready for agent in self.round.agents)
+
+    @property
+    def moving(self) -> bool:
+        """Something runs, or is about to, with no person needed."""
+        return (
+            self.queued
+            or any(attempt.live for _, attempt in self.round.attempts())
+            or any(combination.status == "combining" for combination in self.round.combinations)
+        )

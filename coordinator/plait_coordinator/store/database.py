@@ -1,0 +1,72 @@
+"""Opening the database, bringing its schema up to date, and its transactions."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from plait_coordinator.store import tables
+from plait_coordinator.store.records import Records
+from plait_proto.errors import PlaitError, invalid
+
+_LOCK_HEAD = sa.update(tables.head).values(cursor=tables.head.c.cursor).returning(tables.head.c.cursor)
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        try:
+            address = sa.make_url(url)
+        except sa.exc.ArgumentError:
+            raise invalid("That is not a database URL.", "Use postgresql://USER@HOST/NAME or sqlite:///FILE.") from None
+        if address.drivername in ("postgres", "postgresql"):
+            address = address.set(drivername="postgresql+psycopg")
+        if address.drivername not in ("sqlite", "postgresql+psycopg"):
+            raise invalid(f"Plait runs on SQLite and PostgreSQL, not on {address.drivername}.")
+        self.engine = sa.create_engine(address, hide_parameters=True)
+        if address.drivername == "sqlite":
+            sa.event.listen(self.engine, "connect", _tune_sqlite)
+        # SQLite makes a second writer sleep and poll; this hands over at once. The database still decides.
+        self._turn = threading.Lock()
+        try:
+            self._migrate()
+        except sa.exc.DBAPIError as error:
+            self.close()
+            raise PlaitError(f"Cannot open the database {address}: {error.orig}") from None
+
+    @contextmanager
+    def reading(self) -> Iterator[Records]:
+        with self.engine.connect() as connection:
+            yield Records(connection)
+
+    @contextmanager
+    def writing(self) -> Iterator[Records]:
+        with self._turn, self.engine.begin() as connection:
+            connection.execute(_LOCK_HEAD).one()
+            yield Records(connection)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _migrate(self) -> None:
+        with self.engine.begin() as connection:
+            found = sa.inspect(connection).has_table("alembic_version")
+            revision = connection.scalar(sa.text("SELECT version_num FROM alembic_version")) if found else None
+            if revision == tables.REVISION:
+                return
+            if revision and int(revision) > int(tables.REVISION):
+                raise PlaitError("The database was written by a newer Plait.", "Upgrade Plait on this machine.")
+            # Imported here because it costs a tenth of a second at every start.
+            from alembic import command, config
+
+            if connection.dialect.name == "sqlite":
+                connection.exec_driver_sql("BEGIN IMMEDIATE")  # its driver opens no transaction for a schema change
+            settings = config.Config(attributes={"connection": connection})
+            settings.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+            command.upgrade(settings, "head")
+
+
+def _tune_sqlite(connection: Any, _record: object) -> None:
+    connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON;")

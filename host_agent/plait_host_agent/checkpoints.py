@@ -1,0 +1,61 @@
+"""What an ended attempt leaves behind: its checkpoint, its notes, and the verdict on both."""
+
+from pathlib import Path
+
+from plait_host_agent import notes
+from plait_host_agent.harnesses import Outcome
+from plait_host_agent.journal import Begun
+from plait_host_agent.site import Site
+from plait_integration.snapshot import Snapshot
+from plait_proto.errors import PlaitError
+from plait_proto.v1 import host_pb2 as pb
+from plait_proto.words import counted
+
+
+def record(site: Site, attempt: Begun, outcome: Outcome, transcript: Path) -> pb.Ended:
+    ended = pb.Ended(attempt_id=attempt.id, fence=attempt.fence, refused=outcome.refused)
+    details = pb.Details(error=outcome.detail.encode(errors="replace").decode())
+    fault = ""
+    if attempt.writer:
+        try:
+            if snapshot := _snapshot(site, attempt, outcome.finished):
+                ended.item.commit, ended.files, ended.omitted = snapshot.commit, snapshot.files, len(snapshot.omissions)
+                details.omissions.extend(pb.Omission(path=o.path, why=o.why) for o in snapshot.omissions)
+                ended.copy_kept = bool(snapshot.omissions or snapshot.unmerged)
+                fault = _fault(snapshot, outcome, details)
+        except (PlaitError, OSError) as error:
+            fault, ended.copy_kept = "its files could not be checkpointed", True
+            details.error = f"{error}\n{details.error}".encode(errors="replace").decode().strip()
+    ended.finished = outcome.finished and not fault
+    ended.reason = fault if outcome.finished else outcome.reason
+    ended.item.id = attempt.id
+    ended.item.report = notes.put(site.folders, attempt.work, outcome.report.encode(errors="replace"))
+    ended.item.details = notes.put(site.folders, attempt.work, details.SerializeToString())
+    ended.item.transcript = notes.put(
+        site.folders, attempt.work, transcript.read_bytes() if transcript.exists() else b""
+    )
+    return ended
+
+
+def _snapshot(site: Site, attempt: Begun, finished: bool) -> Snapshot | None:
+    project = site.projects[attempt.project]
+    copy = project.copies.find(attempt.id)
+    if not copy:
+        if finished:
+            raise PlaitError("Its copy was deleted while it ran.", "Start it again.")
+        return None
+    snapshot = copy.snapshot()
+    project.store.keep(f"{attempt.work}/{attempt.id}", snapshot.commit)
+    return snapshot
+
+
+def _fault(snapshot: Snapshot, outcome: Outcome, details: pb.Details) -> str:
+    """Why these files are no success, whatever the tool said."""
+    if snapshot.unmerged:
+        details.error = "Unmerged: " + ", ".join(snapshot.unmerged[:100])
+        return f"it ended in the middle of a merge, with {counted(len(snapshot.unmerged), 'unmerged file')}"
+    if blocking := [omission for omission in snapshot.omissions if omission.blocking]:
+        return f"{counted(len(blocking), 'edit')} cannot travel in a checkpoint"
+    if outcome.refused and not snapshot.files:
+        return f"it changed nothing, after being denied {counted(outcome.refused, 'tool call')}"
+    return ""

@@ -1,0 +1,28 @@
+"""Who this host is, and which coordinator it belongs to."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Self
+
+from plait_host_agent.folders import Folders
+from plait_proto.files import write_private
+from plait_proto.ids import HostId
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    id: HostId
+    name: str
+    address: str
+    port: int
+    authority: str
+    certificate: str
+    tls_key: str = field(repr=False)
+    identity_key: str = field(repr=False)  # Ed25519, in hex
+
+    @classmethod
+    def load(cls, folders: Folders) -> Self | None:
+        return cls(**json.loads(folders.enrolment.read_bytes())) if folders.enrolment.exists() else None
+
+    def save(self, folders: Folders) -> None:
+        write_private(folders.enrolment, json.dumps(asdict(self), indent=2).encode())

@@ -1,0 +1,53 @@
+"""Where a host keeps things. Ids from messages become paths only here, once they are checked."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from plait_proto.ids import checked
+
+
+@dataclass(frozen=True)
+class Folders:
+    root: Path
+
+    @property
+    def enrolment(self) -> Path:
+        return self.root / "enrolment.json"
+
+    @property
+    def journal(self) -> Path:
+        return self.root / "journal.db"
+
+    @property
+    def keys(self) -> Path:
+        return self.root / "keys"
+
+    @property
+    def links(self) -> Path:
+        return self.root / "links"
+
+    @property
+    def packages(self) -> Path:
+        return self.root / "packages"
+
+    def projects(self) -> list[str]:
+        return [store.parent.name for store in self.root.glob("projects/*/store")]
+
+    def store(self, project: str) -> Path:
+        return self.root / "projects" / checked(project) / "store"
+
+    def copies(self, project: str) -> Path:
+        return self.store(project).with_name("copies")
+
+    def work(self, work: str) -> Path:
+        return self.root / "works" / checked(work)
+
+    def note(self, work: str, digest: str) -> Path:
+        return self.work(work) / "notes" / checked(digest)
+
+    def attempt(self, work: str, attempt: str) -> Path:
+        return self.work(work) / checked(attempt)
+
+    def history(self, work: str, attempt: str) -> Path:
+        """The `.git` of an attempt's copy, kept if the agent made commits in it."""
+        return self.attempt(work, attempt) / "history.git"

@@ -1,0 +1,110 @@
+"""What a host must remember across a crash: its attempts, what it holds, its peers, and reports not yet stored."""
+
+import asyncio
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+from plait_proto.errors import PlaitError
+from plait_proto.v1 import host_pb2 as pb
+
+# One script for each version of the format. A released one is never edited.
+_MIGRATIONS = [
+    """
+    CREATE TABLE reports (sequence INTEGER PRIMARY KEY AUTOINCREMENT, report BLOB NOT NULL);
+    CREATE TABLE attempts (
+        id TEXT PRIMARY KEY, work TEXT NOT NULL, project TEXT NOT NULL, fence INTEGER NOT NULL,
+        writer INTEGER NOT NULL, state TEXT NOT NULL
+    );
+    CREATE TABLE items (work TEXT NOT NULL, id TEXT NOT NULL, item BLOB NOT NULL, PRIMARY KEY (work, id));
+    CREATE TABLE peers (id TEXT PRIMARY KEY, identity_key BLOB NOT NULL);
+    """
+]
+
+
+@dataclass(frozen=True)
+class Begun:
+    id: str
+    work: str
+    project: str
+    fence: int
+    writer: bool
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(path)
+        self._changed = asyncio.Event()
+        self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;")
+        (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        if version > len(_MIGRATIONS):
+            self._db.close()
+            raise PlaitError("This host's state was written by a newer Plait.", "Upgrade Plait on this machine.")
+        for number, script in enumerate(_MIGRATIONS[version:], version + 1):
+            self._db.executescript(f"BEGIN; {script} PRAGMA user_version={number}; COMMIT;")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def report(self, report: pb.Report, holding: pb.Item | None = None) -> None:
+        """Queue a report. What it says is stored with it, so the two cannot disagree after a crash."""
+        with self._db:
+            self._db.execute("INSERT INTO reports (report) VALUES (?)", [report.SerializeToString()])
+            if holding:
+                row = report.work_id, holding.id, holding.SerializeToString()
+                self._db.execute("INSERT OR REPLACE INTO items VALUES (?, ?, ?)", row)
+            if report.HasField("ended"):
+                state = "kept" if report.ended.copy_kept else "ended"
+                self._db.execute("UPDATE attempts SET state = ? WHERE id = ?", [state, report.ended.attempt_id])
+            if report.dropped:
+                self._db.execute("DELETE FROM items WHERE work = ?", [report.work_id])
+                self._db.execute("DELETE FROM attempts WHERE work = ?", [report.work_id])
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def reports_after(self, sequence: int) -> list[pb.Report]:
+        """Waits until there is one."""
+        query = "SELECT sequence, report FROM reports WHERE sequence > ? ORDER BY sequence LIMIT 200"
+        while not (rows := self._db.execute(query, [sequence]).fetchall()):
+            await self._changed.wait()
+        reports = [pb.Report.FromString(data) for _, data in rows]
+        for report, (number, _) in zip(reports, rows, strict=True):
+            report.sequence = number
+        return reports
+
+    def unacknowledged(self) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM reports LIMIT 1").fetchone())
+
+    def acknowledge(self, sequence: int) -> None:
+        with self._db:
+            self._db.execute("DELETE FROM reports WHERE sequence <= ?", [sequence])
+
+    def item(self, work: str, id: str) -> pb.Item | None:
+        row = self._db.execute("SELECT item FROM items WHERE work = ? AND id = ?", [work, id]).fetchone()
+        return pb.Item.FromString(row[0]) if row else None
+
+    async def until_held(self, work: str, ids: Iterable[str]) -> None:
+        for id in ids:
+            while not self.item(work, id):
+                await self._changed.wait()
+
+    def begin(self, attempt: Begun) -> None:
+        with self._db:
+            self._db.execute("INSERT INTO attempts VALUES (?, ?, ?, ?, ?, 'begun')", astuple(attempt))
+
+    def state(self, attempt: str) -> str | None:
+        """One of begun, ended, and kept: it has ended, and its copy must stay."""
+        row = self._db.execute("SELECT state FROM attempts WHERE id = ?", [attempt]).fetchone()
+        return row[0] if row else None
+
+    def unended(self) -> list[Begun]:
+        rows = self._db.execute("SELECT id, work, project, fence, writer FROM attempts WHERE state = 'begun'")
+        return [Begun(*row) for row in rows]
+
+    def pin(self, peer: pb.Peer) -> bool:
+        """Whether this is the identity key that was first seen for the peer."""
+        with self._db:
+            self._db.execute("INSERT OR IGNORE INTO peers VALUES (?, ?)", [peer.host_id, peer.identity_key])
+        (pinned,) = self._db.execute("SELECT identity_key FROM peers WHERE id = ?", [peer.host_id]).fetchone()
+        return bool(pinned == peer.identity_key)

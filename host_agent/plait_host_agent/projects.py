@@ -1,0 +1,116 @@
+"""The projects on this host: each one's store and copies, and the background work that keeps spares ready."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+import structlog
+
+from plait_host_agent import links
+from plait_host_agent.config import HostConfig
+from plait_host_agent.copies import Copies
+from plait_host_agent.folders import Folders
+from plait_integration.checkout import Checkout
+from plait_integration.store import Store
+from plait_proto.errors import PlaitError
+from plait_proto.ids import Commit
+
+P = ParamSpec("P")
+T = TypeVar("T")
+# Background work keeps this far from git work that someone waits on, which comes in bursts.
+_QUIET_SECONDS = 0.25
+log = structlog.get_logger()
+
+
+class Project:
+    def __init__(self, folders: Folders, id: str) -> None:
+        self._folders, self.id = folders, id
+        link = next(iter(self._links()), None)
+        if not link and not folders.store(id).exists():
+            raise PlaitError("This host has no checkout of the project.", "Run `plait link` in one.")
+        self.store = Store.open(folders.store(id), link.object_format) if link else Store(folders.store(id))
+        name = re.sub(r"[^\w-]+", "-", Path(link.root).name if link else "", flags=re.ASCII).strip("-")[:60]
+        self.copies = Copies(folders.copies(id), self.store, self.checkout, name or "project")
+        self.latest_base: Commit | None = None
+
+    def checkout(self) -> Checkout | None:
+        return next(iter(self._checkouts()), None)
+
+    def head(self) -> Commit:
+        if checkout := self.checkout():
+            return checkout.head()
+        raise PlaitError("The project's checkout on this host is gone.", "Run `plait link` in another.")
+
+    def find(self, commit: Commit) -> bool:
+        """Whether the commit is in the store, once the checkouts have been tried."""
+        return self.store.has(commit) or any(self.store.take(checkout, commit) for checkout in self._checkouts())
+
+    def take_head(self) -> Commit | None:
+        with suppress(PlaitError):
+            if self.find(head := self.head()):
+                return head
+        return None
+
+    def tidy(self, spares: int, budget: int) -> bool:
+        self.latest_base = self.latest_base or self.take_head()
+        if self.copies.tidy(self.latest_base, spares, budget):
+            return True
+        self.store.collect()
+        return False
+
+    def _links(self) -> list[links.Link]:
+        return [link for link in links.every(self._folders) if link.project == self.id]
+
+    def _checkouts(self) -> Iterable[Checkout]:
+        for link in self._links():
+            with suppress(PlaitError):
+                checkout = Checkout.find(Path(link.root))
+                if link.fits(checkout):
+                    yield checkout
+
+
+class Projects:
+    def __init__(self, folders: Folders) -> None:
+        self._folders = folders
+        self._open: dict[str, Project] = {}
+        self._untidy: asyncio.Queue[Project] = asyncio.Queue()
+        self._waiting: set[Project] = set()
+        self._urgent = 0
+        self._last_urgent = 0.0
+
+    def __getitem__(self, id: str) -> Project:
+        if id not in self._open:
+            self._open[id] = Project(self._folders, id)
+            self.needs_tidying(self._open[id])
+        return self._open[id]
+
+    async def run(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Git work that someone waits on."""
+        self._urgent += 1
+        try:
+            return await asyncio.to_thread(function, *args, **kwargs)
+        finally:
+            self._urgent -= 1
+            self._last_urgent = time.monotonic()
+
+    def needs_tidying(self, project: Project) -> None:
+        if project not in self._waiting:
+            self._waiting.add(project)
+            self._untidy.put_nowait(project)
+
+    async def keep_tidy(self, config: Callable[[], HostConfig]) -> None:
+        while True:
+            project = await self._untidy.get()
+            while self._urgent or time.monotonic() - self._last_urgent < _QUIET_SECONDS:
+                await asyncio.sleep(_QUIET_SECONDS / 2)
+            self._waiting.discard(project)
+            try:
+                budget = int(config().spare_disk_gb * 1e9 / len(self._open))
+                if await asyncio.to_thread(project.tidy, config().spares, budget):
+                    self.needs_tidying(project)
+            except (PlaitError, OSError) as error:
+                log.warning("spare copies could not be prepared", project=project.id, error=str(error))

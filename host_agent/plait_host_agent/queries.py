@@ -1,0 +1,77 @@
+"""Answering the relay: the only way in which code and notes leave this host unsealed."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing, closing, suppress
+
+import grpc
+
+from plait_host_agent import combining, notes
+from plait_host_agent.attempts import Attempt
+from plait_host_agent.site import Site
+from plait_proto.errors import PlaitError
+from plait_proto.ids import commit_id
+from plait_proto.v1 import host_pb2 as pb
+from plait_proto.v1.host_pb2_grpc import HostServiceStub
+from plait_proto.wire import CHUNK
+
+
+async def answer(site: Site, attempts: Mapping[str, Attempt], channel: grpc.aio.Channel, query: pb.Query) -> None:
+    call = HostServiceStub(channel).Answer()
+
+    async def write() -> None:
+        # The reader may leave at any time, which ends the call.
+        with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
+            await call.write(pb.AnswerRequest(query_id=query.id))
+            try:
+                async with aclosing(_reply(site, attempts, query)) as chunks:
+                    async for data in chunks:
+                        for start in range(0, len(data), CHUNK):
+                            await call.write(pb.AnswerRequest(chunk=data[start : start + CHUNK]))
+                await call.write(pb.AnswerRequest(complete=True))
+            except (PlaitError, OSError) as cause:
+                error = cause if isinstance(cause, PlaitError) else PlaitError(f"The host could not read it: {cause}")
+                failure = pb.Failure(message=error.message, hint=error.hint, kind=error.kind)
+                await call.write(pb.AnswerRequest(failure=failure))
+
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            writing = tasks.create_task(write())
+            await call.code()
+            writing.cancel()
+    finally:
+        call.cancel()
+
+
+async def _reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) -> AsyncGenerator[bytes, None]:
+    match query.WhichOneof("body"):
+        case "offer":
+            yield (await site.offers.offer(query.offer)).SerializeToString()
+        case "head":
+            yield (await site.projects.run(site.projects[query.project_id].head)).encode()
+        case "note":
+            yield await asyncio.to_thread(notes.get, site.folders, query.work_id, query.note)
+        case "diff":
+            span, store = query.diff, site.projects[query.project_id].store
+            patch = store.diff(commit_id(span.old), commit_id(span.new), span.binary)
+            # A generator cannot be closed while a thread is in it; then it closes when it is collected.
+            with suppress(ValueError), closing(patch):
+                while chunk := await asyncio.to_thread(next, patch, b""):
+                    yield chunk
+        case "transcript":
+            id = query.transcript.attempt_id
+            if item := site.journal.item(query.work_id, id):
+                yield await asyncio.to_thread(notes.get, site.folders, query.work_id, item.transcript)
+            elif id in attempts and query.transcript.follow:
+                async for chunk in attempts[id].transcript.follow():
+                    yield chunk
+            elif id in attempts:
+                yield attempts[id].transcript.path.read_bytes()
+        case "open_conflict":
+            folder = await site.projects.run(combining.open_conflict, site, query.project_id, query.open_conflict)
+            yield str(folder).encode()
+        case "close_conflict":
+            item = await combining.close_conflict(site, query.project_id, query.work_id, query.close_conflict)
+            yield item.SerializeToString()
+        case _:
+            raise PlaitError("This host does not know that question.", "Upgrade Plait on it.")

@@ -1,0 +1,125 @@
+"""Making true what the coordinator says should be. The same orders can come any number of times."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import structlog
+
+from plait_host_agent import combining
+from plait_host_agent.attempts import Attempt, release
+from plait_host_agent.copies import remove_tree
+from plait_host_agent.exchange import Exchange
+from plait_host_agent.journal import Begun
+from plait_host_agent.site import Site
+from plait_proto.errors import PlaitError
+from plait_proto.ids import checked, work_of
+from plait_proto.v1 import host_pb2 as pb
+
+Job = Callable[[], Coroutine[Any, Any, None]]
+_RETRY_SECONDS = 5
+log = structlog.get_logger()
+
+
+class Reconciler:
+    def __init__(self, site: Site, exchange: Exchange, tasks: asyncio.TaskGroup) -> None:
+        self._site, self._exchange, self._tasks = site, exchange, tasks
+        self.attempts: dict[str, Attempt] = {}
+        self._runs: dict[str, asyncio.Task[None]] = {}
+        # A job that is done stays here until its order goes, so that it is not done twice.
+        self._jobs: dict[str, asyncio.Task[None]] = {}
+        self._projects: set[str] = set()
+        self._closing = False
+
+    def recover(self) -> None:
+        for begun in self._site.journal.unended():
+            self.attempts[begun.id] = attempt = Attempt(self._site, begun)
+            self._runs[begun.id] = self._tasks.create_task(self._own(begun.id, attempt.recover()))
+
+    def reconcile(self, desired: pb.Desired) -> None:
+        if self._closing:
+            return
+        for project in set(desired.project_ids) - self._projects:
+            with suppress(PlaitError, OSError):  # whatever needs the project will say what is wrong with it
+                self._open(project)
+        orders = {order.attempt_id: (each, order) for each in desired.assignments for order in each.attempts}
+        for id, (assignment, order) in orders.items():
+            if id not in self._runs and self._site.journal.state(id) is None:
+                begun = Begun(id, assignment.work_id, assignment.project_id, order.fence, order.launch.writer)
+                self.attempts[id] = attempt = Attempt(self._site, begun)
+                launch = order.launch if order.HasField("launch") else None
+                self._runs[id] = self._tasks.create_task(self._own(id, attempt.run(launch)))
+        for id, attempt in self.attempts.items():
+            if id not in orders or orders[id][1].stop:
+                attempt.stop("it was stopped")
+        self._runs = {id: run for id, run in self._runs.items() if id in orders or not run.done()}
+
+        jobs = {key: job for assignment in desired.assignments for key, job in self._jobs_of(assignment)}
+        for key in self._jobs.keys() - jobs.keys():
+            self._jobs.pop(key).cancel()
+        for key in jobs.keys() - self._jobs.keys():
+            self._jobs[key] = self._tasks.create_task(_until_done(key, jobs[key]))
+
+    async def shut_down(self) -> None:
+        """End the attempts, with their files kept. Their reports wait in the journal if they cannot go now."""
+        self._closing = True
+        for attempt in self.attempts.values():
+            attempt.stop("its host was shut down")
+        for job in self._jobs.values():
+            job.cancel()
+        await asyncio.gather(*self._runs.values())
+
+    def _open(self, id: str) -> None:
+        for copy in self._site.projects[id].copies.ids():
+            # The daemon died between an attempt's end and the release of its copy.
+            if copy not in self.attempts and self._site.journal.state(copy) == "ended":
+                release(self._site, id, work_of(copy), copy)
+        self._projects.add(id)
+
+    async def _own(self, id: str, run: Coroutine[Any, Any, None]) -> None:
+        try:
+            await run
+        except Exception:
+            log.exception("an attempt was not cleared up", attempt=id)
+        finally:
+            del self.attempts[id]
+
+    def _jobs_of(self, assignment: pb.Assignment) -> Iterator[tuple[str, Job]]:
+        if assignment.seek_base:
+            yield f"seek {assignment.work_id} {assignment.seek_base}", partial(self._exchange.seek_base, assignment)
+        for order in assignment.combinations:
+            yield f"combine {order.combination_id}", partial(combining.run, self._site, assignment, order)
+        for transfer in assignment.sends:
+            yield f"send {transfer.label.transfer_id}", partial(self._exchange.send, assignment, transfer)
+        for transfer in assignment.receives:
+            yield f"receive {transfer.label.transfer_id}", partial(self._exchange.receive, assignment, transfer)
+        if assignment.drop:
+            yield f"drop {assignment.work_id}", partial(self._drop, assignment)
+
+    async def _drop(self, assignment: pb.Assignment) -> None:
+        site, work = self._site, checked(assignment.work_id)
+        project = site.projects[assignment.project_id]
+        await asyncio.gather(*(asyncio.shield(run) for id, run in self._runs.items() if work_of(id) == work))
+
+        def delete() -> None:
+            for copy in project.copies.ids():
+                if work_of(copy) == work:
+                    project.copies.release(copy)
+            remove_tree(site.folders.work(work))
+            project.store.drop(work)
+
+        await asyncio.to_thread(delete)
+        site.journal.report(pb.Report(work_id=work, dropped=True))
+        site.projects.needs_tidying(project)
+
+
+async def _until_done(key: str, job: Job) -> None:
+    """A job reports the failures that it expects. Any other, such as a full disk, must not end the daemon."""
+    while True:
+        try:
+            return await job()
+        except Exception:
+            log.exception("a job failed, and will be tried again", job=key)
+            await asyncio.sleep(_RETRY_SECONDS)

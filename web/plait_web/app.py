@@ -1,0 +1,32 @@
+"""The HTTP API, put together."""
+
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPBearer
+
+from plait_coordinator.coordinator import Coordinator
+from plait_web import errors
+from plait_web.gate import OPENAPI, Gate
+from plait_web.routes import agents, events, hosts, projects, works
+
+
+def create_app(coordinator: Coordinator) -> FastAPI:
+    app = FastAPI(
+        title="Plait",
+        version=version("plait"),
+        openapi_url=OPENAPI,
+        # Both pages load their scripts from elsewhere.
+        docs_url=None,
+        redoc_url=None,
+        # The gate checks the token; this only describes it.
+        dependencies=[Depends(HTTPBearer(auto_error=False))],
+        responses={"default": {"model": errors.Failure, "description": "What happened, and what to do next."}},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.coordinator = coordinator
+    for routes in (works, agents, events, projects, hosts):
+        app.include_router(routes.router, prefix="/api")
+    errors.install(app)
+    app.add_middleware(Gate, access=coordinator.access)
+    return app

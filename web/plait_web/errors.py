@@ -1,0 +1,48 @@
+"""Every failure leaves the API in one shape."""
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from plait_proto.documents import explain
+from plait_proto.errors import Kind, PlaitError, invalid
+
+_STATUS = {Kind.INVALID: 422, Kind.UNAUTHORIZED: 401, Kind.NOT_FOUND: 404, Kind.UNAVAILABLE: 503}
+
+
+class Problem(BaseModel):
+    kind: Kind
+    message: str
+    hint: str
+
+
+class Failure(BaseModel):
+    error: Problem
+
+
+def response(error: PlaitError, status: int | None = None) -> JSONResponse:
+    headers = {"WWW-Authenticate": "Bearer"} if error.kind is Kind.UNAUTHORIZED else None
+    return JSONResponse(error.document(), status or _STATUS.get(error.kind, 409), headers)
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(PlaitError)
+    async def known(_: Request, error: PlaitError) -> JSONResponse:
+        return response(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+        return response(invalid(explain(error.errors())))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(_: Request, error: HTTPException) -> JSONResponse:
+        kind = Kind.NOT_FOUND if error.status_code == 404 else Kind.INVALID
+        return response(
+            PlaitError(f"{error.detail}.", "The API is described at /api/openapi.json.", kind), error.status_code
+        )
+
+    @app.exception_handler(Exception)
+    async def unexpected(_: Request, error: Exception) -> JSONResponse:
+        return response(PlaitError("The coordinator failed.", "Its log says why."), 500)

@@ -1,0 +1,44 @@
+"""What several routes take and give."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Annotated, Any
+
+from fastapi import Depends, Path, Query, Request
+from fastapi.responses import StreamingResponse
+
+from plait_coordinator.coordinator import Coordinator
+from plait_proto.errors import PlaitError
+from plait_proto.ids import ID, ProjectId
+
+
+async def _coordinator(request: Request) -> Any:
+    return request.app.state.coordinator
+
+
+Core = Annotated[Coordinator, Depends(_coordinator)]
+Id = Annotated[str, Path(pattern=ID)]
+InProject = Annotated[ProjectId | None, Query(pattern=ID, description="Default: every project.")]
+AttemptNumber = Annotated[int | None, Query(ge=1, description="Default: the latest.")]
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most works to look at, newest first.")]
+
+
+class Text(StreamingResponse):
+    media_type = "text/plain"
+
+
+async def relayed(chunks: AsyncGenerator[bytes, None]) -> Text:
+    """Waits for the first chunk, so that a host that is away gives an error and not an empty success."""
+    first = await anext(chunks, b"")
+
+    async def body() -> AsyncGenerator[bytes, None]:
+        async with aclosing(chunks):
+            yield first
+            try:
+                async for chunk in chunks:
+                    yield chunk
+            except PlaitError:
+                # The server logs this, and a host's own words can hold paths.
+                raise ConnectionAbortedError("a host's reply was cut short") from None
+
+    return Text(body(), headers={"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"})

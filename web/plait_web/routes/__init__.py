@@ -1,0 +1,1 @@
+"""The routes. They only translate: each rule lives in the coordinator."""

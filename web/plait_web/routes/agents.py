@@ -1,0 +1,81 @@
+import asyncio
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from plait_coordinator.coordinator import Coordinator
+from plait_coordinator.rules import commands, views
+from plait_coordinator.rules.work import Attempt, Work
+from plait_proto.documents import Document
+from plait_proto.errors import Kind, PlaitError
+from plait_proto.ids import work_of
+from plait_web.parameters import AttemptNumber, Core, Id, InProject, Limit, Text, relayed
+from plait_web.routes.works import Delivered, OnHost
+
+router = APIRouter(prefix="/agents", tags=["agents"])
+
+
+class StartAgain(Document):
+    fresh: bool = Field(default=False, description="Start without the files of its last checkpoint.")
+
+
+@router.get("")
+def list_agents(core: Core, project: InProject = None, limit: Limit = 100) -> list[views.Agent]:
+    """The agents of open works, the newest work's first."""
+    works = core.works.newest(project, views.OPEN, None, limit)
+    return [agent for work in works for agent in views.view(work).agents]
+
+
+@router.get("/{agent}")
+async def get_agent(core: Core, agent: Id) -> views.Agent:
+    return _among(await core.reader.view(await asyncio.to_thread(core.works.get, work_of(agent))), agent)
+
+
+@router.post("/{agent}/stop")
+async def stop_agent(core: Core, agent: Id) -> views.Agent:
+    """Returns once its processes are gone and its files are checkpointed, unless its host is away."""
+    return _among(views.view(await core.stop(work_of(agent), agent)), agent)
+
+
+@router.post("/{agent}/start")
+def start_agent(core: Core, agent: Id, how: StartAgain | None = None) -> views.Agent:
+    """Start Again. What was built on the agent becomes stale, and runs again after it."""
+    return _among(views.view(core.works.start_again(work_of(agent), agent, bool(how and how.fresh))), agent)
+
+
+@router.get("/{agent}/transcript", response_class=Text, status_code=200)
+async def get_transcript(core: Core, agent: Id, attempt: AttemptNumber = None, follow: bool = False) -> Text:
+    """With `follow`, it streams until the attempt ends."""
+    return await relayed(core.reader.transcript(*await _attempt(core, agent, attempt), follow))
+
+
+@router.get("/{agent}/report", response_class=Text, status_code=200)
+async def get_report(core: Core, agent: Id, attempt: AttemptNumber = None) -> Text:
+    return await relayed(core.reader.report(*await _attempt(core, agent, attempt)))
+
+
+@router.get("/{agent}/diff", response_class=Text, status_code=200)
+async def get_agent_diff(core: Core, agent: Id, attempt: AttemptNumber = None, binary: bool = False) -> Text:
+    """An ended attempt's own change, whether or not it finished."""
+    return await relayed(core.reader.diff(*await _attempt(core, agent, attempt), binary))
+
+
+@router.post("/{agent}/deliveries")
+async def deliver_checkpoint(core: Core, agent: Id, to: OnHost, attempt: AttemptNumber = None) -> Delivered:
+    """Bring an attempt's checkpoint into a host's store. Returns once it is there."""
+    work, found = await _attempt(core, agent, attempt)
+    item = commands.checkpoint(work, found)
+    await core.deliver(work, item.id, to.host)
+    return Delivered(commit=item.commit)
+
+
+async def _attempt(core: Coordinator, agent: str, number: int | None) -> tuple[Work, Attempt]:
+    work = await asyncio.to_thread(core.works.get, work_of(agent))
+    return work, commands.attempt(work, agent, number)
+
+
+def _among(work: views.Work, id: str) -> views.Agent:
+    for agent in work.agents:
+        if agent.id == id:
+            return agent
+    raise PlaitError(f"There is no agent {id!r}.", "List them with `plait agents`.", Kind.NOT_FOUND)

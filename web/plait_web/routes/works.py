@@ -1,0 +1,116 @@
+import asyncio
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query
+from pydantic import BaseModel, Field
+
+from plait_coordinator.rules import commands, views
+from plait_coordinator.rules.attention import Attention, attention
+from plait_coordinator.works import NewAgents, NewWork, Resolution
+from plait_proto.documents import Document
+from plait_proto.errors import Kind, PlaitError
+from plait_proto.ids import ID, Commit, HostId, WorkId
+from plait_web.parameters import Core, Id, InProject, Limit, Text, relayed
+
+router = APIRouter(tags=["works"])
+
+
+class OnHost(Document):
+    host: Annotated[HostId, Field(pattern=ID)]
+
+
+class Folder(BaseModel):
+    path: str
+
+
+class Delivered(BaseModel):
+    commit: Commit | None
+
+
+@router.post("/works/preview")
+async def preview_work(core: Core, new: NewWork) -> views.Preview:
+    """Check a work and show its split. Nothing is created."""
+    return views.preview(await core.plan(new, core.works.preview))
+
+
+@router.post("/works", status_code=201)
+async def create_work(
+    core: Core,
+    new: NewWork,
+    idempotency_key: Annotated[
+        str | None, Header(max_length=200, description="Requests with the same key make one work.")
+    ] = None,
+) -> views.Work:
+    return views.view(await core.plan(new, partial(core.works.create, key=idempotency_key)))
+
+
+@router.get("/works")
+def list_works(
+    core: Core,
+    project: InProject = None,
+    status: Annotated[list[views.WorkStatus] | None, Query()] = None,
+    before: Annotated[WorkId | None, Query(pattern=ID, description="The last work of the page before.")] = None,
+    limit: Limit = 100,
+) -> list[views.Work]:
+    """Newest first."""
+    return list(map(views.view, core.works.newest(project, status or (), before, limit)))
+
+
+@router.get("/attention")
+def list_attention(core: Core, project: InProject = None, limit: Limit = 1000) -> list[Attention]:
+    """What waits for a person."""
+    works = core.works.newest(project, ("running", "conflict", "failed", "stopped"), None, limit)
+    return [entry for work in works for entry in attention(views.view(work))]
+
+
+@router.get("/works/{work}")
+async def get_work(core: Core, work: Id) -> views.Work:
+    return await core.reader.view(await asyncio.to_thread(core.works.get, work))
+
+
+@router.delete("/works/{work}")
+def discard_work(core: Core, work: Id, confirm: bool = False) -> views.Work:
+    """Delete the work's checkpoints, notes and copies on every host. Refused while an agent runs."""
+    if not confirm:
+        message = "Discarding deletes the work's checkpoints, notes and copies on every host."
+        raise PlaitError(message, "Repeat with confirm=true.", Kind.NEEDS_PERSON)
+    return views.view(core.works.discard(work))
+
+
+@router.post("/works/{work}/agents", status_code=201)
+async def add_agents(core: Core, work: Id, new: NewAgents) -> views.Work:
+    return views.view(await core.add_agents(work, new))
+
+
+@router.get("/works/{work}/diff", response_class=Text, status_code=200)
+async def get_result_diff(core: Core, work: Id, binary: bool = False) -> Text:
+    """The combined result against the base, read from a host."""
+    return await relayed(core.reader.diff(await asyncio.to_thread(core.works.get, work), None, binary))
+
+
+@router.post("/works/{work}/deliveries")
+async def deliver_result(core: Core, work: Id, to: OnHost) -> Delivered:
+    """Bring the combined result into a host's store. Returns once it is there."""
+    found = await asyncio.to_thread(core.works.get, work)
+    item = commands.result(found)
+    await core.deliver(found, item.id, to.host)
+    return Delivered(commit=item.commit)
+
+
+@router.post("/works/{work}/resolution")
+def resolve(core: Core, work: Id, how: Resolution) -> views.Work:
+    """Leave a writer out, change the order, or send a writer back to redo its change."""
+    return views.view(core.works.resolve(work, how))
+
+
+@router.post("/works/{work}/by-hand")
+async def open_conflict(core: Core, work: Id, on: OnHost) -> Folder:
+    """A folder on the host in which to resolve the conflict. Asked again, it gives the same one."""
+    return Folder(path=await core.open_conflict(work, on.host))
+
+
+@router.post("/works/{work}/by-hand/done")
+async def close_conflict(core: Core, work: Id, on: OnHost) -> views.Work:
+    """Take that folder's files as the resolution, and go on combining."""
+    return views.view(await core.close_conflict(work, on.host))

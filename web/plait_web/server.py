@@ -1,0 +1,58 @@
+"""The coordinator's process: the API and the hosts' listeners on one event loop."""
+
+import asyncio
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import uvicorn
+
+from plait_coordinator.coordinator import Coordinator
+from plait_coordinator.rpc.listeners import listening, port_taken
+from plait_coordinator.settings import Settings
+from plait_proto.files import write_private
+from plait_web.app import create_app
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the caller owns the signals
+
+
+async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator], None], stop: asyncio.Event) -> None:
+    coordinator = Coordinator(folder, settings)
+    with closing(coordinator.state.database), _socket(settings) as listener:
+        certificate = None
+        if not settings.loopback:
+            write_private(certificate := folder / "server.pem", coordinator.authority.for_server(settings.address))
+        config = uvicorn.Config(
+            create_app(coordinator),
+            ssl_certfile=certificate,
+            lifespan="off",
+            ws="none",
+            access_log=False,
+            log_level="warning",
+            server_header=False,
+            timeout_graceful_shutdown=2,
+        )
+        server = _Server(config)
+        async with asyncio.TaskGroup() as tasks:
+            async with listening(coordinator):
+                settings.save(folder)
+                tasks.create_task(server.serve([listener]))
+                ready(coordinator)
+                await stop.wait()
+            coordinator.state.bus.close()
+            server.should_exit = True
+
+
+def _socket(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.bind else socket.AF_INET
+    try:
+        return socket.create_server(
+            (settings.bind, settings.api_port), family=family, dualstack_ipv6=settings.bind == "::"
+        )
+    except OSError:
+        raise port_taken(settings.api_port) from None
