@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import stat
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from plait_host_agent.copy_slots import State, claim, fresh, move, names, prune, slots
+from plait_host_agent.copy_slots import State, claim, fresh, make_writable, move, names, prune, slots
 from plait_integration import worktree_repository
 from plait_integration.checkout import Checkout
 from plait_integration.git import readable
@@ -19,7 +18,7 @@ from plait_integration.store import Store
 from plait_integration.worktree import Layout, Worktree
 from plait_integration.worktree_listing import disk_usage, is_folder, remove_tree
 from plait_integration.worktree_settings import Settings
-from plait_proto.errors import Kind, PlaitError, refused
+from plait_proto.errors import PlaitError, refused
 from plait_proto.ids import Commit, checked
 
 __all__ = ["Copies", "Copy", "prune", "remove_tree"]
@@ -48,12 +47,9 @@ class Copy:
         return [readable(os.fsencode(path)) for path in self._worktree.layout().missing]
 
     def _check_present(self) -> None:
-        if not (is_folder(self.path) and os.access(self.path, os.R_OK | os.X_OK) and names(self.path)):
-            raise PlaitError(
-                f"The copy at {self.path} was deleted, replaced or made unreadable.",
-                "Start the agent again, from its last checkpoint or afresh.",
-                Kind.NOT_FOUND,
-            )
+        readable_folder = is_folder(self.path) and os.access(self.path, os.R_OK | os.X_OK)
+        if not (readable_folder and names(self.path)):
+            raise self._worktree.deleted()
 
 
 class Copies:
@@ -63,6 +59,7 @@ class Copies:
         self._checkout = checkout
         self._name = name
         self._preparing = threading.Lock()
+        self._awaiting = threading.Lock()
         self._sizes: dict[Commit | None, int] = {}
 
     def take(self, id: str, start: Commit, restore: Commit | None = None) -> Copy:
@@ -71,18 +68,15 @@ class Copies:
             if (copy := self.find(id)) and copy.start == start and is_folder(copy.path):
                 return copy
             raise refused(f"There is another copy named {id}.", "Release it first.")
-        for commit in filter(None, (start, restore)):
-            if not self._store.has(commit):
-                raise PlaitError(f"This host does not have the commit {commit[:12]}.", "Link the project again.")
+        self._store.require(start, restore or start)
         with self._explained("A copy could not be made"):
             settings = Settings.of(self._checkout())
-            if not self._reusable():
-                # A spare that is on its way is ready sooner than a cold copy.
-                with self._preparing:
-                    pass
-            with claim(*self._reusable()) as slot:
-                if slot and (layout := self._reset(slot, start, settings)):
-                    return self._hand_over(slot, id, layout, restore, settings)
+            for again in False, True:
+                if again:
+                    self._await_spare()
+                with claim(*self._reusable()) as slot:
+                    if slot and (layout := self._reset(slot, start, settings)):
+                        return self._hand_over(slot, id, layout, restore, settings)
             with fresh(self.folder) as slot:
                 return self._hand_over(slot, id, self._worktree(slot).fill(start, settings), restore, settings)
 
@@ -102,15 +96,8 @@ class Copies:
         slot = self._slot(id)
         root = self._worktree(slot).root
         with self._explained("The copy could not be released"), suppress(FileNotFoundError):
-            if history and is_folder(slot) and is_folder(root):
-                for folder in root, root / ".git":
-                    if is_folder(folder):
-                        folder.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
-                if worktree_repository.has_own_objects(root / ".git"):
-                    history.parent.mkdir(parents=True, exist_ok=True)
-                    if os.path.lexists(history):
-                        history.rename(f"{history}-{os.urandom(4).hex()}")
-                    shutil.move(root / ".git", history)
+            if history and all(map(make_writable, (slot, root, root / ".git"))):
+                worktree_repository.rescue(root / ".git", history)
             move(slot, State.RELEASED)
 
     def spare_count(self) -> int:
@@ -138,9 +125,7 @@ class Copies:
                 self._settle(unsettled[0])
             else:
                 with claim(*slots(self.folder, State.BUSY)) as rubbish:
-                    if not rubbish:
-                        return False
-                    remove_tree(rubbish)
+                    return rubbish is not None
             return True
 
     def _slot(self, id: str) -> Path:
@@ -152,6 +137,12 @@ class Copies:
     def _reusable(self) -> list[Path]:
         spares = sorted(slots(self.folder, State.SPARE), key=lambda slot: not self._worktree(slot).settled)
         return spares + slots(self.folder, State.RELEASED)
+
+    def _await_spare(self) -> None:
+        """A spare that is on its way is ready sooner than a cold copy, but serves only one."""
+        if self._awaiting.acquire(blocking=False):
+            with self._preparing:
+                self._awaiting.release()
 
     def _reset(self, slot: Path, commit: Commit | None, settings: Settings) -> Layout | None:
         """None for a slot that is damaged beyond reuse."""

@@ -6,8 +6,9 @@ So a crash at any point leaves nothing to repair, and a second process needs no 
 import fcntl
 import os
 import re
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 
@@ -32,6 +33,15 @@ def slots(folder: Path, state: State) -> list[Path]:
     return [folder / name for name in names(folder) if re.fullmatch(rf"{state}-[0-9a-f]{{16}}", name)]
 
 
+def make_writable(folder: Path) -> bool:
+    """False if it is not a real folder."""
+    if not is_folder(folder):
+        return False
+    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        folder.chmod(stat.S_IRWXU)
+    return True
+
+
 def move(slot: Path, state: State) -> Path:
     return slot.rename(_unused(slot.parent, state))
 
@@ -42,13 +52,13 @@ def _unused(folder: Path, state: State) -> Path:
 
 @contextmanager
 def claim(*candidates: Path) -> Iterator[Path | None]:
-    """The first of these that nobody else gets, as a busy slot. It is rubbish afterwards unless it was moved."""
+    """The first of these that nobody else gets, as a busy slot. It is removed afterwards unless it was moved."""
     for slot in candidates:
-        if not is_folder(slot):
-            with suppress(OSError):
-                slot.unlink()
-            continue
         try:
+            if not stat.S_ISDIR(slot.lstat().st_mode):
+                slot.unlink()
+                continue
+            make_writable(slot)
             descriptor = os.open(slot, os.O_RDONLY | os.O_NOFOLLOW)
         except FileNotFoundError:
             continue
@@ -58,7 +68,10 @@ def claim(*candidates: Path) -> Iterator[Path | None]:
                 busy = move(slot, State.BUSY)
             except (BlockingIOError, FileNotFoundError):
                 continue
-            yield busy
+            try:
+                yield busy
+            finally:
+                remove_tree(busy)
             return
         finally:
             # Closing is not enough while a child that is being started shares the descriptor.
@@ -75,10 +88,7 @@ def fresh(folder: Path) -> Iterator[Path]:
         empty.mkdir(parents=True)
         with claim(empty) as slot:
             if slot:
-                try:
-                    yield slot
-                finally:
-                    remove_tree(slot)
+                yield slot
                 return
 
 
@@ -88,7 +98,5 @@ def prune(folder: Path) -> int:
     for state in State:
         for candidate in slots(folder, state):
             with claim(candidate) as slot:
-                if slot:
-                    freed += disk_usage(slot)
-                    remove_tree(slot)
+                freed += disk_usage(slot) if slot else 0
     return freed

@@ -1,7 +1,7 @@
 """A work tree's files as one commit on top of where it started."""
 
 import os
-import tempfile
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,12 +39,14 @@ class Snapshot:
 def snapshot_worktree(worktree: Worktree, start: Commit, excludes: Path) -> Snapshot:
     """A copy's files. Its own `.git` is only asked for unmerged paths, and never configures git."""
     layout = worktree.layout()
-    with _scratch(worktree.state) as scratch:
-        # Git replaces an index rather than write to it, so a link is as good as a copy.
-        os.link(worktree.index, scratch / "index")
+    with _scratch(worktree.store) as scratch:
+        shutil.copy2(worktree.index, scratch / "index")
         git = configured(worktree.git, {"core.excludesFile": str(excludes)}).having(GIT_INDEX_FILE=scratch / "index")
         capture = Capture(git, scratch, layout.commit)
         drift = worktree_listing.drift(worktree.root, layout.listing, skip=layout.submodules)
+        laid = layout.listing[""][1].split("/")
+        if drift.gone.issuperset(laid) and not os.path.lexists(worktree.root / ".git"):
+            raise worktree.deleted()
         new = capture.find_new(drift)
         present = {path: id for path, id in layout.submodules.items() if not worktree_listing.within(path, drift.gone)}
         for path in submodules.edited(git, worktree.state, scratch, present):
@@ -62,10 +64,11 @@ def snapshot_checkout(store: Store, checkout: Checkout) -> Snapshot:
     # A filter or a file monitor could write in the checkout.
     quiet = {f"filter.{name}.{key}": "" for name in settings.filters for key in ("clean", "process", "required")}
     theirs = configured(checkout.git, quiet | {"core.fsmonitor": "false"})
-    with _scratch(store.path) as scratch:
-        (scratch / "excludes").write_bytes(settings.excludes)
-        git = git_over(store, checkout.root, scratch / "index")
-        git = configured(git, settings.line_endings | {"core.excludesFile": str(scratch / "excludes")})
+    with _scratch(store) as scratch:
+        git = configured(git_over(store, checkout.root, scratch / "index"), settings.line_endings)
+        for key, patterns in ("core.excludesFile", settings.excludes), ("core.attributesFile", settings.attributes):
+            (scratch / key).write_bytes(patterns)
+            git = configured(git, {key: str(scratch / key)})
         git.run("read-tree", head)
         capture = Capture(git, scratch, head, settings.filters - {"lfs"}, settings.trust_modes)
         tracked = staged(theirs)
@@ -76,10 +79,10 @@ def snapshot_checkout(store: Store, checkout: Checkout) -> Snapshot:
 
 
 @contextmanager
-def _scratch(parent: Path) -> Iterator[Path]:
+def _scratch(store: Store) -> Iterator[Path]:
     try:
-        with tempfile.TemporaryDirectory(prefix="scratch-", dir=parent) as folder:
-            yield Path(folder)
+        with store.scratch() as folder:
+            yield folder
     except OSError as error:
         raise PlaitError(f"The files could not be captured: {error}.", "Check the disk, then try again.") from error
 
@@ -91,6 +94,6 @@ def _unmerged(git: Git) -> list[str]:
 
 
 def _commit(store: Store, start: Commit, tree: str, capture: Capture, unmerged: list[str]) -> Snapshot:
-    files = len(differences(store.git, "diff-tree", "-r", start, tree))
+    files = len(store.touched(start, tree))
     commit = store.commit(tree, [start], MESSAGE) if files else start
     return Snapshot(commit, tree, files, capture.omissions.told(), unmerged)

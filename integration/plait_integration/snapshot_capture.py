@@ -64,6 +64,7 @@ class Capture:
         """The base with what has changed among `suspects`, and with those of the `new` files that may travel."""
         old = {path: suspect.old for path, suspect in suspects.items() if suspect.old.mode != ABSENT}
         added = {*new, *(path for path, suspect in suspects.items() if path not in old and suspect.mode != ABSENT)}
+        known = {entry.id for entry in old.values()}
         deleted, modes = set(), {}
         for path in old.keys() | added:
             suspect = suspects.get(path)
@@ -72,7 +73,7 @@ class Capture:
                 deleted.add(path)
             elif suspect and suspect.mode == SUBMODULE and (path not in old or old[path].mode == SUBMODULE):
                 self.omissions.add(path, rules.IN_SUBMODULE, blocking=True)
-            elif mode := self._mode(path, tracked=path in old):
+            elif mode := self._mode(path, path in old, known):
                 if mode == ABSENT:
                     deleted.add(path)
                 else:
@@ -113,7 +114,7 @@ class Capture:
                 self.omissions.add(path, rules.EXCLUDED)
         return kept
 
-    def _mode(self, path: str, tracked: bool) -> str | None:
+    def _mode(self, path: str, tracked: bool, known: Collection[str]) -> str | None:
         """The mode in which a file travels, or None if it stays behind."""
         file = f"{self.git.cwd}/{path}"
         try:
@@ -128,8 +129,10 @@ class Capture:
                 why = rules.TOO_LARGE
             else:
                 with open(file, "rb", buffering=0) as stream:
-                    if tracked or not rules.is_secret(path, stream.read(_HEAD_BYTES)):
-                        return EXECUTABLE if self.trust_modes and status.st_mode & stat.S_IXUSR else FILE
+                    secret = not tracked and rules.is_secret(path, stream.read(_HEAD_BYTES))
+                # A committed test key that is only moved gives nothing away.
+                if not secret or blob_id(Path(file), self.base) in known:
+                    return EXECUTABLE if self.trust_modes and status.st_mode & stat.S_IXUSR else FILE
                 why = rules.SECRET
         except (FileNotFoundError, NotADirectoryError):
             return ABSENT

@@ -4,6 +4,7 @@ import json
 import os
 import stat
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from plait_integration.worktree_entries import (
 )
 from plait_integration.worktree_listing import Listing, is_folder, remove_tree
 from plait_integration.worktree_settings import Settings
-from plait_proto.errors import PlaitError
+from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import Commit
 
 _SECOND = 10**9
@@ -57,6 +58,7 @@ class Worktree:
         self.git = git_over(store, root, self.index)
         self._record = state / "layout"
         self._settled = state / "settled"
+        self._used = state / "used"
 
     def layout(self) -> Layout:
         try:
@@ -65,6 +67,13 @@ class Worktree:
             raise PlaitError(f"Plait's record of {self.root} is damaged: {error}.", "Start the agent again.") from error
         layout.lfs_files = {path: lfs.Placed(*placed) for path, placed in layout.lfs_files.items()}
         return layout
+
+    def deleted(self) -> PlaitError:
+        return PlaitError(
+            f"The copy at {self.root} was deleted, replaced or made unreadable.",
+            "Start the agent again, from its last checkpoint or afresh.",
+            Kind.NOT_FOUND,
+        )
 
     def suspects(self, layout: Layout) -> dict[str, Difference]:
         """The tracked files that may have changed."""
@@ -89,19 +98,25 @@ class Worktree:
     def reset(self, commit: Commit, settings: Settings) -> Layout:
         """Make the folder what `fill` would make it, whatever was done to it, writing only what differs."""
         layout = self._trusted_layout()
-        disturbed = not (self.settled and self._is_intact(layout)) and self._scrub(layout)
+        # Only a scrub looks at the files in submodules.
+        quick = self.settled and not layout.submodules
+        disturbed = not (quick and self._is_intact(layout)) and (self._scrub(layout) or quick or self._used.exists())
         changes = {} if commit == layout.commit else differences(self.git, "diff-tree", "-r", layout.commit, commit)
         if any(self._reshapes(layout, path, change) for path, change in changes.items()):
             return self.fill(commit, settings)
         if not disturbed and commit == layout.commit and not layout.missing:
             return layout
         self._settled.unlink(missing_ok=True)
-        self.git.run("read-tree", "--reset", "-u", commit)
-        return self._complete(replace(layout, commit=commit), settings)
+        self._used.unlink(missing_ok=True)
+        # Told where the files are now, git looks only at those that differ.
+        self.git.run("read-tree", "--reset", "-u", *(() if disturbed else (layout.commit,)), commit)
+        moved_only = not (disturbed or layout.submodules or layout.uses_lfs)
+        return self._complete(replace(layout, commit=commit), settings, changes if moved_only else None)
 
     def hand_over(self) -> None:
         """Somebody is about to work here."""
         self._settled.unlink(missing_ok=True)
+        self._used.touch()
 
     @property
     def settled(self) -> bool:
@@ -130,16 +145,11 @@ class Worktree:
 
     def _trusted_layout(self) -> Layout:
         if not (is_folder(self.root) and is_folder(self.state) and self.index.is_file()):
-            raise PlaitError(f"{self.root} was deleted or replaced.")
-        for scratch in self.state.glob("scratch-*"):
-            remove_tree(scratch)
+            raise self.deleted()
         return self.layout()
 
     def _is_intact(self, layout: Layout) -> bool:
-        # Only a scrub looks at the files in submodules.
-        return not (
-            layout.submodules or list(worktree_listing.stale(self.root, layout.listing)) or self.suspects(layout)
-        )
+        return not (worktree_listing.stale(self.root, layout.listing) or self.suspects(layout))
 
     def _scrub(self, layout: Layout) -> bool:
         mode = stat.S_IMODE(self.state.stat().st_mode)
@@ -154,14 +164,14 @@ class Worktree:
             or path in layout.lfs_files
         )
 
-    def _complete(self, layout: Layout, settings: Settings) -> Layout:
+    def _complete(self, layout: Layout, settings: Settings, written: Iterable[str] | None = None) -> Layout:
         layout.empty_submodules = list(submodules.place(self.git, self.state, layout.submodules, settings.root))
         if layout.uses_lfs:
             layout.lfs_files = lfs.place(self.git, settings.lfs_objects, layout.lfs_files)
-        self._save(layout)
+        self._save(layout, written)
         return layout
 
-    def _save(self, layout: Layout) -> None:
+    def _save(self, layout: Layout, written: Iterable[str] | None = None) -> None:
         self._record.touch()
-        layout.listing = worktree_listing.record(self.root, layout.listing, self._record.stat().st_mtime_ns)
+        layout.listing = worktree_listing.record(self.root, layout.listing, self._record.stat().st_mtime_ns, written)
         self._record.write_text(json.dumps(vars(layout)))

@@ -7,7 +7,8 @@ folder's change time tells whether it needs reading at all.
 import os
 import shutil
 import stat
-from collections.abc import Container, Iterable, Iterator
+import threading
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +16,9 @@ from pathlib import Path
 # By folder ("" is the root, any other ends in "/"), parents first: its change time, or 0 when it must be read, and
 # its names joined by "/".
 Listing = dict[str, tuple[int, str]]
+
+# Threads that scan at once spend longer handing each other the interpreter's lock than scanning.
+_one_scan = threading.Lock()
 
 
 @dataclass
@@ -40,15 +44,19 @@ def entries(root: Path, folder: str) -> dict[str, os.DirEntry[str]]:
         return {}
 
 
-def record(root: Path, before: Listing, now: int) -> Listing:
-    """The folders as they are. `now` is the file system's time: a second change in that tick would not show."""
+def record(root: Path, before: Listing, now: int, written: Iterable[str] | None) -> Listing:
+    """The folders as they are, given the paths `written` since `before` if those are known.
+
+    `now` is the file system's time: a second change in that tick would not show.
+    """
+    doubtful = before if written is None else of_paths(written)
     children: dict[str, list[str]] = {}
     for folder in filter(None, before):
         children.setdefault(folder[: folder.rfind("/", 0, -1) + 1], []).append(folder)
     listing: Listing = {}
     queue = [""]
     for folder in queue:
-        changed = os.lstat(f"{root}/{folder}").st_ctime_ns
+        changed = (folder not in doubtful and before.get(folder, (0,))[0]) or os.lstat(f"{root}/{folder}").st_ctime_ns
         if folder in before and before[folder][0] == changed:
             names = before[folder][1]
             queue += children.get(folder, ())
@@ -61,7 +69,7 @@ def record(root: Path, before: Listing, now: int) -> Listing:
 
 
 def of_paths(paths: Iterable[str]) -> Listing:
-    """For a work tree that somebody else laid out, from its tracked paths."""
+    """The folders that hold these paths, every one of them to be read."""
     names: dict[str, set[str]] = {"": set()}
     for path in paths:
         folder = ""
@@ -71,19 +79,21 @@ def of_paths(paths: Iterable[str]) -> Listing:
     return {folder: (0, "/".join(held)) for folder, held in names.items()}
 
 
-def stale(root: Path, listing: Listing) -> Iterator[str]:
+def stale(root: Path, listing: Listing) -> list[str]:
     """The folders that may have changed."""
+    folders = []
     descriptor = os.open(root, os.O_RDONLY)
     try:
-        for folder, (changed, _) in listing.items():
-            try:
-                if os.lstat(folder or ".", dir_fd=descriptor).st_ctime_ns == changed:
-                    continue
-            except OSError:
-                pass
-            yield folder
+        with _one_scan:
+            for folder, (changed, _) in listing.items():
+                try:
+                    if os.lstat(folder or ".", dir_fd=descriptor).st_ctime_ns != changed:
+                        folders.append(folder)
+                except OSError:
+                    folders.append(folder)
     finally:
         os.close(descriptor)
+    return folders
 
 
 def drift(root: Path, listing: Listing, skip: Iterable[str]) -> Drift:

@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 from plait_integration.worktree import Layout, Worktree
-from plait_integration.worktree_listing import is_folder
 
 BRANCH = "work"
 
@@ -29,11 +28,14 @@ def create(worktree: Worktree, layout: Layout, git_dir: Path, excludes: bytes) -
         shutil.copyfile(worktree.store.path / "shallow", git_dir / "shallow")
 
 
-def has_own_objects(git_dir: Path) -> bool:
-    if not is_folder(git_dir):
-        return False
+def rescue(git_dir: Path, to: Path) -> None:
+    """Move a repository to `to` if objects were made in it. One that is there already gets a suffix."""
     objects = git_dir / "objects"
-    return any(files for folder, _, files in os.walk(objects) if not Path(folder).is_relative_to(objects / "info"))
+    if any(files for folder, _, files in os.walk(objects) if not Path(folder).is_relative_to(objects / "info")):
+        to.parent.mkdir(parents=True, exist_ok=True)
+        if os.path.lexists(to):
+            to.rename(f"{to}-{os.urandom(4).hex()}")
+        shutil.move(git_dir, to)
 
 
 def _config(layout: Layout, ignore_case: bool) -> str:

@@ -8,7 +8,7 @@ from typing import Self
 from plait_integration.checkout import Checkout
 from plait_integration.worktree_entries import fields
 
-_KEYS = r"^(core\.(excludesfile|autocrlf|eol|filemode)|lfs\.storage|filter\..*\.(clean|process))$"
+_KEYS = r"^(core\.(excludesfile|attributesfile|autocrlf|eol|filemode)|lfs\.storage|filter\..*\.(clean|process))$"
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Settings:
     root: Path | None = None
     lfs_objects: Path | None = None
     excludes: bytes = b""
+    attributes: bytes = b""
     config: dict[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -26,13 +27,20 @@ class Settings:
             return cls()
         lines = fields(checkout.git.run("config", "-z", "--get-regexp", _KEYS, ok=(0, 1)).stdout)
         config = {key: value if valued else "true" for key, valued, value in (line.partition("\n") for line in lines)}
-        default = f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/git/ignore"
-        ignore_files = (
-            checkout.root / os.path.expanduser(config.get("core.excludesfile", default)),
-            checkout.common_dir / "info/exclude",
+        home = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
+
+        def patterns(key: str, default: str, local: str) -> bytes:
+            personal = checkout.root / os.path.expanduser(config.get(key, f"{home}/git/{default}"))
+            files = personal, checkout.common_dir / "info" / local
+            return b"\n".join(file.read_bytes() for file in files if os.path.isfile(file))
+
+        return cls(
+            checkout.root,
+            checkout.common_dir / config.get("lfs.storage", "lfs") / "objects",
+            patterns("core.excludesfile", "ignore", "exclude"),
+            patterns("core.attributesfile", "attributes", "attributes"),
+            config,
         )
-        excludes = b"\n".join(file.read_bytes() for file in ignore_files if os.path.isfile(file))
-        return cls(checkout.root, checkout.common_dir / config.get("lfs.storage", "lfs") / "objects", excludes, config)
 
     @property
     def filters(self) -> set[str]:
