@@ -364,19 +364,26 @@ def edit(root, edits):
             path.write_text(kind)
 
 
-@settings(max_examples=30, derandomize=True, deadline=None)
+@settings(max_examples=15, derandomize=True, deadline=None)
 @given(EDITS, EDITS)
 def test_after_any_edits_the_snapshot_is_the_files_and_a_recycled_copy_equals_a_cold_one(first, second):
     with tempfile.TemporaryDirectory() as folder:
         host = Host(Path(folder), FILES)
-        cold = Copies(host.folder / "cold", host.store, lambda: None, "project")
+        cold, moved = (Copies(host.folder / name, host.store, lambda: None, "project") for name in ("cold", "moved"))
         copy = host.take()
         for number, edits in enumerate((first, second)):
             edit(copy.path, edits)
             snapshot = copy.snapshot()
             assert host.tree(snapshot.commit) == files_of(copy.path)
+            start = copy.start
             host.copies.release(copy.id)
             if number:
-                host.copies.tidy(copy.start, 1, PLENTY)
+                host.copies.tidy(start, 1, PLENTY)
             copy = host.copies.take(f"n{number}", snapshot.commit)
-            assert everything(copy.path) == everything(cold.take(copy.id, snapshot.commit).path)
+            expected = everything(cold.take(copy.id, snapshot.commit).path)
+            assert everything(copy.path) == expected
+            moved.tidy(start, 1, PLENTY)
+            spare = moved.take(copy.id, snapshot.commit)
+            assert everything(spare.path) == expected
+            edit(spare.path, first)
+            assert host.tree(spare.snapshot().commit) == files_of(spare.path)
