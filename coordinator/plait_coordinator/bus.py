@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import AsyncGenerator, Iterable
+from contextlib import suppress
 
 LEDGER = "ledger"
 
@@ -22,7 +23,7 @@ class Bus:
                 for event, loop in self._listeners.get(topic, {}).items():
                     loop.call_soon_threadsafe(event.set)
 
-    async def changes(self, topic: str) -> AsyncGenerator[None, None]:
+    async def changes(self, topic: str, at_least_every: float | None = None) -> AsyncGenerator[None, None]:
         """Yields at once, then after each change, until the bus closes. Changes that come together yield once."""
         event = asyncio.Event()
         with self._lock:
@@ -31,7 +32,9 @@ class Bus:
             while not self._closed:
                 event.clear()
                 yield
-                await event.wait()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(at_least_every):
+                        await event.wait()
         finally:
             with self._lock:
                 del self._listeners[topic][event]

@@ -98,8 +98,9 @@ class Hosts:
                         reports.apply(work, id, report, transaction.now)
 
     def transfer(self, work: str, id: str) -> Transfer | None:
-        with self._state.database.reading() as records:
+        with self._state.database.reading() as records, suppress(PlaitError):
             return next((transfer for transfer in records.work(work).transfers if transfer.id == id), None)
+        return None
 
     def uploaded(self, work_id: str, id: str) -> None:
         with self._state.transaction() as transaction, transaction.changing(work_id) as (work, _):

@@ -10,6 +10,7 @@ from plait_coordinator.transactions import State
 from plait_proto.ids import WorkId
 
 PAGE = 500
+_QUIET_SECONDS = 15
 
 
 class Ledger:
@@ -20,13 +21,12 @@ class Ledger:
         with self._state.database.reading() as records:
             return records.entries(after, work, PAGE)
 
-    async def follow(self, after: int, work: WorkId | None) -> AsyncGenerator[Entry, None]:
-        async with aclosing(self._state.bus.changes(work or LEDGER)) as changes:
+    async def follow(self, after: int, work: WorkId | None) -> AsyncGenerator[list[Entry], None]:
+        """Pages as they are written, and now and then an empty one, which keeps a quiet connection open."""
+        async with aclosing(self._state.bus.changes(work or LEDGER, _QUIET_SECONDS)) as changes:
             async for _ in changes:
-                full = True
-                while full:
-                    entries = await asyncio.to_thread(self.page, after, work)
-                    full = len(entries) == PAGE
-                    for entry in entries:
-                        yield entry
-                        after = entry.cursor
+                while True:
+                    yield (page := await asyncio.to_thread(self.page, after, work))
+                    after = page[-1].cursor if page else after
+                    if len(page) < PAGE:
+                        break

@@ -35,7 +35,8 @@ class Settings(BaseModel):
             raise invalid(
                 f"Other machines cannot dial {address}.", "Give the name or address at which they reach this one."
             )
-        settings.address = "127.0.0.1" if address == "localhost" else address or settings.address
+        if address:
+            settings.address = "127.0.0.1" if address.lower() == "localhost" else address
         settings.database = database or settings.database
         return settings
 
@@ -44,8 +45,7 @@ class Settings(BaseModel):
 
     @property
     def loopback(self) -> bool:
-        ip = _ip(self.address)
-        return bool(ip and ip.is_loopback)
+        return self.address in ("127.0.0.1", "::1")
 
     @property
     def bind(self) -> str:

@@ -81,12 +81,13 @@ class Attempt:
     def _prepare(self, launch: pb.Launch) -> Task:
         begun = self._begun
         project = self._site.projects[begun.project]
-        text = prompt.compose(launch, project.store, partial(notes.get, self._site.folders, begun.work))
         brief = self._folder / "brief"
         brief.write_bytes(launch.brief.encode())
         self._temp.mkdir(mode=0o700)
         restore = commit_id(launch.resume.item.commit) if launch.HasField("resume") else None
+        project.running.add(begun.id)
         copy = project.copies.take(begun.id, commit_id(launch.start), restore)
+        text = prompt.compose(launch, project.store, partial(notes.get, self._site.folders, begun.work), copy.missing())
         return Task(self._marker, launch.agent, begun.fence, text, brief, copy.path, self._temp, launch.writer)
 
     async def _unless_stopped(self, work: Coroutine[Any, Any, T]) -> T | None:
@@ -121,10 +122,11 @@ class Attempt:
                 log.error("an attempt's end cannot be stored yet", attempt=begun.id, error=str(error))
                 await asyncio.sleep(_RETRY_SECONDS)
         await asyncio.to_thread(self._clear_up, ended.copy_kept)
+        site.projects[begun.project].running.discard(begun.id)
         site.projects.needs_tidying(site.projects[begun.project])
 
     def _clear_up(self, copy_kept: bool) -> None:
-        if not copy_kept:
+        if not copy_kept and self._site.projects[self._begun.project].copies.find(self._begun.id):
             release(self._site, self._begun.project, self._begun.work, self._begun.id)
         self.transcript.path.unlink(missing_ok=True)
         (self._folder / "brief").unlink(missing_ok=True)

@@ -36,6 +36,7 @@ class Project:
         name = re.sub(r"[^\w-]+", "-", Path(link.root).name if link else "", flags=re.ASCII).strip("-")[:60]
         self.copies = Copies(folders.copies(id), self.store, self.checkout, name or "project")
         self.latest_base: Commit | None = None
+        self.running: set[str] = set()
 
     def checkout(self) -> Checkout | None:
         return next(iter(self._checkouts()), None)
@@ -57,7 +58,8 @@ class Project:
 
     def tidy(self, spares: int, budget: int) -> bool:
         self.latest_base = self.latest_base or self.take_head()
-        if self.copies.tidy(self.latest_base, spares, budget):
+        # Copies in use come back as spares, which costs far less than making others and deleting these.
+        if self.copies.tidy(self.latest_base, max(spares - len(self.running), min(spares, 1)), budget):
             return True
         self.store.collect()
         return False

@@ -18,13 +18,15 @@ _WRITER = (
 _READER = "The current directory is a private copy of the repository. Only your report counts: edits are dropped."
 
 
-def compose(launch: pb.Launch, store: Store, note: Callable[[str], bytes]) -> str:
+def compose(launch: pb.Launch, store: Store, note: Callable[[str], bytes], missing: list[str]) -> str:
     parts = [
         f"You are {launch.agent}, one of the agents on this request. Your responsibility: {launch.responsibility}.",
         _WRITER if launch.writer else _READER,
         f"# The request\n\n{launch.request}",
         f"# Your brief\n\n{launch.brief}",
     ]
+    if missing:
+        parts.append(f"This host lacks the content of these submodules and LFS files:\n\n{_listed(missing)}")
     if launch.dependencies:
         parts.append("# What you build on\n\nThese agents have finished, and their changes are in your copy.")
     for earlier in launch.dependencies:
@@ -51,12 +53,16 @@ def _change(earlier: pb.Earlier, store: Store) -> str:
     if old == new:
         return "It changed nothing."
     paths = [change.path for change in store.changes(old, new)]
-    listed = "\n".join(paths[:MAX_FILES]) + (f"\n[and {len(paths) - MAX_FILES} more]" if paths[MAX_FILES:] else "")
     with closing(store.diff(old, new, binary=False)) as chunks:
         patch = next(chunks, b"")
     cut = f"\n[cut here; for the rest, run: git diff {old} {new}]" if len(patch) > MAX_PATCH else ""
     text = patch[:MAX_PATCH].decode(errors="replace").rstrip("\n")
-    return f"Files changed:\n\n{_fenced(listed)}\n\nThe change:\n\n{_fenced(text + cut)}"
+    return f"Files changed:\n\n{_listed(paths)}\n\nThe change:\n\n{_fenced(text + cut)}"
+
+
+def _listed(paths: list[str]) -> str:
+    more = [f"[and {len(paths) - MAX_FILES} more]"] if paths[MAX_FILES:] else []
+    return _fenced("\n".join([*paths[:MAX_FILES], *more]))
 
 
 def _fenced(text: str) -> str:

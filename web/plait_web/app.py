@@ -19,6 +19,8 @@ def create_app(coordinator: Coordinator) -> FastAPI:
         # Both pages load their scripts from elsewhere.
         docs_url=None,
         redoc_url=None,
+        # Or a variable in the environment could turn it on.
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
         # The gate checks the token; this only describes it.
         dependencies=[Depends(HTTPBearer(auto_error=False))],
         responses={"default": {"model": errors.Failure, "description": "What happened, and what to do next."}},

@@ -3,13 +3,15 @@ from contextlib import aclosing
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query
-from fastapi.sse import EventSourceResponse, ServerSentEvent
+from fastapi.responses import StreamingResponse
+from fastapi.sse import format_sse_event
 
 from plait_coordinator.rules.events import Entry
 from plait_proto.ids import ID, WorkId
 from plait_web.parameters import Core
 
 router = APIRouter(prefix="/events", tags=["events"])
+_EVENTS = "text/event-stream"
 After = Annotated[int, Query(ge=0, lt=2**63, description="The cursor of the last event that was seen.")]
 OfWork = Annotated[WorkId | None, Query(pattern=ID, description="Default: every event.")]
 
@@ -20,14 +22,22 @@ def list_events(core: Core, after: After = 0, work: OfWork = None) -> list[Entry
     return core.ledger.page(after, work)
 
 
-@router.get("/live", response_class=EventSourceResponse)
+@router.get("/live", response_class=StreamingResponse, responses={200: {"content": {_EVENTS: {}}}})
 async def follow_events(
     core: Core,
     after: After = 0,
     work: OfWork = None,
     last_event_id: Annotated[int | None, Header(ge=0, lt=2**63, description="Used in place of `after`.")] = None,
-) -> AsyncIterator[ServerSentEvent]:
+) -> StreamingResponse:
     """The ledger as server-sent events, with no gap and no repeat. Each event's id is its cursor."""
-    async with aclosing(core.ledger.follow(after if last_event_id is None else last_event_id, work)) as entries:
-        async for entry in entries:
-            yield ServerSentEvent(data=entry, id=str(entry.cursor))
+
+    # FastAPI's own event stream fails when a client leaves between two events, and writes each event by itself.
+    async def body() -> AsyncIterator[bytes]:
+        async with aclosing(core.ledger.follow(after if last_event_id is None else last_event_id, work)) as pages:
+            async for page in pages:
+                events = [format_sse_event(data_str=entry.model_dump_json(), id=str(entry.cursor)) for entry in page]
+                yield b"".join(events) or format_sse_event(comment="alive")
+
+    return StreamingResponse(
+        body(), media_type=_EVENTS, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    )

@@ -1,0 +1,222 @@
+"""The same tests on SQLite and on PostgreSQL."""
+
+import asyncio
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, aclosing, closing, suppress
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from plait_coordinator.access import Access
+from plait_coordinator.hosts import Hosts
+from plait_coordinator.ledger import Ledger
+from plait_coordinator.packages import Packages
+from plait_coordinator.projects import Clone, Link, Projects
+from plait_coordinator.rules.views import view
+from plait_coordinator.store import tables
+from plait_coordinator.store.database import Database
+from plait_coordinator.transactions import State
+from plait_coordinator.works import NewWork, Works
+from plait_proto.errors import PlaitError
+from plait_proto.v1 import host_pb2 as pb
+from tests.rig.simulation import START, spec
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def opened(request, tmp_path):
+    """Opens the test's database anew, as another process would."""
+    url = f"sqlite:///{tmp_path}/db" if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+
+    def connect():
+        state = State(stack.enter_context(closing(Database(url))), Packages(tmp_path / "packages"), clock=lambda: START)
+        parts = {"access": Access, "hosts": Hosts, "projects": Projects, "works": Works, "ledger": Ledger}
+        return SimpleNamespace(state=state, **{name: part(state) for name, part in parts.items()})
+
+    with ExitStack() as stack:
+        yield connect
+
+
+@pytest.fixture
+def core(opened):
+    core = opened()
+    core.project = core.projects.find_or_create(Clone(name="shop", marks=["a" * 40])).id
+    core.alpha = add_host(core, "alpha")
+    return core
+
+
+def add_host(core, name, slots=2):
+    host, _ = core.access.enrol(core.access.invite(), name, b"k" * 32)
+    core.projects.link(core.project, host.id, Link())
+    core.hosts.connected(host.id, pb.Offer(max_agents=slots, harnesses=[{"name": "tool", "ready": True}]))
+    return host.id
+
+
+def new(core, *agents, request="x"):
+    team = {"agents": agents or [spec("a")]}
+    return NewWork(project=core.project, request=request, team=team, base="b" * 40, host=core.alpha)
+
+
+def finish(core, work, name="a"):
+    id = core.works.get(work.id).round.agent(name).attempts[-1].id
+    ended = pb.Ended(attempt_id=id, fence=1, finished=True, item={"id": id, "commit": "c" * 40})
+    core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, holds="base"), pb.Report(work_id=work.id, ended=ended)])
+
+
+def statuses(core, works):
+    return [view(core.works.get(work.id)).agents[0].status for work in works]
+
+
+def later(core, **time):
+    core.state.clock = lambda: START + timedelta(**time)
+
+
+def together(*calls):
+    def outcome(call):
+        with suppress(PlaitError):
+            return call()
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(outcome, calls))
+
+
+def test_the_migrations_give_the_schema_that_the_code_uses(core):
+    with core.state.database.engine.connect() as connection:
+        context = MigrationContext.configure(connection)
+        assert (compare_metadata(context, tables.metadata), context.get_current_revision()) == ([], tables.REVISION)
+
+
+def test_a_database_of_a_newer_plait_is_refused(core, opened):
+    with core.state.database.engine.begin() as connection:
+        connection.execute(sa.text("UPDATE alembic_version SET version_num = '999'"))
+    with pytest.raises(PlaitError, match="newer Plait"):
+        opened()
+
+
+def test_a_work_comes_back_whole_with_any_text_in_it(core, opened):
+    work = core.works.create(new(core, request="nul \0 é 🧵 '; DROP TABLE works; --"))
+    assert opened().works.get(work.id) == work
+
+
+def test_a_refused_command_stores_neither_state_nor_event(core):
+    work = core.works.create(new(core))
+    before = core.ledger.page(0, None)
+    with pytest.raises(PlaitError):
+        core.works.start_again(work.id, "a", False)
+    assert (core.works.get(work.id), core.ledger.page(0, None)) == (work, before)
+
+
+def test_a_double_submit_makes_one_work(core, opened):
+    works = together(
+        *(lambda other=other: other.works.create(new(core), "key") for other in (core, opened(), opened()))
+    )
+    assert [work.id for work in works] == [work.id for work in core.works.newest(None, (), None, 10)] * 3
+    with pytest.raises(PlaitError, match="another request"):
+        core.works.create(new(core, request="y"), "key")
+
+
+def test_racing_writers_leave_a_ledger_with_no_gap_and_never_overfill_a_host(core, opened):
+    works = together(*(lambda other=other: other.works.create(new(core)) for other in [core, opened(), opened()] * 3))
+    cursors = [entry.cursor for entry in core.ledger.page(0, None)]
+    assert cursors == list(range(1, len(cursors) + 1))
+    assert sorted(statuses(core, works)) == ["starting"] * 2 + ["waiting"] * 7
+
+
+def test_start_again_pressed_twice_at_once_adds_one_attempt(core, opened):
+    finish(core, work := core.works.create(new(core)))
+    done = together(*(lambda other=other: other.works.start_again(work.id, "a", False) for other in (core, opened())))
+    assert (done.count(None), len(core.works.get(work.id).round.agents[0].attempts)) == (1, 2)
+
+
+def test_a_join_code_enrols_one_host_and_expires(core, opened):
+    secret, stale = core.access.invite(), core.access.invite()
+    calls = [
+        lambda other=other, name=name: other.access.enrol(secret, name, b"k")
+        for other, name in ((core, "b"), (opened(), "c"))
+    ]
+    assert together(*calls).count(None) == 1
+    later(core, hours=2)
+    with pytest.raises(PlaitError, match="expired"):
+        core.access.enrol(stale, "d", b"k")
+
+
+def test_a_freed_slot_goes_to_the_oldest_queued_work(core):
+    works = [core.works.create(new(core)) for _ in range(4)]
+    finish(core, works[0])
+    assert statuses(core, works) == ["finished", "starting", "starting", "waiting"]
+
+
+def test_a_report_that_comes_twice_or_for_an_unknown_work_adds_nothing(core):
+    finish(core, work := core.works.create(new(core)))
+    before = core.ledger.page(0, None)
+    finish(core, work)
+    core.hosts.reported(core.alpha, [pb.Report(work_id="unknown", dropped=True)])
+    assert core.ledger.page(0, None) == before
+
+
+def test_attempts_are_lost_only_after_the_lease_and_a_restart_renews_it(core):
+    works = [core.works.create(new(core))]
+    core.hosts.disconnected(core.alpha)
+    later(core, seconds=59)
+    core.hosts.check_leases()
+    later(core, days=3)
+    core.hosts.renew_leases()
+    core.hosts.check_leases()
+    assert statuses(core, works) == ["starting"]
+    later(core, days=3, seconds=61)
+    core.hosts.check_leases()
+    assert statuses(core, works) == ["lost"]
+
+
+def test_a_sender_waits_for_a_key_each_key_serves_once_and_packages_go_within_a_day(core):
+    beta = add_host(core, "beta")
+    core.hosts.disconnected(beta)
+    finish(core, work := core.works.create(new(core)))
+
+    def sends():
+        return [send for assignment in core.hosts.desired(core.alpha)[0].assignments for send in assignment.sends]
+
+    assert sends() == []
+    core.hosts.published(beta, [pb.OneTimeKey(id="one")])
+    (send,) = sends()
+    package = core.state.packages.path(send.label.transfer_id)
+    stray = core.state.packages.path("left-by-a-crash")
+    for path in (package, stray):
+        path.write_bytes(b"sealed")
+        os.utime(path, (START.timestamp(),) * 2)
+    core.hosts.uploaded(work.id, send.label.transfer_id)
+    later(core, hours=23)
+    core.hosts.expire()
+    assert (package.exists(), core.hosts.desired(beta)[0].key_ids) == (True, ["one"])
+
+    later(core, hours=23, minutes=57)
+    core.hosts.expire()
+
+    assert (package.exists(), stray.exists(), core.hosts.desired(beta)[0].key_ids, sends()) == (False, False, [], [])
+    core.hosts.published(beta, [pb.OneTimeKey(id="two"), pb.OneTimeKey(id="three")])
+    assert sorted(send.key.id for send in sends()) == ["three", "two"]
+
+
+def test_works_are_listed_newest_first_by_page_and_status(core):
+    ids = [core.works.create(new(core)).id for _ in range(3)]
+    core.works.stop(ids[0], "a")
+    assert [work.id for work in core.works.newest(core.project, (), ids[2], 5)] == [ids[1], ids[0]]
+    assert [work.id for work in core.works.newest(None, ["stopped"], None, 5)] == [ids[0]]
+
+
+def test_a_clone_finds_its_project_by_any_shared_mark(core):
+    assert core.projects.find_or_create(Clone(name="other", marks=["d" * 40, "a" * 40])).id == core.project
+    assert core.projects.find_or_create(Clone(name="shop", marks=["e" * 40])).id != core.project
+
+
+async def test_following_the_ledger_resumes_from_a_cursor_and_wakes_on_a_change(core):
+    *_, seen, last = core.ledger.page(0, None)
+    async with aclosing(core.ledger.follow(seen.cursor, None)) as pages:
+        assert await anext(pages) == [last]
+        waiting = asyncio.ensure_future(anext(pages))
+        await asyncio.to_thread(core.works.create, new(core))
+        assert (await waiting)[0].kind == "work.created"

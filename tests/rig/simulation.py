@@ -1,0 +1,132 @@
+"""Simulated hosts around the coordinator's pure rules. They follow their assignments, in any order."""
+
+from datetime import UTC, datetime
+from functools import partial
+
+from plait_coordinator.rules import commands, exchange, reports, scheduling, views
+from plait_coordinator.rules.assignments import assignments
+from plait_coordinator.rules.fleet import Harness, Host, Offer, Presence
+from plait_coordinator.rules.split import AgentSpec
+from plait_proto.v1 import host_pb2 as pb
+
+START = datetime(2030, 1, 1, tzinfo=UTC)
+OFFER = Offer(max_agents=8, harnesses=[Harness(name="tool", ready=True, version="1", problem="")])
+
+
+def spec(name, *after, responsibility="implement", host=None):
+    return AgentSpec(name=name, responsibility=responsibility, brief="x", after=list(after), host=host)
+
+
+class Labels:
+    """Stands in for git: a commit is a label that says what went into it."""
+
+    base = "base"
+
+    def checkpoint(self, launch, fence):
+        return f"{launch.agent}{fence}"
+
+    def combine(self, order):
+        names = [writer.agent for writer in order.writers]
+        commit = "+".join(writer.item.commit for writer in order.writers) or self.base
+        return pb.Combined(item=pb.Item(id=order.combination_id, commit=commit), combined=names)
+
+
+class Simulation:
+    def __init__(self, *agents, hosts=("alpha", "beta"), slots=8, git=None):
+        offer = OFFER.model_copy(update={"max_agents": slots})
+        self.fleet = {
+            name: Host(id=name, name=name, identity_key="00", presence=Presence.ONLINE, seen_at=START, offer=offer)
+            for name in hosts
+        }
+        self.git, self.now = git or Labels(), START
+        self.work = commands.create("w", "p", "x", self.git.base, False, agents, None, hosts[0], self.fleet, START)
+        self.running = {}  # by attempt: its host, order and launch
+        self.started = []
+        self.sent = []
+        self.advance()
+
+    def advance(self):
+        scheduling.advance(self.work, self.fleet, self.now)
+        for transfer in self.work.transfers:
+            transfer.key = pb.OneTimeKey(id="k").SerializeToString().hex()
+
+    @property
+    def view(self):
+        return views.view(self.work)
+
+    def agent(self, name):
+        return next(agent for agent in self.view.agents if agent.name == name)
+
+    def command(self, rule, *arguments):
+        rule(self.work, *arguments)
+        self.advance()
+
+    def presence(self, host, presence):
+        self.fleet[host].presence = presence
+        self.advance()
+
+    def report(self, host, **body):
+        self.sent.append((host, report := pb.Report(work_id="w", **body)))
+        self.deliver(host, report)
+
+    def deliver(self, host, report):
+        reports.apply(self.work, host, report, self.now)
+        self.advance()
+
+    def holds(self, host, needs):
+        return all(host in self.work.items[id].holders for id in needs)
+
+    def chores(self):
+        """All that online hosts could do next, short of ending an agent that runs."""
+        for host, assignment in assignments(self.work, self.fleet).items():
+            if not self.fleet[host].online:
+                continue
+            if assignment.seek_base:
+                found = {"holds": "base"} if host == self.work.origin else {"lacks_base": pb.LacksBase()}
+                yield partial(self.report, host, **found)
+            for order in assignment.attempts:
+                if order.stop:
+                    yield partial(self._end, host, order, False)
+                elif order.attempt_id not in self.running and self.holds(host, order.launch.needs):
+                    yield partial(self._start, host, order)
+            for order in assignment.combinations:
+                if self.holds(host, order.needs):
+                    yield partial(self._combine, host, order)
+            for transfer in assignment.sends:
+                yield partial(self.command, exchange.uploaded, transfer.label.transfer_id, self.now)
+            for transfer in assignment.receives:
+                yield partial(self.report, host, holds=transfer.label.item.id)
+
+    def endings(self, finished=True):
+        return [
+            partial(self._end, host, order, finished)
+            for host, order in self.running.values()
+            if self.fleet[host].online
+        ]
+
+    def settle(self):
+        while chore := next(self.chores(), None):
+            chore()
+        return self
+
+    def end(self, name, finished=True):
+        self.settle()
+        host, order = next(entry for entry in self.running.values() if entry[1].launch.agent == name)
+        self._end(host, order, finished)
+        return self.settle()
+
+    def _start(self, host, order):
+        self.running[order.attempt_id] = host, order
+        self.started.append(order.launch)
+        self.report(host, running=pb.Running(attempt_id=order.attempt_id, fence=order.fence))
+
+    def _end(self, host, order, finished):
+        ended = pb.Ended(
+            attempt_id=order.attempt_id, fence=order.fence, finished=finished, item={"id": order.attempt_id}
+        )
+        if (ran := self.running.pop(order.attempt_id, None)) and ran[1].launch.writer:
+            ended.item.commit = self.git.checkpoint(ran[1].launch, order.fence)
+        self.report(host, ended=ended)
+
+    def _combine(self, host, order):
+        self.report(host, combined=self.git.combine(order))
