@@ -1,18 +1,14 @@
 """What a command acts on: this home, this directory's project, and the work or agent that was named."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from plait import daemons
 from plait.client import Client, Json
 from plait.home import Home
-from plait.output import headline, one_line
+from plait.output import one_line
 from plait_host_agent import links
 from plait_host_agent.enrolment import Enrolment
 from plait_integration.checkout import Checkout
@@ -35,7 +31,8 @@ class Context:
 
     @cached_property
     def host(self) -> Enrolment:
-        daemons.up(self.home, host=True)
+        if not (self._host and self.client):
+            daemons.up(self.home, host=True)
         enrolment = Enrolment.load(self.home.host)
         assert enrolment
         return enrolment
@@ -102,32 +99,3 @@ class Context:
                 return agent
         hint = f"It has: {', '.join(agent['name'] for agent in agents)}."
         raise PlaitError(f"The work {work['id']} has no agent {name!r}.", hint, Kind.NOT_FOUND)
-
-
-def _recent_works() -> list[Json]:
-    """For completion, which starts nothing and says nothing when it cannot help."""
-    context = Context()
-    with suppress(PlaitError, OSError):
-        if sign_in := context.home.sign_in:
-            context.client = Client(sign_in.url, sign_in.token, sign_in.authority)
-            return list(context.client.get("/api/works", project=context.project(), limit=20))
-    return []
-
-
-def _works() -> Iterator[tuple[str, str]]:
-    return ((work["id"], headline(work["request"], 50)) for work in _recent_works())
-
-
-def _agents() -> Iterator[tuple[str, str]]:
-    return ((f"{work['id']}/{a['name']}", a["status"]) for work in _recent_works() for a in work["agents"])
-
-
-WorkArgument = Annotated[
-    str | None, typer.Argument(metavar="[WORK]", help="A work's id. Default: the newest.", autocompletion=_works)
-]
-AgentArgument = Annotated[
-    str,
-    typer.Argument(metavar="AGENT", help="An id, WORK/name, or a name in the newest work.", autocompletion=_agents),
-]
-AttemptOption = Annotated[int | None, typer.Option(min=1, help="An attempt's number. Default: the latest.")]
-Detach = Annotated[bool, typer.Option("--detach", help="Return at once, without following the work.")]

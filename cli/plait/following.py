@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-import typer
-
 from plait import screens
 from plait.client import Client, Json, Unreachable
 from plait.output import inert, say, show
@@ -28,9 +26,9 @@ def follow(client: Client, id: str, as_json: bool) -> None:
                     break
     except KeyboardInterrupt:
         say(f"The work goes on. Follow it again with `plait wait {id}`.")
-        raise typer.Exit(130) from None
+        raise SystemExit(130) from None
     show(as_json, work, "" if as_json else "\n\n".join([*_reports(client, work), screens.status(work)]))
-    raise typer.Exit(_EXIT.get(work["status"], 1))
+    raise SystemExit(_EXIT.get(work["status"], 1))
 
 
 def _states(client: Client, id: str) -> Iterator[Json]:

@@ -1,68 +1,65 @@
 """The `plait` command."""
 
-import os
 import signal
 import sys
+from importlib import import_module
 from itertools import takewhile
-from typing import Annotated
 
-import typer
+import click
 
-from plait.commands import looking, machines, results, running, steering
-from plait.demo.tour import demo
 from plait.output import say, show
 from plait_proto.errors import Kind, PlaitError, invalid
 
 _EXIT = {Kind.INVALID: 2, Kind.NOT_FOUND: 2, Kind.NEEDS_PERSON: 3}
-
-# Rich's help and tracebacks would add a fifth of a second to every start.
-app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
-for command in (
-    *(running.run, looking.status, running.wait, looking.diff, results.apply),
-    *(looking.works, looking.agents, looking.attention, looking.logs, looking.report),
-    *(running.add, steering.stop, steering.start, steering.resolve, results.recover, results.discard, results.prune),
-    *(machines.up, machines.down, machines.serve, machines.link, machines.hosts, demo),
-):
-    app.command()(command)
-
-host = typer.Typer(help="Add machines, and run this one's host.", rich_markup_mode=None, no_args_is_help=True)
-host.command()(machines.invite)
-host.command()(machines.join)
-host.command("run")(machines.run_host)
-app.add_typer(host, name="host")
+_MODULES = {
+    "commands.running": "run wait add",
+    "commands.looking": "status works agents attention logs report diff",
+    "commands.steering": "stop start resolve",
+    "commands.results": "apply recover discard prune",
+    "commands.machines": "up down serve link hosts host",
+    "demo.tour": "demo",
+    "main": "completion",
+}
+_COMMANDS = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 
-def _version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
+class _Lazy(click.Group):
+    """Loads only the command that was called."""
 
-        print(f"plait {version('plait')}")
-        raise typer.Exit
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        members = vars(import_module(f"plait.{_COMMANDS[cmd_name]}")).values() if cmd_name in _COMMANDS else ()
+        return next((each for each in members if isinstance(each, click.Command) and each.name == cmd_name), None)
 
 
-@app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
-def plait(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
+@click.group(cls=_Lazy, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="plait", message="plait %(version)s")
+def plait() -> None:
     """Run one request as several coding agents, on your own machines, to one combined result."""
 
 
-def main() -> None:
-    # Before gRPC loads: its fork handlers crash spawns, and its notices would land among a command's messages.
-    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+@click.command
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print a shell's completion script. Use it as: eval "$(plait completion bash)"."""
+    from click.shell_completion import shell_complete
+
+    shell_complete(plait, {}, "plait", "_PLAIT_COMPLETE", f"{shell}_source")
+
+
+def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     as_json = "--json" in takewhile("--".__ne__, sys.argv[1:])
     try:
-        sys.exit(app(prog_name="plait", standalone_mode=False))
-    except typer.TyperException as misuse:
-        misuse.show()  # type: ignore[attr-defined]
+        sys.exit(plait(prog_name="plait", standalone_mode=False))
+    except click.ClickException as misuse:
+        misuse.show()
         show(as_json, invalid(misuse.format_message()).document(), "")
         sys.exit(2)
-    except typer.Abort:
+    except click.Abort:
         sys.exit(128 + signal.SIGINT)
     except (PlaitError, OSError) as cause:
         error = cause if isinstance(cause, PlaitError) else PlaitError(f"{cause}.")

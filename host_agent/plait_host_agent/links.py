@@ -37,6 +37,10 @@ def forget(folders: Folders, link: Link) -> None:
     _path(folders, link.root).unlink(missing_ok=True)
 
 
+def cache(folders: Folders, root: Path) -> Path:
+    return _path(folders, str(root)).with_suffix(".cache")
+
+
 def every(folders: Folders) -> list[Link]:
     """The most recently linked first."""
     return list(map(_read, sorted(folders.links.glob("*.json"), key=os.path.getmtime, reverse=True)))

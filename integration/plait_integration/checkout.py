@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+import shutil
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +15,8 @@ from plait_proto.errors import PlaitError, invalid
 from plait_proto.ids import Commit
 
 _RECENT = 100
+# Each of these could run a hook, or write into .git.
+_HANDS_OFF = ("-c", "core.fsmonitor=false", "-c", "core.splitIndex=false", "-c", "core.hooksPath=/dev/null")
 
 
 @dataclass(frozen=True)
@@ -49,14 +53,32 @@ class Checkout:
         """None when HEAD is detached."""
         return readable(self.git.run("branch", "--show-current").stdout.rstrip(b"\n")) or None
 
-    def uncommitted(self) -> list[str]:
-        return [readable(path) for path in self.edited_paths()]
+    def uncommitted(self, cache: Path | None = None) -> list[str]:
+        """`cache` is a folder of Plait's that is particular to this checkout, and makes later calls faster."""
+        return [readable(path) for path in self.edited_paths(cache)]
 
-    def edited_paths(self) -> list[bytes]:
+    def edited_paths(self, cache: Path | None = None) -> list[bytes]:
         """Paths with staged, unstaged or untracked edits."""
-        # A file monitor would run a hook, or start a daemon that writes into .git.
-        status = ("-c", "core.fsmonitor=false", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-        return sorted({record[3:] for record in self.git.records(*status)})
+        git = self._with_refreshed_index(cache) if cache else self.git
+        status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        return sorted({record[3:] for record in git.records(*_HANDS_OFF, *status)})
+
+    def _with_refreshed_index(self, cache: Path) -> Git:
+        """After a clone or a checkout, git reads every file until it may rewrite the index. Let it rewrite a copy."""
+        index = Path(self.git.text("rev-parse", "--path-format=absolute", "--git-path", "index"))
+        if not index.exists() or time.time() - (state := index.stat()).st_mtime < 1:
+            return self.git
+        copy = cache / f"{state.st_ino}-{state.st_size}-{state.st_mtime_ns}"
+        if not copy.exists():
+            cache.mkdir(parents=True, exist_ok=True)
+            for outdated in cache.glob("[!.]*"):
+                if outdated != copy and time.time() - outdated.stat().st_mtime > 60:
+                    outdated.unlink(missing_ok=True)
+            draft = shutil.copy2(index, cache / f".{os.getpid()}")
+            refresh = ("update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh")
+            self.git.having(GIT_INDEX_FILE=draft).run(*_HANDS_OFF, *refresh, ok=(0, 1))
+            os.replace(draft, copy)
+        return self.git.having(GIT_INDEX_FILE=copy)
 
     def marks(self) -> list[str]:
         """Strings of which two clones of one project share at least one."""

@@ -227,9 +227,11 @@ def test_shell_completion_offers_commands_and_works(alpha):
     work = alpha.run(agent("api", "true"))
 
     def complete(line):
-        words = {"_PLAIT_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
-        return subprocess.check_output([PLAIT], cwd=alpha.cwd, env=alpha.env | words, text=True).split()
+        words = {"_PLAIT_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+        lines = subprocess.check_output([PLAIT], cwd=alpha.cwd, env=alpha.env | words, text=True).split()
+        return [line.removeprefix("plain,") for line in lines]
 
+    assert "_PLAIT_COMPLETE" in alpha("completion", "zsh").stdout
     assert complete("plait res") == ["resolve"]
     assert complete("plait status w") == [work["id"]]
     assert complete("plait logs w") == [f"{work['id']}/api"]

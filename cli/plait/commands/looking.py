@@ -5,25 +5,31 @@ import sys
 from collections.abc import Iterable
 from contextlib import closing
 from datetime import datetime
-from typing import Annotated
 
-import typer
+import click
 
 from plait import screens
 from plait.client import Client
-from plait.context import AgentArgument, AttemptOption, Context, WorkArgument
-from plait.output import AsJson, headline, inert, say, show, table
+from plait.commands import options
+from plait.context import Context
+from plait.output import headline, inert, say, show, table
 
-Limit = Annotated[int, typer.Option(min=1, max=1000, help="The most works to look at, newest first.")]
+_limit = click.option("--limit", type=click.IntRange(1, 1000), default=100, help="The most works to look at.")
 
 
-def status(work: WorkArgument = None, as_json: AsJson = False) -> None:
+@click.command
+@options.work
+@options.as_json
+def status(work: str | None, as_json: bool) -> None:
     """Show a work, its agents and its result."""
     found = Context().work(work)
     show(as_json, found, screens.status(found))
 
 
-def works(limit: Limit = 100, as_json: AsJson = False) -> None:
+@click.command
+@_limit
+@options.as_json
+def works(limit: int, as_json: bool) -> None:
     """List this project's works, newest first."""
     context = Context()
     found = context.client.get("/api/works", project=context.project(), limit=limit)
@@ -32,7 +38,10 @@ def works(limit: Limit = 100, as_json: AsJson = False) -> None:
     show(as_json, found, text if found else 'No works yet. Start one with `plait run "REQUEST"`.')
 
 
-def agents(limit: Limit = 100, as_json: AsJson = False) -> None:
+@click.command
+@_limit
+@options.as_json
+def agents(limit: int, as_json: bool) -> None:
     """List the agents of this project's open works."""
     context = Context()
     found = context.client.get("/api/agents", project=context.project(), limit=limit)
@@ -41,20 +50,22 @@ def agents(limit: Limit = 100, as_json: AsJson = False) -> None:
     show(as_json, found, text if found else 'No agents yet. Start some with `plait run "REQUEST"`.')
 
 
-def attention(as_json: AsJson = False) -> None:
-    """List what waits for a person, each with the command that settles it."""
+@click.command
+@options.as_json
+def attention(as_json: bool) -> None:
+    """List what waits for a person. Each comes with the command that settles it."""
     context = Context()
     found = context.client.get("/api/attention", project=context.project())
     rows = [(f"{a['work']}/{a['agent']}", a["kind"], a["reason"], a["command"]) for a in found]
     show(as_json, found, table(("AGENT", "KIND", "WHY", "COMMAND"), rows) if found else "Nothing waits for you.")
 
 
-def logs(
-    agent: AgentArgument,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Stream until the attempt ends.")] = False,
-    attempt: AttemptOption = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command
+@options.agent
+@click.option("--follow", "-f", is_flag=True, help="Stream until the attempt ends.")
+@options.attempt
+@options.as_json
+def logs(agent: str, follow: bool, attempt: int | None, as_json: bool) -> None:
     """Print what an agent said and did."""
     context = Context()
     found = context.agent(agent)
@@ -65,19 +76,23 @@ def logs(
     _print(chunks, as_json, "text", agent=found["id"])
 
 
-def report(agent: AgentArgument, attempt: AttemptOption = None, as_json: AsJson = False) -> None:
+@click.command
+@options.agent
+@options.attempt
+@options.as_json
+def report(agent: str, attempt: int | None, as_json: bool) -> None:
     """Print an agent's report."""
     context = Context()
     id = context.agent(agent)["id"]
     _print(context.client.stream(f"/api/agents/{id}/report", attempt=attempt), as_json, "text", agent=id)
 
 
-def diff(
-    work: WorkArgument = None,
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="One agent's own change instead.")] = None,
-    attempt: AttemptOption = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command
+@options.work
+@click.option("--agent", metavar="NAME", help="One agent's own change instead.")
+@options.attempt
+@options.as_json
+def diff(work: str | None, agent: str | None, attempt: int | None, as_json: bool) -> None:
     """Print the combined result as a patch. Piped, it is exact, and `git apply` takes it."""
     context = Context()
     found = context.agent(f"{work}/{agent}" if work else agent) if agent else None

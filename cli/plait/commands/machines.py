@@ -1,28 +1,34 @@
 """This machine and the others: up, down, serve, hosts, link, and the host commands."""
 
 import time
-from typing import Annotated
 
-import typer
+import click
 
 from plait import daemons
+from plait.commands import options
 from plait.context import Context
 from plait.daemons import Daemon
 from plait.home import Home, SignIn
-from plait.output import AsJson, Yes, confirm, say, show, table
+from plait.output import confirm, say, show, table
 from plait_proto.errors import refused
 
-Address = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME", help="Where other machines reach this one. It then listens on every interface, with TLS."
-    ),
-]
-HostName = Annotated[str | None, typer.Option(help="This host's name. Default: the machine's.")]
+_address = click.option(
+    "--address", metavar="NAME", help="Where other machines reach this one. It then listens everywhere, with TLS."
+)
+_name = click.option("--name", help="This host's name. Default: the machine's.")
 
 
-def up(address: Address = None, name: HostName = None, as_json: AsJson = False) -> None:
-    """Start the coordinator and this machine's host in the background."""
+@click.group("host")
+def host_commands() -> None:
+    """Add machines, and run this one's host."""
+
+
+@click.command
+@_address
+@_name
+@options.as_json
+def up(address: str | None, name: str | None, as_json: bool) -> None:
+    """Start the coordinator and this machine's host. They run in the background."""
     home = Home.locate()
     if address:
         from plait_coordinator.settings import Settings
@@ -38,7 +44,9 @@ def up(address: Address = None, name: HostName = None, as_json: AsJson = False) 
     show(as_json, document, f"Plait is up at {sign_in.url}. This host is {host.name}, and its home is {home.path}.")
 
 
-def down(as_json: AsJson = False) -> None:
+@click.command
+@options.as_json
+def down(as_json: bool) -> None:
     """Stop this machine's host and coordinator. Running agents end with their files kept."""
     home = Home.locate()
     stopped = [daemon.role for daemon in (Daemon(home, "host"), Daemon(home, "coordinator")) if daemon.stop()]
@@ -49,13 +57,11 @@ def down(as_json: AsJson = False) -> None:
     )
 
 
-def serve(
-    address: Address = None,
-    database: Annotated[
-        str | None, typer.Option(metavar="URL", help="postgresql://… Default: SQLite, or the last one given.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command
+@_address
+@click.option("--database", metavar="URL", help="A postgresql:// URL. Default: the last one given, or SQLite.")
+@options.as_json
+def serve(address: str | None, database: str | None, as_json: bool) -> None:
     """Run a coordinator in the foreground."""
     from plait import foreground
 
@@ -65,7 +71,9 @@ def serve(
     foreground.coordinator(Home.locate(), address, database, announce)
 
 
-def hosts(as_json: AsJson = False) -> None:
+@click.command
+@options.as_json
+def hosts(as_json: bool) -> None:
     """List the hosts, with their harnesses and fingerprints."""
     found = Context().client.get("/api/hosts", probe=True)
     rows, faults = [], []
@@ -79,13 +87,11 @@ def hosts(as_json: AsJson = False) -> None:
     show(as_json, found, text if found else "No hosts yet. Run `plait up`, or `plait host invite` for another machine.")
 
 
-def link(
-    project: Annotated[
-        str | None, typer.Option(help="A project's name or id. Default: found by shared history.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Offer this checkout to the team's project, so that its agents can run on this host."""
+@click.command
+@click.option("--project", help="A project's name or id. Default: found by shared history.")
+@options.as_json
+def link(project: str | None, as_json: bool) -> None:
+    """Offer this checkout to the team's project. Its agents can then run on this host."""
     context = Context(host=True)
     linked = context.make_link(project or (context.link.project if context.link else None))
     others = len(linked["hosts"]) - 1
@@ -93,7 +99,9 @@ def link(
     show(as_json, linked, f"Linked {context.checkout.root} to the project {linked['name']} on this host, {company}.")
 
 
-def invite(as_json: AsJson = False) -> None:
+@host_commands.command
+@options.as_json
+def invite(as_json: bool) -> None:
     """Make a single-use code for another machine of yours."""
     invitation = Context().client.post("/api/invitations")
     if invitation["loopback"]:
@@ -102,12 +110,12 @@ def invite(as_json: AsJson = False) -> None:
     show(as_json, invitation, f"plait host join {invitation['code']} --name NAME")
 
 
-def join(
-    code: Annotated[str, typer.Argument(metavar="CODE", help="From `plait host invite`.")],
-    name: HostName = None,
-    yes: Yes = False,
-    as_json: AsJson = False,
-) -> None:
+@host_commands.command
+@click.argument("code")
+@_name
+@options.yes
+@options.as_json
+def join(code: str, name: str | None, yes: bool, as_json: bool) -> None:
     """Enrol this machine with a coordinator, and sign its commands in there."""
     from plait_host_agent import joining
     from plait_proto.wire import JoinCode, endpoint
@@ -134,7 +142,9 @@ def join(
     show(as_json, {"id": enrolment.id, "name": enrolment.name, "url": url}, text)
 
 
-def run_host(as_json: AsJson = False) -> None:
+@host_commands.command("run")
+@options.as_json
+def run_host(as_json: bool) -> None:
     """Run this machine's host in the foreground."""
     from plait import foreground
 

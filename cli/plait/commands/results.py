@@ -1,24 +1,24 @@
 """Getting work out of Plait, and letting it go: apply, recover, discard and prune."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from plait.client import Json
-from plait.context import AgentArgument, AttemptOption, Context, WorkArgument
-from plait.output import AsJson, Yes, confirm, headline, say, show
+from plait.commands import options
+from plait.context import Context
+from plait.output import confirm, headline, say, show
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import Commit
 from plait_proto.words import counted
 
 
-def apply(
-    work: WorkArgument = None,
-    branch: Annotated[str | None, typer.Option(metavar="NAME", help="Only create this branch.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Bring the combined result into this checkout, as one commit under your name."""
+@click.command
+@options.work
+@click.option("--branch", metavar="NAME", help="Only create this branch.")
+@options.as_json
+def apply(work: str | None, branch: str | None, as_json: bool) -> None:
+    """Bring the combined result into this checkout. It becomes one commit under your name."""
     from plait_integration import applying
     from plait_integration.store import Store
 
@@ -46,13 +46,13 @@ def apply(
     show(as_json, {"work": found["id"], "commit": commit, "branch": branch, "files": files}, text)
 
 
-def recover(
-    agent: AgentArgument,
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new folder to put it in.")],
-    attempt: AttemptOption = None,
-    as_json: AsJson = False,
-) -> None:
-    """Copy an attempt's files, and any commits that it made, into a new repository."""
+@click.command
+@options.agent
+@click.argument("folder", type=click.Path(path_type=Path))
+@options.attempt
+@options.as_json
+def recover(agent: str, folder: Path, attempt: int | None, as_json: bool) -> None:
+    """Copy an attempt's files and commits into a new repository."""
     from plait_integration import recovering
     from plait_integration.store import Store
 
@@ -81,7 +81,11 @@ def recover(
     show(as_json, document, "\n".join([*lines, kept]).strip())
 
 
-def discard(work: WorkArgument = None, yes: Yes = False, as_json: AsJson = False) -> None:
+@click.command
+@options.work
+@options.yes
+@options.as_json
+def discard(work: str | None, yes: bool, as_json: bool) -> None:
     """Delete a work's checkpoints, notes and copies on every host."""
     context = Context()
     found = context.work(work)
@@ -105,7 +109,9 @@ def discard(work: WorkArgument = None, yes: Yes = False, as_json: AsJson = False
     return show(as_json, changed, f"Discarded {found['id']}.")
 
 
-def prune(as_json: AsJson = False) -> None:
+@click.command
+@options.as_json
+def prune(as_json: bool) -> None:
     """Free the disk that spare copies and discarded works take here. It never touches an open work."""
     from plait_host_agent import copies
     from plait_integration.store import Store

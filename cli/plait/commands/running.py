@@ -1,54 +1,62 @@
 """Starting work: run, add and wait."""
 
 import os
-from enum import StrEnum
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from plait import screens
 from plait.client import Json
-from plait.context import Context, Detach, WorkArgument
+from plait.commands import options
+from plait.context import Context
 from plait.following import follow
-from plait.output import AsJson, Yes, confirm, headline, one_line, say, show
+from plait.output import confirm, headline, one_line, say, show
+from plait_host_agent import links
 from plait_proto.errors import invalid
 from plait_proto.ids import Commit
 from plait_proto.toml import parse_toml
 from plait_proto.words import counted
 
-TeamOption = Annotated[Path | None, typer.Option(metavar="FILE", help="A team file that lists the agents.")]
-HarnessOption = Annotated[str | None, typer.Option(metavar="NAME", help="For agents that name none.")]
+_team = click.option("--team", type=click.Path(path_type=Path), metavar="FILE", help="A file that lists the agents.")
+_harness = click.option("--harness", metavar="NAME", help="For agents that name none.")
 
 
-class Preset(StrEnum):
-    IMPLEMENT_TEST_REVIEW = "implement-test-review"
-    SOLO = "solo"
-
-
+@click.command
+@click.argument("request")
+@click.option(
+    "--preset", type=click.Choice(["implement-test-review", "solo"], False), help="Default: implement-test-review."
+)
+@_team
+@_harness
+@click.option("--include-uncommitted", is_flag=True, help="Start from your working files instead of HEAD.")
+@options.yes
+@click.option("--dry-run", is_flag=True, help="Only show the split.")
+@options.detach
+@options.as_json
 def run(
-    request: Annotated[str, typer.Argument(metavar="REQUEST", help="What to do, in your own words.")],
-    preset: Annotated[Preset | None, typer.Option(case_sensitive=False, help="Default: implement-test-review.")] = None,
-    team: TeamOption = None,
-    harness: HarnessOption = None,
-    include_uncommitted: Annotated[
-        bool, typer.Option("--include-uncommitted", help="Start from your working files instead of HEAD.")
-    ] = False,
-    yes: Yes = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the split.")] = False,
-    detach: Detach = False,
-    as_json: AsJson = False,
+    request: str,
+    preset: str | None,
+    team: Path | None,
+    harness: str | None,
+    include_uncommitted: bool,
+    yes: bool,
+    dry_run: bool,
+    detach: bool,
+    as_json: bool,
 ) -> None:
-    """Run a request as several agents, and follow them to one combined result."""
+    """Run a request as several agents, to one combined result."""
     context = Context(host=True)
     head = context.checkout.head()
     body: Json = {"request": request, "preset": preset, "team": parse_toml(team) if team else None, "harness": harness}
     client = context.client
     project = context.link.project if context.link else context.make_link()["id"]
     body |= {"project": project, "host": context.host.id, "base": head}
-    preview = client.post("/api/works/preview", body)
-    edits = context.checkout.uncommitted()
-    text = _proposal(preview, context.checkout.branch(), edits, include_uncommitted)
+    with ThreadPoolExecutor() as pool:
+        looking = pool.submit(context.checkout.uncommitted, links.cache(context.home.host, context.checkout.root))
+        preview, branch = client.post("/api/works/preview", body), context.checkout.branch()
+    edits = looking.result()
+    text = _proposal(preview, branch, edits, include_uncommitted)
     if dry_run:
         say(text if as_json else "Nothing was created.")
         return show(as_json, preview, text)
@@ -63,16 +71,26 @@ def run(
     return follow(client, work["id"], as_json)
 
 
+@click.command
+@options.work
+@_team
+@click.option("--name", help="One agent's name, in place of a team file.")
+@click.option("--responsibility", default="implement", help="implement (the default), test, docs, review or research.")
+@click.option("--brief", help="What it should do.")
+@click.option("--after", default="", metavar="A,B", help="The agents that it waits for.")
+@click.option("--host", metavar="NAME", help="Where it must run.")
+@_harness
+@options.as_json
 def add(
-    work: WorkArgument = None,
-    team: TeamOption = None,
-    name: Annotated[str | None, typer.Option(help="One agent's name, in place of a team file.")] = None,
-    responsibility: Annotated[str, typer.Option(help="implement, test, docs, review or research.")] = "implement",
-    brief: Annotated[str | None, typer.Option(help="What it should do.")] = None,
-    after: Annotated[str, typer.Option(metavar="A,B", help="The agents that it waits for.")] = "",
-    host: Annotated[str | None, typer.Option(metavar="NAME", help="Where it must run.")] = None,
-    harness: HarnessOption = None,
-    as_json: AsJson = False,
+    work: str | None,
+    team: Path | None,
+    name: str | None,
+    responsibility: str,
+    brief: str | None,
+    after: str,
+    host: str | None,
+    harness: str | None,
+    as_json: bool,
 ) -> None:
     """Add agents to an open work."""
     if bool(team) == bool(name) or (name and not brief):
@@ -85,7 +103,10 @@ def add(
     show(as_json, changed, f"{screens.agents(changed)}\n\nFollow it with `plait wait {changed['id']}`.")
 
 
-def wait(work: WorkArgument = None, as_json: AsJson = False) -> None:
+@click.command
+@options.work
+@options.as_json
+def wait(work: str | None, as_json: bool) -> None:
     """Follow a work until nothing runs. Exits 0 when combined, 3 at a conflict, and otherwise 1."""
     context = Context()
     follow(context.client, context.work(work)["id"], as_json)

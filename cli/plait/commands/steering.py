@@ -1,17 +1,19 @@
 """Changing the course of a work: stop, start and resolve."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from plait import screens
-from plait.context import AgentArgument, Context, Detach, WorkArgument
+from plait.commands import options
+from plait.context import Context
 from plait.following import follow
-from plait.output import AsJson, show
+from plait.output import show
 from plait_proto.errors import Kind, PlaitError, invalid
 
 
-def stop(agent: AgentArgument, as_json: AsJson = False) -> None:
+@click.command
+@options.agent
+@options.as_json
+def stop(agent: str, as_json: bool) -> None:
     """Stop an agent and all that it started. Its files are kept."""
     context = Context()
     found = context.client.post(f"/api/agents/{context.agent(agent)['id']}/stop")
@@ -25,28 +27,37 @@ def stop(agent: AgentArgument, as_json: AsJson = False) -> None:
     show(as_json, found, text)
 
 
-def start(
-    agent: AgentArgument,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Leave out the files of its last checkpoint.")] = False,
-    as_json: AsJson = False,
-) -> None:
+@click.command
+@options.agent
+@click.option("--fresh", is_flag=True, help="Leave out the files of its last checkpoint.")
+@options.as_json
+def start(agent: str, fresh: bool, as_json: bool) -> None:
     """Start an agent again. What was built on it becomes stale, and runs again after it."""
     context = Context(host=Context().home.host.enrolment.exists())
     found = context.client.post(f"/api/agents/{context.agent(agent)['id']}/start", {"fresh": fresh})
     show(as_json, found, f"{found['name']} is {found['status']}. Follow it with `plait wait {found['work']}`.")
 
 
+@click.command
+@options.work
+@click.option("--skip", metavar="NAME", help="Leave this writer out.")
+@click.option("--order", metavar="A,B,C", help="Combine the writers in this order.")
+@click.option("--redo", metavar="NAME", help="Have it make its change again, on top of the others'.")
+@click.option("--by-hand", is_flag=True, help="Open the conflict in a folder for you to edit.")
+@click.option("--done", is_flag=True, help="Take that folder's files as the resolution.")
+@options.detach
+@options.as_json
 def resolve(
-    work: WorkArgument = None,
-    skip: Annotated[str | None, typer.Option(metavar="NAME", help="Leave this writer out.")] = None,
-    order: Annotated[str | None, typer.Option(metavar="A,B,C", help="Combine the writers in this order.")] = None,
-    redo: Annotated[str | None, typer.Option(metavar="NAME", help="Have it redo its change on the others'.")] = None,
-    by_hand: Annotated[bool, typer.Option("--by-hand", help="Open the conflict in a folder for you to edit.")] = False,
-    done: Annotated[bool, typer.Option("--done", help="Take that folder's files as the resolution.")] = False,
-    detach: Detach = False,
-    as_json: AsJson = False,
+    work: str | None,
+    skip: str | None,
+    order: str | None,
+    redo: str | None,
+    by_hand: bool,
+    done: bool,
+    detach: bool,
+    as_json: bool,
 ) -> None:
-    """Choose a way on from a conflict, then follow the work as `wait` does."""
+    """Choose a way on from a conflict. It then follows the work, as `wait` does."""
     how = {"skip": skip, "redo": redo, "order": None if order is None else order.replace(",", " ").split()}
     ways = sum(value is not None for value in how.values()) + (by_hand or done)
     if ways > 1:
@@ -63,7 +74,7 @@ def resolve(
         conflict, finish = found["result"]["conflict"], f"plait resolve {found['id']} --by-hand --done"
         text = f"Edit these files in {folder}\n{screens.conflicted_files(conflict)}\nThen run: {finish}"
         show(as_json, {"path": folder, "conflict": conflict, "command": finish}, text)
-        raise typer.Exit(3)
+        raise SystemExit(3)
     if done:
         changed = context.client.post(f"{path}/by-hand/done", {"host": context.host.id})
     else:

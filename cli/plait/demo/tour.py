@@ -5,10 +5,14 @@ import os
 import shlex
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from plait.output import AsJson, interactive, say, show
+import click
+
+from plait.commands import options
+from plait.output import interactive, say, show
 from plait_integration.git import Git
 from plait_proto.errors import PlaitError
 
@@ -45,10 +49,10 @@ class Machine:
         return done.stdout
 
 
-def demo(as_json: AsJson = False) -> None:
+@click.command
+@options.as_json
+def demo(as_json: bool) -> None:
     """See the whole flow on a sample project, with scripted agents. It needs no account."""
-    import tempfile
-
     with tempfile.TemporaryDirectory(prefix="plait-demo-") as folder:
         alpha, beta = _machines(Path(folder))
         try:

@@ -1,0 +1,42 @@
+"""Arguments and options that several commands take."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import click
+from click.shell_completion import CompletionItem
+
+from plait.client import Client, Json
+from plait.context import Context
+from plait.output import headline
+from plait_proto.errors import PlaitError
+
+
+def _recent_works() -> list[Json]:
+    """For completion, which starts nothing, and says nothing when it cannot help."""
+    context = Context()
+    with suppress(PlaitError, OSError):
+        if sign_in := context.home.sign_in:
+            context.client = Client(sign_in.url, sign_in.token, sign_in.authority)
+            return list(context.client.get("/api/works", project=context.project(), limit=20))
+    return []
+
+
+def _matching(choices: Iterable[tuple[str, str]], typed: str) -> list[CompletionItem[str]]:
+    return [CompletionItem(value, help=about) for value, about in choices if value.startswith(typed)]
+
+
+def _works(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem[str]]:
+    return _matching(((work["id"], headline(work["request"], 50)) for work in _recent_works()), typed)
+
+
+def _agents(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem[str]]:
+    return _matching(((f"{w['id']}/{a['name']}", a["status"]) for w in _recent_works() for a in w["agents"]), typed)
+
+
+work = click.argument("work", required=False, shell_complete=_works, help="A work's id. Default: the newest.")
+agent = click.argument("agent", shell_complete=_agents, help="An id, WORK/name, or a name in the newest work.")
+attempt = click.option("--attempt", type=click.IntRange(1), help="An attempt's number. Default: the latest.")
+detach = click.option("--detach", is_flag=True, help="Return at once, without following the work.")
+yes = click.option("--yes", "-y", is_flag=True, help="Confirm without being asked.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
