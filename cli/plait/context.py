@@ -9,8 +9,8 @@ from plait import daemons
 from plait.client import Client, Json
 from plait.home import Home
 from plait.output import one_line
-from plait_host_agent import links
-from plait_host_agent.enrolment import Enrolment
+from plait_host_agent.membership import links
+from plait_host_agent.membership.enrolment import Enrolment
 from plait_integration.checkout import Checkout
 from plait_proto.errors import Kind, PlaitError, invalid
 from plait_proto.ids import ID, work_of

@@ -16,7 +16,7 @@ from typing import Literal
 
 from plait.client import Client
 from plait.home import Home
-from plait_host_agent.enrolment import Enrolment
+from plait_host_agent.membership.enrolment import Enrolment
 from plait_proto.errors import Kind, PlaitError, refused
 
 Role = Literal["coordinator", "host"]
@@ -161,7 +161,7 @@ def machine_name() -> str:
 
 
 def _enrol(home: Home, client: Client, name: str | None) -> None:
-    from plait_host_agent.joining import join
+    from plait_host_agent.membership.joining import join
     from plait_proto.wire import JoinCode
 
     if not name:

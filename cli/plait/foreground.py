@@ -10,7 +10,7 @@ import uvloop
 
 from plait.daemons import Daemon
 from plait.home import Home, SignIn
-from plait_host_agent.enrolment import Enrolment
+from plait_host_agent.membership.enrolment import Enrolment
 from plait_proto.errors import refused
 from plait_proto.wire import endpoint
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from plait_host_agent import notes
+from plait_host_agent.holdings import notes
 from plait_host_agent.site import Site
-from plait_integration import resolutions
-from plait_integration.combine import Writer, combine
+from plait_integration.combining import resolutions
+from plait_integration.combining.combine import Writer, combine
 from plait_proto.errors import PlaitError, refused
 from plait_proto.ids import checked, commit_id
 from plait_proto.v1 import host_pb2 as pb

@@ -11,15 +11,15 @@ import structlog
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from plait_host_agent import queries
-from plait_host_agent.copies import remove_tree
-from plait_host_agent.enrolment import Enrolment
-from plait_host_agent.exchange import Exchange
+from plait_host_agent.exchange.sealing import Sealer
+from plait_host_agent.exchange.transfers import Exchange
 from plait_host_agent.folders import Folders
+from plait_host_agent.holdings.copies import remove_tree
+from plait_host_agent.holdings.projects import Projects
 from plait_host_agent.journal import Journal
+from plait_host_agent.membership.enrolment import Enrolment
 from plait_host_agent.offers import Offers
-from plait_host_agent.projects import Projects
 from plait_host_agent.reconciling import Reconciler
-from plait_host_agent.sealing import Sealer
 from plait_host_agent.site import Site
 from plait_integration.git import require_version
 from plait_proto.v1 import host_pb2 as pb

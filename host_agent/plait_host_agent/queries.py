@@ -6,8 +6,9 @@ from contextlib import aclosing, closing, suppress
 
 import grpc
 
-from plait_host_agent import combining, notes
-from plait_host_agent.attempts import Attempt
+from plait_host_agent import combining
+from plait_host_agent.holdings import notes
+from plait_host_agent.running.attempt import Attempt
 from plait_host_agent.site import Site
 from plait_proto.errors import PlaitError
 from plait_proto.ids import commit_id

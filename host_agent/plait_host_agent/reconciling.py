@@ -9,10 +9,10 @@ from typing import Any
 import structlog
 
 from plait_host_agent import combining
-from plait_host_agent.attempts import Attempt, release
-from plait_host_agent.copies import remove_tree
-from plait_host_agent.exchange import Exchange
+from plait_host_agent.exchange.transfers import Exchange
+from plait_host_agent.holdings.copies import remove_tree
 from plait_host_agent.journal import Begun
+from plait_host_agent.running.attempt import Attempt, release
 from plait_host_agent.site import Site
 from plait_proto.errors import PlaitError
 from plait_proto.ids import checked, work_of

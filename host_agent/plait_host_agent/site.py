@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from plait_host_agent.folders import Folders
+from plait_host_agent.holdings.projects import Projects
 from plait_host_agent.journal import Journal
 from plait_host_agent.offers import Offers
-from plait_host_agent.projects import Projects
 from plait_proto.ids import HostId
 
 

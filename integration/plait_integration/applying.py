@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from plait_integration import clashes
 from plait_integration.checkout import Checkout
+from plait_integration.combining import clashes
+from plait_integration.combining.merging import merging
 from plait_integration.git import GitError, lines, readable
-from plait_integration.merging import merging
 from plait_integration.store import IDENTITY, Store
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import Commit

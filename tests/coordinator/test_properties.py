@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from plait_coordinator.rules import commands
 from plait_coordinator.rules.fleet import Presence
 from plait_coordinator.rules.work import Status, Work
-from plait_integration.combine import Writer, combine
+from plait_integration.combining.combine import Writer, combine
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
 from tests.rig.simulation import START, Simulation, spec

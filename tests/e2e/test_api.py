@@ -7,7 +7,7 @@ import grpc
 import httpx
 import pytest
 
-from plait_host_agent.enrolment import Enrolment
+from plait_host_agent.membership.enrolment import Enrolment
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.v1.host_pb2_grpc import HostServiceStub
 from plait_proto.wire import CLIENT_OPTIONS

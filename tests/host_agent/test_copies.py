@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plait_host_agent import copies
-from plait_host_agent.copies import Copies, remove_tree
-from plait_integration.worktree import Worktree
+from plait_host_agent.holdings import copies
+from plait_host_agent.holdings.copies import Copies, remove_tree
+from plait_integration.worktrees.worktree import Worktree
 from plait_proto.errors import PlaitError
 from tests.rig.copies import PLENTY, Host, everything, files_of, run_unprivileged
 from tests.rig.repos import commit, git, make_repo, write
@@ -262,7 +262,7 @@ def test_pruning_from_another_process_leaves_taken_copies_and_foreign_folders(ho
     host.copies.tidy(host.head(), 1, PLENTY)
     host.copies.release("b")
     write(host.copies.folder, {"spare-parts/mine": "x"})
-    code = "import sys, pathlib, plait_host_agent.copies as c; print(c.prune(pathlib.Path(sys.argv[1])))"
+    code = "import sys, pathlib, plait_host_agent.holdings.copies as c; print(c.prune(pathlib.Path(sys.argv[1])))"
     assert int(subprocess.check_output([sys.executable, "-c", code, host.copies.folder])) > 0
     host.tidy(spares=0)
     assert sorted(os.listdir(host.copies.folder)) == ["copy-a", "spare-parts"]

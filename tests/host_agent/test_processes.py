@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from plait_host_agent import processes
-from plait_host_agent.processes import spawn, sweep
+from plait_host_agent.running import processes
+from plait_host_agent.running.processes import spawn, sweep
 from tests.rig.agents import is_running, until
 
 ENV = {"PATH": os.defpath}
@@ -15,7 +15,7 @@ ENV = {"PATH": os.defpath}
 DAEMON = """
 import os, sys, uvloop
 from pathlib import Path
-from plait_host_agent.processes import spawn
+from plait_host_agent.running.processes import spawn
 
 async def main():
     show = lambda data: os.write(1, data)

@@ -5,7 +5,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plait_host_agent.sealing import Refusal, Sealer
+from plait_host_agent.exchange.sealing import Refusal, Sealer
 from plait_proto.v1 import host_pb2 as pb
 
 SECRET = b"the code itself " * 2000

@@ -2,12 +2,12 @@ import asyncio
 
 import pytest
 
-from plait_host_agent.transcript import CUT, Transcript
+from plait_host_agent.running.transcript import CUT, Transcript
 
 
 @pytest.fixture
 def transcript(tmp_path, monkeypatch):
-    monkeypatch.setattr("plait_host_agent.transcript.LIMIT", 200)
+    monkeypatch.setattr("plait_host_agent.running.transcript.LIMIT", 200)
     transcript = Transcript(tmp_path / "logs" / "transcript")
     yield transcript
     transcript.close()

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plait_integration.bundles import pack, unpack
-from plait_integration.combine import Combined, ConflictedFile, Writer, combine
+from plait_integration.combining.combine import Combined, ConflictedFile, Writer, combine
 from plait_integration.store import Store
 from plait_proto.errors import Kind, PlaitError
 from tests.rig.repos import git, write

@@ -1,8 +1,8 @@
 import pytest
 
 from plait_integration.bundles import pack, unpack
-from plait_integration.combine import combine
-from plait_integration.resolutions import record
+from plait_integration.combining.combine import combine
+from plait_integration.combining.resolutions import record
 from plait_integration.store import Store
 from plait_proto.errors import PlaitError
 from tests.rig.stores import Entry, Project, new_member, numbered

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from plait_integration import snapshot_rules
-from plait_integration.snapshot import snapshot_checkout
+from plait_integration.snapshots import rules
+from plait_integration.snapshots.snapshot import snapshot_checkout
 from plait_proto.errors import PlaitError
 from tests.rig.copies import Host, everything, files_of, omitted, run_unprivileged
 from tests.rig.repos import commit, git, make_repo, write
@@ -278,7 +278,7 @@ def test_an_asset_travels_while_huge_special_and_countless_files_are_named(host,
 
 
 def test_past_the_total_size_the_largest_new_files_stay_behind(host, monkeypatch):
-    monkeypatch.setattr(snapshot_rules, "TOTAL_LIMIT", 1000)
+    monkeypatch.setattr(rules, "TOTAL_LIMIT", 1000)
     copy = host.take()
     write(copy.path, {"src/dump": "x" * 900, "src/new.py": "x" * 200} | {f"data/{n}": "x" * 400 for n in range(5)})
     snapshot = copy.snapshot()

@@ -9,7 +9,7 @@ import psutil
 
 from plait_host_agent.config import Config
 from plait_host_agent.harnesses import Task, available
-from plait_host_agent.transcript import Transcript
+from plait_host_agent.running.transcript import Transcript
 from tests.rig.repos import make_repo
 
 

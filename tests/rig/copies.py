@@ -5,7 +5,7 @@ import stat
 import subprocess
 import sys
 
-from plait_host_agent.copies import Copies
+from plait_host_agent.holdings.copies import Copies
 from plait_integration.checkout import Checkout
 from plait_integration.store import Store
 from tests.rig.repos import git, make_repo

@@ -4,8 +4,8 @@ import os
 from typing import NamedTuple
 
 from plait_integration.checkout import Checkout
-from plait_integration.combine import Writer, combine
-from plait_integration.resolutions import record
+from plait_integration.combining.combine import Writer, combine
+from plait_integration.combining.resolutions import record
 from plait_integration.store import Store
 from tests.rig import repos
 

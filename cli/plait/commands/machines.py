@@ -117,7 +117,7 @@ def invite(as_json: bool) -> None:
 @options.as_json
 def join(code: str, name: str | None, yes: bool, as_json: bool) -> None:
     """Enrol this machine with a coordinator, and sign its commands in there."""
-    from plait_host_agent import joining
+    from plait_host_agent.membership import joining
     from plait_proto.wire import JoinCode, endpoint
 
     home, parsed = Home.locate(), JoinCode.parse(code)

@@ -113,7 +113,7 @@ def discard(work: str | None, yes: bool, as_json: bool) -> None:
 @options.as_json
 def prune(as_json: bool) -> None:
     """Free the disk that spare copies and discarded works take here. It never touches an open work."""
-    from plait_host_agent import copies
+    from plait_host_agent.holdings import copies
     from plait_integration.store import Store
 
     folders, freed = Context().home.host, 0

@@ -12,7 +12,7 @@ from plait.commands import options
 from plait.context import Context
 from plait.following import follow
 from plait.output import confirm, headline, one_line, say, show
-from plait_host_agent import links
+from plait_host_agent.membership import links
 from plait_proto.errors import invalid
 from plait_proto.ids import Commit
 from plait_proto.toml import parse_toml
@@ -126,7 +126,7 @@ def _proposal(preview: Json, branch: str | None, edits: list[str], included: boo
 
 
 def _snapshot(context: Context, project: str) -> Commit:
-    from plait_integration.snapshot import snapshot_checkout
+    from plait_integration.snapshots.snapshot import snapshot_checkout
     from plait_integration.store import Store
 
     checkout = context.checkout

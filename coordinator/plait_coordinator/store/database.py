@@ -35,6 +35,9 @@ class Database:
         except sa.exc.DBAPIError as error:
             self.close()
             raise PlaitError(f"Cannot open the database {address}: {error.orig}") from None
+        except PlaitError:
+            self.close()
+            raise
 
     @contextmanager
     def reading(self) -> Iterator[Records]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from plait_host_agent.processes import Child, ProcessError, Receiver, spawn
-from plait_host_agent.transcript import Transcript
+from plait_host_agent.running.processes import Child, ProcessError, Receiver, spawn
+from plait_host_agent.running.transcript import Transcript
 from plait_integration.git import LOCATING
 
 REPORT_LIMIT = 64 << 10

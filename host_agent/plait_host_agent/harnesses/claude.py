@@ -19,8 +19,8 @@ from plait_host_agent.harnesses.base import (
     inherited_environment,
 )
 from plait_host_agent.harnesses.streams import JsonLines, Message, Tail, ending, json_line
-from plait_host_agent.processes import Child, ProcessError, spawn
-from plait_host_agent.transcript import Transcript
+from plait_host_agent.running.processes import Child, ProcessError, spawn
+from plait_host_agent.running.transcript import Transcript
 
 PROBE_TIMEOUT = 20.0
 EXIT_GRACE = 2.0  # After its result, to save its session.

@@ -16,8 +16,8 @@ from plait_host_agent.harnesses.base import (
     inherited_environment,
 )
 from plait_host_agent.harnesses.streams import Tail
-from plait_host_agent.processes import ProcessError, locate
-from plait_host_agent.transcript import Transcript
+from plait_host_agent.running.processes import ProcessError, locate
+from plait_host_agent.running.transcript import Transcript
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from plait_host_agent.transcript import CUT, Transcript
+from plait_host_agent.running.transcript import CUT, Transcript
 
 LINE_LIMIT = 32 << 20
 

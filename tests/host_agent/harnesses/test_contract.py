@@ -11,7 +11,7 @@ from contextlib import ExitStack
 import pytest
 
 from plait_host_agent.harnesses.base import REPORT_LIMIT
-from plait_host_agent.transcript import CUT
+from plait_host_agent.running.transcript import CUT
 from tests.rig.agents import harness, is_running, until
 from tests.rig.model import HttpError, ScriptedModel, Text, bash
 from tests.rig.repos import git, make_repo
@@ -63,7 +63,7 @@ def agent(request, attempt):
 
 @pytest.fixture
 def short_grace(monkeypatch):
-    monkeypatch.setattr("plait_host_agent.processes.TERM_GRACE", 0.3)
+    monkeypatch.setattr("plait_host_agent.running.processes.TERM_GRACE", 0.3)
 
 
 def assert_server_is_gone(attempt):

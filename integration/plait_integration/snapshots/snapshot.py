@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from plait_integration import snapshot_rules as rules
-from plait_integration import submodules, worktree_listing
 from plait_integration.checkout import Checkout
 from plait_integration.git import Git, readable
-from plait_integration.snapshot_capture import Capture
-from plait_integration.snapshot_rules import Omission
+from plait_integration.snapshots import rules
+from plait_integration.snapshots.capture import Capture
+from plait_integration.snapshots.rules import Omission
 from plait_integration.store import Store
-from plait_integration.worktree import Worktree, git_over
-from plait_integration.worktree_entries import SUBMODULE, configured, differences, fields, staged
-from plait_integration.worktree_settings import Settings
+from plait_integration.worktrees import listings, submodules
+from plait_integration.worktrees.entries import SUBMODULE, configured, differences, fields, staged
+from plait_integration.worktrees.settings import Settings
+from plait_integration.worktrees.worktree import Worktree, git_over
 from plait_proto.errors import PlaitError
 from plait_proto.ids import Commit
 
@@ -43,12 +43,12 @@ def snapshot_worktree(worktree: Worktree, start: Commit, excludes: Path) -> Snap
         shutil.copy2(worktree.index, scratch / "index")
         git = configured(worktree.git, {"core.excludesFile": str(excludes)}).having(GIT_INDEX_FILE=scratch / "index")
         capture = Capture(git, scratch, layout.commit)
-        drift = worktree_listing.drift(worktree.root, layout.listing, skip=layout.submodules)
+        drift = listings.drift(worktree.root, layout.listing, skip=layout.submodules)
         laid = layout.listing[""][1].split("/")
         if drift.gone.issuperset(laid) and not os.path.lexists(worktree.root / ".git"):
             raise worktree.deleted()
         new = capture.find_new(drift)
-        present = {path: id for path, id in layout.submodules.items() if not worktree_listing.within(path, drift.gone)}
+        present = {path: id for path, id in layout.submodules.items() if not listings.within(path, drift.gone)}
         for path in submodules.edited(git, worktree.state, scratch, present):
             capture.omissions.add(path, rules.IN_SUBMODULE, blocking=True)
         tree = capture.tree(worktree.suspects(layout), new, drift.gone)
@@ -72,8 +72,8 @@ def snapshot_checkout(store: Store, checkout: Checkout) -> Snapshot:
         git.run("read-tree", head)
         capture = Capture(git, scratch, head, settings.filters - {"lfs"}, settings.trust_modes)
         tracked = staged(theirs)
-        listing = worktree_listing.of_paths(path + "/" * (entry.mode == SUBMODULE) for path, entry in tracked.items())
-        new = capture.find_new(worktree_listing.drift(checkout.root, listing, skip=submodules.among(tracked)))
+        listing = listings.of_paths(path + "/" * (entry.mode == SUBMODULE) for path, entry in tracked.items())
+        new = capture.find_new(listings.drift(checkout.root, listing, skip=submodules.among(tracked)))
         tree = capture.tree(differences(theirs, "diff-index", "--ignore-submodules=none", head, "--"), new)
     return _commit(store, head, tree, capture, _unmerged(theirs))
 

@@ -10,10 +10,10 @@ from typing import ParamSpec, TypeVar
 
 import structlog
 
-from plait_host_agent import links
 from plait_host_agent.config import HostConfig
-from plait_host_agent.copies import Copies
 from plait_host_agent.folders import Folders
+from plait_host_agent.holdings.copies import Copies
+from plait_host_agent.membership import links
 from plait_integration.checkout import Checkout
 from plait_integration.store import Store
 from plait_proto.errors import PlaitError

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from plait_integration.merging import OURS, THEIRS, Merge, Stage, read_files
+from plait_integration.combining.merging import OURS, THEIRS, Merge, Stage, read_files
 from plait_integration.store import Store
 from plait_proto.ids import Commit
 

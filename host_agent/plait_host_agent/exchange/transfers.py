@@ -11,8 +11,8 @@ from pathlib import Path
 import grpc
 import structlog
 
-from plait_host_agent import notes
-from plait_host_agent.sealing import Refusal, Sealer
+from plait_host_agent.exchange.sealing import Refusal, Sealer
+from plait_host_agent.holdings import notes
 from plait_host_agent.site import Site
 from plait_integration import bundles
 from plait_proto.errors import PlaitError

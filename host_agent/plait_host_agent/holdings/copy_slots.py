@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 
-from plait_integration.worktree_listing import disk_usage, is_folder, remove_tree
+from plait_integration.worktrees.listings import disk_usage, is_folder, remove_tree
 
 
 class State(StrEnum):

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from plait_host_agent.enrolment import Enrolment
+from plait_host_agent.membership.enrolment import Enrolment
 from plait_proto.errors import Kind, PlaitError, invalid
 from plait_proto.ids import HostId
 from plait_proto.v1 import host_pb2 as pb

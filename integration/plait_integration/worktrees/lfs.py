@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from plait_integration.git import Git
-from plait_integration.worktree_entries import EXECUTABLE, SYMLINK, Entry, joined, small_blobs, staged
+from plait_integration.worktrees.entries import EXECUTABLE, SYMLINK, Entry, joined, small_blobs, staged
 
 POINTER_LIMIT = 1024
 _POINTER = re.compile(rb"version https://\S+\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\nsize (\d+)\n")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from plait_integration.git import Git, GitError, readable
-from plait_integration.worktree_entries import blob_id, configured, small_blobs
+from plait_integration.worktrees.entries import blob_id, configured, small_blobs
 
 BIG = 16 << 20
 # Git streams a big file into a pack. Compressing it would take ten times as long as writing it.

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from plait_integration.git import Git
-from plait_integration.worktree_entries import SUBMODULE, Entry, blob_id, fields, staged
-from plait_integration.worktree_listing import is_folder, remove_tree
+from plait_integration.worktrees.entries import SUBMODULE, Entry, blob_id, fields, staged
+from plait_integration.worktrees.listings import is_folder, remove_tree
 
 
 def among(entries: dict[str, Entry]) -> dict[str, str]:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from plait_host_agent import notes
 from plait_host_agent.harnesses import Outcome
+from plait_host_agent.holdings import notes
 from plait_host_agent.journal import Begun
 from plait_host_agent.site import Site
-from plait_integration.snapshot import Snapshot
+from plait_integration.snapshots.snapshot import Snapshot
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.words import counted

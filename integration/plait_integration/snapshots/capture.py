@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from plait_integration import lfs, snapshot_blobs
-from plait_integration import snapshot_rules as rules
 from plait_integration.git import Git, readable
-from plait_integration.worktree_entries import (
+from plait_integration.snapshots import blobs, rules
+from plait_integration.worktrees import lfs
+from plait_integration.worktrees.entries import (
     ABSENT,
     EXECUTABLE,
     FILE,
@@ -23,7 +23,7 @@ from plait_integration.worktree_entries import (
     joined,
     small_blobs,
 )
-from plait_integration.worktree_listing import Drift, entries, is_special, within
+from plait_integration.worktrees.listings import Drift, entries, is_special, within
 from plait_proto.errors import PlaitError
 
 _HEAD_BYTES = 16 << 10
@@ -82,7 +82,7 @@ class Capture:
         result = self._set_aside_filtered(modes, old, suspects)
         self._shed([path for path in modes if path not in old], modes)
         files = {path: old[path].id if path in old else None for path in modes}
-        ids = snapshot_blobs.store(self.git, self.scratch, files, self.base)
+        ids = blobs.store(self.git, self.scratch, files, self.base)
         result |= {path: Entry(modes[path], id) for path, id in ids.items()}
 
         lines = [f"0 {old[path].id}\t{path}" for path in deleted & old.keys()]

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from plait_integration import lfs, submodules, worktree_listing
 from plait_integration.git import Git
 from plait_integration.store import Store
-from plait_integration.worktree_entries import (
+from plait_integration.worktrees import lfs, listings, submodules
+from plait_integration.worktrees.entries import (
     SUBMODULE,
     Difference,
     Entry,
@@ -20,8 +20,8 @@ from plait_integration.worktree_entries import (
     small_blobs,
     staged,
 )
-from plait_integration.worktree_listing import Listing, is_folder, remove_tree
-from plait_integration.worktree_settings import Settings
+from plait_integration.worktrees.listings import Listing, is_folder, remove_tree
+from plait_integration.worktrees.settings import Settings
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import Commit
 
@@ -149,11 +149,11 @@ class Worktree:
         return self.layout()
 
     def _is_intact(self, layout: Layout) -> bool:
-        return not (worktree_listing.stale(self.root, layout.listing) or self.suspects(layout))
+        return not (listings.stale(self.root, layout.listing) or self.suspects(layout))
 
     def _scrub(self, layout: Layout) -> bool:
         mode = stat.S_IMODE(self.state.stat().st_mode)
-        return worktree_listing.scrub(self.root, layout.listing, self._record.stat().st_mtime_ns, mode)
+        return listings.scrub(self.root, layout.listing, self._record.stat().st_mtime_ns, mode)
 
     @staticmethod
     def _reshapes(layout: Layout, path: str, change: Difference) -> bool:
@@ -173,5 +173,5 @@ class Worktree:
 
     def _save(self, layout: Layout, written: Iterable[str] | None = None) -> None:
         self._record.touch()
-        layout.listing = worktree_listing.record(self.root, layout.listing, self._record.stat().st_mtime_ns, written)
+        layout.listing = listings.record(self.root, layout.listing, self._record.stat().st_mtime_ns, written)
         self._record.write_text(json.dumps(vars(layout)))

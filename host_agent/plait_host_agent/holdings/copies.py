@@ -9,15 +9,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from plait_host_agent.copy_slots import State, claim, fresh, make_writable, move, names, prune, slots
-from plait_integration import worktree_repository
+from plait_host_agent.holdings.copy_slots import State, claim, fresh, make_writable, move, names, prune, slots
 from plait_integration.checkout import Checkout
 from plait_integration.git import readable
-from plait_integration.snapshot import Snapshot, snapshot_worktree
+from plait_integration.snapshots.snapshot import Snapshot, snapshot_worktree
 from plait_integration.store import Store
-from plait_integration.worktree import Layout, Worktree
-from plait_integration.worktree_listing import disk_usage, is_folder, remove_tree
-from plait_integration.worktree_settings import Settings
+from plait_integration.worktrees import repositories
+from plait_integration.worktrees.listings import disk_usage, is_folder, remove_tree
+from plait_integration.worktrees.settings import Settings
+from plait_integration.worktrees.worktree import Layout, Worktree
 from plait_proto.errors import PlaitError, refused
 from plait_proto.ids import Commit, checked
 
@@ -97,7 +97,7 @@ class Copies:
         root = self._worktree(slot).root
         with self._explained("The copy could not be released"), suppress(FileNotFoundError):
             if history and all(map(make_writable, (slot, root, root / ".git"))):
-                worktree_repository.rescue(root / ".git", history)
+                repositories.rescue(root / ".git", history)
             move(slot, State.RELEASED)
 
     def spare_count(self) -> int:
@@ -156,7 +156,7 @@ class Copies:
 
     def _hand_over(self, slot: Path, id: str, layout: Layout, restore: Commit | None, settings: Settings) -> Copy:
         worktree = self._worktree(slot)
-        worktree_repository.create(worktree, layout, slot / ".git", settings.excludes)
+        repositories.create(worktree, layout, slot / ".git", settings.excludes)
         if restore and restore != layout.commit:
             # To the host the restored files are then tracked, whatever ignores them.
             worktree.reset(restore, settings)

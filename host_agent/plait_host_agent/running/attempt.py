@@ -11,12 +11,13 @@ from typing import Any, TypeVar
 
 import structlog
 
-from plait_host_agent import checkpoints, notes, processes, prompt
-from plait_host_agent.copies import remove_tree
 from plait_host_agent.harnesses import Outcome, Task
+from plait_host_agent.holdings import notes
+from plait_host_agent.holdings.copies import remove_tree
 from plait_host_agent.journal import Begun
+from plait_host_agent.running import checkpoints, processes, prompt
+from plait_host_agent.running.transcript import Transcript
 from plait_host_agent.site import Site
-from plait_host_agent.transcript import Transcript
 from plait_proto.errors import PlaitError
 from plait_proto.ids import checked, commit_id
 from plait_proto.v1 import host_pb2 as pb

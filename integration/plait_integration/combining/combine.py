@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from plait_integration import clashes
-from plait_integration.clashes import Clash
+from plait_integration.combining import clashes
+from plait_integration.combining.clashes import Clash
+from plait_integration.combining.merging import merging, read_files
+from plait_integration.combining.resolutions import settle
 from plait_integration.git import readable
-from plait_integration.merging import merging, read_files
-from plait_integration.resolutions import settle
 from plait_integration.store import Store
 from plait_proto.ids import Commit
 

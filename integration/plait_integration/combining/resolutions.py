@@ -7,10 +7,10 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from plait_integration import clashes
-from plait_integration.clashes import Clash
+from plait_integration.combining import clashes
+from plait_integration.combining.clashes import Clash
+from plait_integration.combining.merging import File, Merger, read_files
 from plait_integration.git import readable
-from plait_integration.merging import File, Merger, read_files
 from plait_integration.store import Store
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import Commit

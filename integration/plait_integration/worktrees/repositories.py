@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from plait_integration.worktree import Layout, Worktree
+from plait_integration.worktrees.worktree import Layout, Worktree
 
 BRANCH = "work"
 

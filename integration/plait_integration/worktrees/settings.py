@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from plait_integration.checkout import Checkout
-from plait_integration.worktree_entries import fields
+from plait_integration.worktrees.entries import fields
 
 _KEYS = r"^(core\.(excludesfile|attributesfile|autocrlf|eol|filemode)|lfs\.storage|filter\..*\.(clean|process))$"
 

@@ -1,0 +1,1 @@
+"""What a host holds: each project's store and copies, and notes."""

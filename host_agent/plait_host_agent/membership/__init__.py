@@ -1,0 +1,1 @@
+"""What this host belongs to: a coordinator, and projects."""

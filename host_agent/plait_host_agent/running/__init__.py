@@ -1,0 +1,1 @@
+"""An attempt on its host, from its prompt to its checkpoint."""

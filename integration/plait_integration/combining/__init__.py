@@ -1,0 +1,1 @@
+"""Combining writers in the object store, and the resolutions of their conflicts."""

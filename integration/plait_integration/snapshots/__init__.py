@@ -1,0 +1,1 @@
+"""Taking files as a commit."""

@@ -1,0 +1,1 @@
+"""Laying a commit out as files."""
