@@ -15,11 +15,15 @@ from plait_integration.checkout import Checkout
 from plait_proto.errors import Kind, PlaitError, invalid
 from plait_proto.ids import ID, work_of
 
+# Stands for the project of a checkout that has none, and so no works.
+UNLINKED = "unlinked"
+
 
 class Context:
-    def __init__(self, host: bool = False) -> None:
-        """With `host`, the command needs this machine's host as well as the coordinator."""
-        self.home, self._host = Home.locate(), host
+    def __init__(self, host: bool | None = None) -> None:
+        """`host` says whether the command needs this machine's host. By default it does, if there is one."""
+        self.home = Home.locate()
+        self._host = self.home.host.enrolment.exists() if host is None else host
 
     @cached_property
     def client(self) -> Client:
@@ -72,15 +76,14 @@ class Context:
         with suppress(PlaitError):
             if found := self.client.post("/api/projects/search", {"marks": self.checkout.marks()}):
                 return str(found[0]["id"])
-        return "unlinked"
+        return UNLINKED
 
     def work_id(self, given: str | None) -> str:
         if given is not None:
             if not re.fullmatch(ID, id := given.strip().lower()):
                 raise PlaitError(f"There is no work {given!r}.", "List them with `plait works`.", Kind.NOT_FOUND)
             return id
-        statuses = ["running", "combined", "conflict", "failed", "stopped"]
-        if newest := self.client.get("/api/works", project=self.project(), status=statuses, limit=1):
+        if newest := self.client.get("/api/works", project=self.project(), status="open", limit=1):
             return str(newest[0]["id"])
         raise invalid("There is no open work here.", 'Start one with `plait run "REQUEST"`.')
 

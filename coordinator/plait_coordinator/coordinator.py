@@ -13,14 +13,14 @@ from plait_coordinator.packages import Packages
 from plait_coordinator.projects import Projects
 from plait_coordinator.reading import Reader
 from plait_coordinator.relay import Relay
-from plait_coordinator.rules import commands, exchange
+from plait_coordinator.rules import exchange, queries
 from plait_coordinator.rules.work import ItemId, Work
 from plait_coordinator.settings import Settings
 from plait_coordinator.store.database import Database
 from plait_coordinator.transactions import State
 from plait_coordinator.works import NewAgents, NewWork, Works, origin
-from plait_proto.errors import Kind, PlaitError
-from plait_proto.ids import Commit, HostId, ProjectId
+from plait_proto.errors import Kind, PlaitError, refused
+from plait_proto.ids import Commit, HostId
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.wire import JoinCode
 
@@ -43,16 +43,24 @@ class Coordinator:
         secret = self.access.invite()
         return JoinCode(address or settings.address, settings.enrolment_port, self.authority.fingerprint, secret)
 
-    async def plan(self, new: NewWork, act: Callable[[NewWork], Work]) -> Work:
-        """Preview or create a work, going by what its hosts have now."""
-        host = origin(new, await asyncio.to_thread(self.projects.fleet, new.project))
-        base = new.base or Commit((await self.relay.read(host, pb.Query(project_id=new.project, head=True))).decode())
+    async def preview(self, new: NewWork) -> Work:
+        return await self._plan(new, self.works.preview, preview=True)
+
+    async def create(self, new: NewWork, key: str | None) -> Work:
+        return await self._plan(new, lambda settled: self.works.create(settled, key), preview=False)
+
+    async def _plan(self, new: NewWork, act: Callable[[NewWork], Work], preview: bool) -> Work:
+        """Going by what the hosts have now."""
+        fleet = await asyncio.to_thread(self.works.fleet, new, preview)
+        host, head = origin(new, fleet), pb.Query(project_id=new.project or "", head=True)
+        base = new.base or Commit((await self.relay.read(host, head)).decode())
         settled = new.model_copy(update={"host": host, "base": base})
-        return await self._with_fresh_offers(new.project, host, lambda: act(settled))
+        return await self._with_fresh_offers(fleet, host, lambda: act(settled))
 
     async def add_agents(self, id: str, new: NewAgents) -> Work:
         work = await asyncio.to_thread(self.works.get, id)
-        return await self._with_fresh_offers(work.project, work.origin, lambda: self.works.add_agents(id, new))
+        fleet = await asyncio.to_thread(self.projects.fleet, work.project)
+        return await self._with_fresh_offers(fleet, work.origin, lambda: self.works.add_agents(id, new))
 
     async def stop(self, id: str, agent: str) -> Work:
         """Returns once the agent's processes are gone, unless its host is away."""
@@ -70,7 +78,7 @@ class Coordinator:
         """Returns once the host holds the item."""
 
         def arrived(work: Work) -> bool:
-            commands.require_open(work)
+            queries.require_open(work)
             if host in work.items[item].holders:
                 return True
             fleet = self.projects.fleet(work.project)
@@ -78,28 +86,26 @@ class Coordinator:
                 raise PlaitError(f"That cannot be brought to {fleet[host].name} now: {why}.", kind=Kind.UNAVAILABLE)
             return False
 
-        commands.require_open(work)
+        queries.require_open(work)
         if host not in work.items[item].holders:
             await asyncio.to_thread(self.works.deliver, work.id, item, host)
         await self._until(work.id, arrived)
 
     async def open_conflict(self, id: str, host: HostId) -> str:
         """A folder on the host that holds the conflict, markers and all."""
-        work, conflict = await self._conflict_on(id, host)
-        query = pb.Query(project_id=work.project, work_id=work.id, open_conflict=conflict)
+        work = await asyncio.to_thread(self.works.open_by_hand, id, host)
+        conflict = work.items[work.round.opened[host]]
+        await self.deliver(work, conflict.id, host)
+        query = pb.Query(project_id=work.project, work_id=work.id, open_conflict=conflict.message())
         return (await self.relay.read(host, query)).decode()
 
     async def close_conflict(self, id: str, host: HostId) -> Work:
-        work, conflict = await self._conflict_on(id, host)
-        query = pb.Query(project_id=work.project, work_id=work.id, close_conflict=conflict)
-        resolution = pb.Item.FromString(await self.relay.read(host, query))
-        return await asyncio.to_thread(self.works.add_resolution, id, ItemId(conflict.id), resolution, host)
-
-    async def _conflict_on(self, id: str, host: HostId) -> tuple[Work, pb.Item]:
         work = await asyncio.to_thread(self.works.get, id)
-        conflict = work.items[commands.conflicted(work).id]
-        await self.deliver(work, conflict.id, host)
-        return work, conflict.message()
+        if not (conflict := work.round.opened.get(host)):
+            raise refused("No conflict is open on this host.", "Run `plait resolve --by-hand` first.")
+        query = pb.Query(project_id=work.project, work_id=work.id, close_conflict=work.items[conflict].message())
+        resolution = pb.Item.FromString(await self.relay.read(host, query))
+        return await asyncio.to_thread(self.works.add_resolution, id, conflict, resolution, host)
 
     async def refresh_offers(self, hosts: Iterable[HostId], probe: bool) -> None:
         async def refresh(host: HostId) -> None:
@@ -109,7 +115,7 @@ class Coordinator:
 
         await asyncio.gather(*map(refresh, hosts))
 
-    async def _with_fresh_offers(self, project: ProjectId, first: HostId, act: Callable[[], Work]) -> Work:
+    async def _with_fresh_offers(self, hosts: Iterable[HostId], first: HostId, act: Callable[[], Work]) -> Work:
         """People declare a harness, or sign in to one, and use it straight away. Probing is slow, so it comes last."""
         await self.refresh_offers([first], probe=False)
         try:
@@ -117,7 +123,7 @@ class Coordinator:
         except PlaitError as error:
             if error.kind is not Kind.INVALID:
                 raise
-        await self.refresh_offers(await asyncio.to_thread(self.projects.fleet, project), probe=True)
+        await self.refresh_offers(hosts, probe=True)
         return await asyncio.to_thread(act)
 
     async def _until(self, id: str, condition: Callable[[Work], bool]) -> Work:

@@ -43,10 +43,11 @@ class Hosts:
         with self._state.transaction() as transaction:
             host = transaction.records.host(id)
             host.offer = _offer(offer)
-            for work_id in transaction.records.flagged_works("unsettled", id):
+            behind = transaction.records.flagged_works("behind", id) if host.presence is Presence.LOST else []
+            _set_presence(transaction, host, Presence.ONLINE)
+            for work_id in dict.fromkeys([*transaction.records.flagged_works("unsettled", id), *behind]):
                 with transaction.changing(work_id) as (work, _):
                     exchange.forgive(work, id)
-            _set_presence(transaction, host, Presence.ONLINE)
 
     def offered(self, id: HostId, offer: pb.Offer) -> None:
         if self.get(id).offer != _offer(offer):
@@ -120,4 +121,5 @@ def _set_presence(transaction: Transaction, host: Host, presence: Presence) -> N
         host.seen_at = transaction.now
     host.presence = presence
     transaction.records.save_host(host)
-    transaction.revisit("unsettled", host.id)
+    if presence is not Presence.ONLINE:
+        transaction.revisit("unsettled", host.id)

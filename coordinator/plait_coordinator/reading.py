@@ -6,7 +6,7 @@ from contextlib import aclosing, suppress
 
 from plait_coordinator.projects import Projects
 from plait_coordinator.relay import Relay
-from plait_coordinator.rules import commands, views
+from plait_coordinator.rules import queries, views
 from plait_coordinator.rules.work import Attempt, Item, ItemId, Work
 from plait_proto.errors import Kind, PlaitError, refused
 from plait_proto.ids import Digest, HostId
@@ -32,7 +32,7 @@ class Reader:
 
     def diff(self, work: Work, attempt: Attempt | None, binary: bool) -> Chunks:
         """An attempt's own change, or the combined result."""
-        item = commands.checkpoint(work, attempt) if attempt else commands.result(work)
+        item = queries.checkpoint(work, attempt) if attempt else queries.result(work)
         old = work.commit(attempt.start) if attempt else work.round.base
         span = pb.Range(old=old or "", new=item.commit or "", binary=binary)
         return self._ask(work, item.holders, pb.Query(diff=span))
@@ -54,16 +54,25 @@ class Reader:
                     yield chunk
 
     async def _ask(self, work: Work, holders: list[HostId], query: pb.Query) -> Chunks:
-        commands.require_open(work)
+        queries.require_open(work)
         query.work_id, query.project_id = work.id, work.project
-        host = next((host for host in holders if host in self._relay.connections), None)
-        if not host:
+        online = [host for host in holders if host in self._relay.connections]
+        if not online:
             fleet = await asyncio.to_thread(self._projects.fleet, work.project)
             names = " or ".join(fleet[holder].name for holder in holders)
             raise PlaitError("No host that holds this is online.", f"Run `plait up` on {names}.", Kind.UNAVAILABLE)
-        async with aclosing(self._relay.ask(host, query)) as chunks:
-            async for chunk in chunks:
-                yield chunk
+        for host in online:
+            async with aclosing(self._relay.ask(host, query)) as chunks:
+                try:
+                    first = await anext(chunks, b"")
+                except PlaitError:
+                    if host == online[-1]:
+                        raise
+                    continue
+                yield first
+                async for chunk in chunks:
+                    yield chunk
+                return
 
     async def _details(self, work: Work, id: ItemId) -> pb.Details | None:
         if (item := work.items.get(id)) and item.details:

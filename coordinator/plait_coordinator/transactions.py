@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 from plait_coordinator.bus import LEDGER, Bus
 from plait_coordinator.packages import Packages
 from plait_coordinator.rules import events, exchange, scheduling, views
 from plait_coordinator.rules.assignments import assignments
 from plait_coordinator.rules.events import Event
-from plait_coordinator.rules.fleet import Fleet
+from plait_coordinator.rules.fleet import Fleet, Presence
 from plait_coordinator.rules.work import Work
 from plait_coordinator.store.database import Database
-from plait_coordinator.store.records import Records
+from plait_coordinator.store.records import Flag, Records
 from plait_proto.ids import HostId, WorkId
 
 
@@ -48,9 +48,11 @@ class Transaction:
             if scheduling.slots(work, host) < taken:
                 self.revisit("queued", host)
 
-    def revisit(self, flag: Literal["queued", "unsettled"], host: HostId | None = None) -> None:
+    def revisit(self, flag: Flag, host: HostId | None = None) -> None:
         """Schedule again the works that a change to this host, or the passing of time, can affect."""
         for id in self.records.flagged_works(flag, host):
+            if flag == "queued" and host and self.records.is_full(host):
+                return
             with self.changing(id):
                 pass
 
@@ -65,7 +67,13 @@ class Transaction:
             for host, assignment in assignments(work, fleet).items()
         }
         after = views.view(work)
-        self.records.save_work(work, after.status, bool(orders or work.moving or exchange.shortages(work)))
+        awaited = {fleet[host].presence is Presence.LOST for host in (*orders, *exchange.shortages(work))}
+        flags: dict[Flag, bool] = {
+            "queued": work.queued,
+            "unsettled": work.moving or False in awaited,
+            "behind": True in awaited,
+        }
+        self.records.save_work(work, after.status, flags)
         self.wake |= {work.id, *self.records.assign(work.id, orders)}
         self.events += events.changes(before, after)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from plait_coordinator.rules import commands
+from plait_coordinator.rules import commands, queries
 from plait_coordinator.rules.fleet import Fleet, by_preference
 from plait_coordinator.rules.split import AgentSpec, Preset, Reference, Text, preset
 from plait_coordinator.rules.work import ItemId, Work
@@ -29,7 +29,9 @@ class NewAgents(Document):
 
 
 class NewWork(Document):
-    project: Annotated[ProjectId, Field(pattern=ID)]
+    project: Annotated[ProjectId, Field(pattern=ID)] | None = Field(
+        description="Only a preview may have none. In a preview, `host` need not have linked it yet."
+    )
     request: Text
     preset: Preset | None = Field(default=None, description="Default: implement-test-review, unless a team is given.")
     team: Team | None = None
@@ -64,9 +66,13 @@ class Resolution(Document):
 
 
 def origin(new: NewWork, fleet: Fleet) -> HostId:
-    if not fleet or (new.host and new.host not in fleet):
+    return _linked(new.host or next((host.id for host in by_preference(fleet, HostId(""))), None), fleet)
+
+
+def _linked(host: HostId | None, fleet: Fleet) -> HostId:
+    if not host or host not in fleet:
         raise invalid("That host has not linked this project.", "Run `plait link` in its checkout.")
-    return new.host or by_preference(fleet, HostId(""))[0].id
+    return host
 
 
 class Works:
@@ -85,7 +91,11 @@ class Works:
 
     def preview(self, new: NewWork) -> Work:
         with self._state.database.reading() as records:
-            return _drafted(records, new, self._state.clock())[0]
+            return _drafted(new, _fleet(records, new, preview=True), self._state.clock())
+
+    def fleet(self, new: NewWork, preview: bool) -> Fleet:
+        with self._state.database.reading() as records:
+            return _fleet(records, new, preview)
 
     def create(self, new: NewWork, key: str | None = None) -> Work:
         with self._state.transaction() as transaction:
@@ -93,7 +103,8 @@ class Works:
                 if (work.project, work.request) != (new.project, new.request):
                     raise refused("That idempotency key was used for another request.")
                 return work
-            work, fleet = _drafted(transaction.records, new, transaction.now)
+            fleet = _fleet(transaction.records, new, preview=False)
+            work = _drafted(new, fleet, transaction.now)
             transaction.record("work.created", work.id, project=work.project, base=work.round.base)
             transaction.records.mark(work.project, [work.round.base])
             transaction.add(work, fleet, key)
@@ -105,7 +116,7 @@ class Works:
         return work
 
     def stop(self, id: str, agent: str) -> Work:
-        if commands.is_integration(id, agent):
+        if queries.is_integration(id, agent):
             raise refused("The integration agent runs no process, so there is nothing to stop.")
         with self._command(id, "stop", agent=agent) as (work, _, now):
             commands.stop(work, agent, now)
@@ -113,7 +124,7 @@ class Works:
 
     def start_again(self, id: str, agent: str, fresh: bool) -> Work:
         with self._command(id, "start", agent=agent, fresh=fresh) as (work, _, now):
-            if commands.is_integration(id, agent):
+            if queries.is_integration(id, agent):
                 commands.retry(work)
             else:
                 commands.start_again(work, agent, fresh, now)
@@ -129,6 +140,11 @@ class Works:
                 commands.reorder(work, how.order or [])
         return work
 
+    def open_by_hand(self, id: str, host: HostId) -> Work:
+        with self._command(id, "open", host=host) as (work, fleet, _):
+            commands.open_by_hand(work, _linked(host, fleet))
+        return work
+
     def add_resolution(self, id: str, conflict: ItemId, resolution: pb.Item, host: HostId) -> Work:
         with self._command(id, "resolve", by_hand=resolution.commit) as (work, _, _):
             commands.add_resolution(work, conflict, resolution, host)
@@ -136,9 +152,7 @@ class Works:
 
     def deliver(self, id: str, item: ItemId, host: HostId) -> Work:
         with self._command(id, "deliver", item=item, host=host) as (work, fleet, _):
-            if host not in fleet:
-                raise invalid("That host has not linked this project.", "Run `plait link` in its checkout.")
-            commands.deliver(work, item, host)
+            commands.deliver(work, item, _linked(host, fleet))
         return work
 
     def discard(self, id: str) -> Work:
@@ -149,17 +163,20 @@ class Works:
     @contextmanager
     def _command(self, id: str, name: str, **data: object) -> Iterator[tuple[Work, Fleet, datetime]]:
         with self._state.transaction() as transaction, transaction.changing(id) as (work, fleet):
-            commands.require_open(work)
+            queries.require_open(work)
             transaction.record(f"command.{name}", work.id, **data)
             yield work, fleet, transaction.now
 
 
-def _drafted(records: Records, new: NewWork, now: datetime) -> tuple[Work, Fleet]:
+def _fleet(records: Records, new: NewWork, preview: bool) -> Fleet:
+    if not new.project and not preview:
+        raise invalid("A work needs a project.", "Run `plait link` in its checkout.")
+    fleet = records.fleet(records.project(new.project).id) if new.project else {}
+    return {new.host: records.host(new.host), **fleet} if preview and new.host else fleet
+
+
+def _drafted(new: NewWork, fleet: Fleet, now: datetime) -> Work:
     assert new.base
-    fleet = records.fleet(records.project(new.project).id)
     agents = new.team.agents if new.team else preset(new.preset or "implement-test-review")
-    id, host = WorkId(new_id("w")), origin(new, fleet)
-    work = commands.create(
-        id, new.project, new.request, new.base, new.uncommitted, agents, new.harness, host, fleet, now
-    )
-    return work, fleet
+    id, project, host = WorkId(new_id("w")), new.project or ProjectId(""), origin(new, fleet)
+    return commands.create(id, project, new.request, new.base, new.uncommitted, agents, new.harness, host, fleet, now)

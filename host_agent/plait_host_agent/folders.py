@@ -39,6 +39,9 @@ class Folders:
     def copies(self, project: str) -> Path:
         return self.store(project).with_name("copies")
 
+    def copy_name(self, project: str) -> Path:
+        return self.store(project).with_name("name")
+
     def work(self, work: str) -> Path:
         return self.root / "works" / checked(work)
 
@@ -47,6 +50,10 @@ class Folders:
 
     def attempt(self, work: str, attempt: str) -> Path:
         return self.work(work) / checked(attempt)
+
+    def inherited(self, work: str, attempt: str) -> Path:
+        """The details of the attempt that this one goes on from."""
+        return self.attempt(work, attempt) / "inherited"
 
     def history(self, work: str, attempt: str) -> Path:
         """The `.git` of an attempt's copy, kept if the agent made commits in it."""

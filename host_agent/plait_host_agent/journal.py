@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -30,6 +31,14 @@ class Begun:
     project: str
     fence: int
     writer: bool
+
+
+def pinned(path: Path) -> dict[str, bytes]:
+    """The identity keys that a host has pinned, read from another process."""
+    if not path.exists():
+        return {}
+    with closing(sqlite3.connect(path)) as db:
+        return dict(db.execute("SELECT id, identity_key FROM peers"))
 
 
 class Journal:

@@ -1,6 +1,7 @@
 """Bringing a result into a member's checkout: the only code that writes there."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,18 +45,30 @@ class Applied:
     files: int
 
 
-def apply(store: Store, checkout: Checkout, base: Commit, result: Commit, message: str, *, files_only: bool) -> Applied:
-    """Bring the change from `base` to `result` onto HEAD as one commit, or only into the working files."""
+def apply(
+    store: Store,
+    checkout: Checkout,
+    base: Commit,
+    result: Commit,
+    message: str,
+    *,
+    files_only: bool,
+    earlier: Commit | None = None,
+) -> Applied:
+    """Bring the change from `base` to `result` onto HEAD as one commit, or only into the working files.
+
+    If the checkout holds an `earlier` result of the same work, only what has changed since is brought in.
+    """
     store.require(base, result)
     git_dir = Path(checkout.git.text("rev-parse", "--absolute-git-dir"))
     for name, operation in _UNFINISHED.items():
         if (git_dir / name).exists():
             raise refused(f"A {operation} is in progress in {checkout.root}.", f"Finish or abort it, or {_OR_BRANCH}")
     if files_only:
-        return Applied(None, _apply_to_files(store, checkout, base, result))
+        return Applied(None, _apply_to_files(store, checkout, base, result, earlier))
     head = checkout.head()
     store.take(checkout, head)
-    tree = _merged(store, base, head, result, "commits made since the work began")
+    tree = _merged(store, earlier or base, head, result, "commits made since the work began")
     touched = store.touched(head, tree)
     if not touched:
         return Applied(None, 0)
@@ -72,6 +85,19 @@ def apply(store: Store, checkout: Checkout, base: Commit, result: Commit, messag
     except GitError as error:
         raise GitError(error.message, f"Put that right, or {_OR_BRANCH}") from None
     return Applied(commit, len(touched))
+
+
+def applied_earlier(checkout: Checkout, trailer: str, since: str) -> Commit | None:
+    """The commit id after `trailer` in the newest commit of HEAD's history that has it and was not reverted."""
+    search = ("log", "-z", "--format=%H %B", "--fixed-strings", f"--grep={trailer}", "--grep=This reverts commit")
+    messages = list(map(readable, checkout.git.records(*search, f"--since={since}", "HEAD", "--")))
+    reverted: set[str] = set()
+    for id, _, message in (each.partition(" ") for each in messages):
+        if id not in reverted:
+            reverted.update(re.findall(r"This reverts commit (\w+)", message))
+            if found := re.findall(re.escape(trailer) + r"([0-9a-f]{40,64})", message):
+                return Commit(found[-1])
+    return None
 
 
 def create_branch(store: Store, checkout: Checkout, name: str, parent: Commit, result: Commit, message: str) -> Commit:
@@ -101,13 +127,14 @@ def create_branch(store: Store, checkout: Checkout, name: str, parent: Commit, r
     return created
 
 
-def _apply_to_files(store: Store, checkout: Checkout, base: Commit, result: Commit) -> int:
+def _apply_to_files(store: Store, checkout: Checkout, base: Commit, result: Commit, earlier: Commit | None) -> int:
     # The member's git reads and writes the files, for their line endings and filters. What they hold is not kept.
     with store.quarantine() as private:
         git = checkout.git.having(GIT_INDEX_FILE=private.path / "index", GIT_OBJECT_DIRECTORY=private.path / "objects")
+        before = store.touched(base, earlier) if earlier else {}
         paths = [
             path + b"\0"
-            for path, how in store.touched(base, result).items()
+            for path, how in (before | store.touched(base, result)).items()
             if how != "A" or _first_file(checkout, path) == path
         ]
         git.run(*_PRIVATE_INDEX, "read-tree", base)
@@ -115,6 +142,9 @@ def _apply_to_files(store: Store, checkout: Checkout, base: Commit, result: Comm
             *_PRIVATE_INDEX, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", input=b"".join(paths)
         )
         now = git.text(*_PRIVATE_INDEX, "write-tree")
+        # Edits leave no record, so an earlier result counts as undone when none of its files differs from the base.
+        if earlier and not before.keys().isdisjoint(private.touched(base, now)):
+            base = earlier
         tree = _merged(private, base, now, result, "edits made since the work began")
         touched = private.touched(now, tree)
         _refuse_if_any(_occupied(checkout, touched))

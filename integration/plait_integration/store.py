@@ -11,7 +11,6 @@ import tempfile
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -59,15 +58,6 @@ _CONFIG = """\
 [extensions]
     objectFormat = {}
 """
-
-
-@dataclass(frozen=True)
-class Change:
-    """The counts are of lines, and None for a binary file."""
-
-    path: str
-    added: int | None
-    removed: int | None
 
 
 class Store:
@@ -121,17 +111,11 @@ class Store:
         form = "--binary" if binary else "--patch"
         return self.git.stream("-c", "core.quotePath=false", "diff-tree", "-r", form, "--find-renames", old, new, "--")
 
-    def changes(self, old: Commit, new: Commit) -> list[Change]:
-        """A renamed file counts once, under its new name."""
-        records = iter(self.git.records("diff-tree", "-r", "-z", "--numstat", "--find-renames", old, new, "--"))
-        changes = []
-        for record in records:
-            added, removed, path = record.split(b"\t", 2)
-            if not path:
-                _, path = next(records), next(records)
-            counts = (None, None) if added == b"-" else (int(added), int(removed))
-            changes.append(Change(readable(path), *counts))
-        return changes
+    def marked(self, commit: Commit, paths: Iterable[str]) -> list[str]:
+        """Those of these files that hold a conflict marker."""
+        search = ("--literal-pathspecs", "grep", "-lz", "-e", "^<<<<<<< ", commit, "--", *paths)
+        found = self.git.run(*search, ok=(0, 1)).stdout.split(b"\0")[:-1]
+        return [readable(each.partition(b":")[2]) for each in found]
 
     def touched(self, old: str, new: str) -> dict[bytes, str]:
         """Each path that differs, with git's letter for how: A, D, M or T."""

@@ -35,10 +35,15 @@ def run_out(run, random):
 
 def mishaps(run, random):
     name, host = random.choice(run.work.round.agents).name, random.choice(list(run.fleet))
+    writers = run.work.round.writers()
     yield partial(run.command, commands.stop, name, START)
     yield partial(run.command, commands.start_again, name, random.random() < 0.5, START)
     yield partial(run.command, commands.leave_out, name, START)
     yield partial(run.presence, host, random.choice(list(Presence)))
+    yield partial(run.command, commands.reorder, [a.name for a in random.sample(writers, len(writers))])
+    yield partial(run.command, commands.add_agents, [spec("added", name)], None, run.fleet)
+    for transfer in run.work.transfers[:1]:
+        yield partial(run.report, transfer.receiver, transfer_failed=pb.TransferFailed(transfer_id=transfer.id))
     yield from run.endings(finished=False)
     if run.sent:
         yield partial(run.deliver, *random.choice(run.sent))
@@ -47,7 +52,7 @@ def mishaps(run, random):
 @settings(max_examples=80)
 @given(graphs(), st.integers(1, 3), st.randoms(use_true_random=True))
 def test_no_agent_starts_before_its_dependencies_have_finished_or_runs_twice_at_once(agents, slots, random):
-    run = Simulation(*agents, slots=slots)
+    run = Simulation(*agents, slots=slots, hosts=("alpha", "beta", "gamma"))
     lost = set()
     for _ in range(120):
         before = {attempt.id for _, attempt in run.work.round.attempts()}
@@ -74,6 +79,7 @@ def test_no_agent_starts_before_its_dependencies_have_finished_or_runs_twice_at_
     # Whatever happened, starting the agents again is enough to reach a result.
     for host in run.fleet:
         run.presence(host, Presence.ONLINE)
+    run.command(commands.retry)
     for agent in run_out(run, random).work.round.in_order():
         if agent.status in (Status.FAILED, Status.STOPPED) and not agent.left_out:
             run.command(commands.start_again, agent.name, False, START)

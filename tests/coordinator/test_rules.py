@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from plait_coordinator.rules import commands
+from plait_coordinator.rules.attention import attention
 from plait_coordinator.rules.fleet import Presence
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
@@ -140,3 +141,22 @@ def test_a_package_that_keeps_failing_fails_the_attempt_with_the_cause():
     assert (run.agent("a").status, run.work.transfers) == ("failed", [])
     run.command(commands.start_again, "a", False, START)
     assert run.end("a").view.status == "combined"
+
+
+def test_a_package_that_failed_is_sealed_next_by_another_holder():
+    run = Simulation(spec("a"), hosts=("alpha", "beta", "gamma"))
+    for host in ("alpha", "beta"):
+        run.report(host, holds="base")
+    run.report("gamma", lacks_base=pb.LacksBase())
+    (first,) = run.work.transfers
+    run.report("gamma", transfer_failed=pb.TransferFailed(transfer_id=first.id))
+    assert [first.sender, run.work.transfers[0].sender] == ["alpha", "beta"]
+
+
+def test_a_lone_writer_whose_combination_fails_and_an_agent_whose_host_is_gone_need_attention():
+    run = Simulation(spec("a"), spec("review", responsibility="review", host="beta"))
+    run.presence("beta", Presence.LOST)
+    run.command(commands.start_again, "review", False, START)
+    run.git.combine = lambda order: pb.Combined(item={"id": order.combination_id})
+    entries = [(entry.agent, entry.kind) for entry in attention(run.end("a").view)]
+    assert entries == [("review", "stranded"), ("integration", "failed")]

@@ -220,3 +220,22 @@ async def test_following_the_ledger_resumes_from_a_cursor_and_wakes_on_a_change(
         waiting = asyncio.ensure_future(anext(pages))
         await asyncio.to_thread(core.works.create, new(core))
         assert (await waiting)[0].kind == "work.created"
+
+
+def test_a_host_that_is_long_gone_costs_other_work_nothing_and_catches_up_when_it_returns(core):
+    beta = add_host(core, "beta")
+    work = core.works.create(new(core))
+    finish(core, work)
+    combined = pb.Combined(item={"id": core.works.get(work.id).round.combinations[0].id, "commit": "c" * 40})
+    core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, combined=combined)])
+    core.hosts.disconnected(beta)
+    later(core, days=1)
+    core.hosts.check_leases()
+    with core.state.database.reading() as records:
+        assert records.flagged_works("unsettled", None) == []
+    assert list(core.works.preview(new(core)).keepers) == [core.alpha]
+
+    core.hosts.connected(beta, pb.Offer())
+    core.hosts.published(beta, [pb.OneTimeKey(id="key")])
+
+    assert core.hosts.desired(core.alpha)[0].assignments[0].sends

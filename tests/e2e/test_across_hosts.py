@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from plait_proto.wire import JoinCode
-from tests.rig.machines import PLAIT, agent, eventually, named
+from tests.rig.machines import agent, eventually, named
 from tests.rig.repos import commit, git, write
 
 GIT = "git -c user.name=a -c user.email=a@example.invalid"
@@ -114,10 +114,7 @@ def test_secrets_reach_no_checkpoint_and_no_other_host(alpha, beta):
 
 def test_no_code_path_or_transcript_rests_on_the_coordinator(machine):
     server, alpha, beta = machine("server"), machine("alpha"), machine("beta")
-    with subprocess.Popen(
-        [PLAIT, "serve"], env=server.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    ) as serving:
-        serving.stdout.readline()
+    with server.serving() as serving:
         alpha.join(server)
         beta.join(server)
         beta.clone(alpha.project())
@@ -277,10 +274,7 @@ def test_a_coordinator_with_an_address_speaks_only_tls_and_keeps_its_ports(machi
 def test_a_whole_work_runs_on_postgresql(machine, postgres_url):
     alpha = machine("alpha")
     alpha.project()
-    with subprocess.Popen(
-        [PLAIT, "serve", "--database", postgres_url], env=alpha.env, stdout=subprocess.PIPE
-    ) as serving:
-        serving.stdout.readline()
+    with alpha.serving("--database", postgres_url) as serving:
         work = alpha.run(agent("a", "touch a"), agent("b", "cp a b", ["a"]))
         alpha("down")
     assert (work["result"]["files"], serving.returncode) == (2, 0)

@@ -44,7 +44,7 @@ def test_a_wrong_team_file_is_refused(alpha, tmp_path, team, cause):
     done = alpha("run", "x", "--team", path, "--yes", "--json", expect=2)
     assert cause in done.stderr
     assert json.loads(done.stdout)["error"]["kind"] == "invalid"
-    assert alpha.json("works") == []
+    assert alpha.cwd.name not in [project["name"] for project in alpha.api.get("/api/projects")]
 
 
 def test_a_team_file_as_windows_saves_it_works_like_a_clean_one(alpha, tmp_path):

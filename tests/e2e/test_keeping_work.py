@@ -69,7 +69,10 @@ def test_a_killed_daemon_loses_nothing_and_ends_the_agents_that_it_left(machine,
         agent("api", f"if [ $PLAIT_ATTEMPT = 1 ]; then touch first; echo $$ > {tmp_path}/pid; {hold}; fi")
     )
     hold.reached()
+    git(alpha.cwd, "worktree", "add", tmp_path / "linked later")
+    alpha("link", cwd=tmp_path / "linked later")
     alpha.kill()
+    (alpha.home.host.keys / ".half-written.0a1b").touch()
     shutil.rmtree(alpha.folder / "tmp")
     (alpha.folder / "tmp").mkdir()
 
@@ -193,3 +196,11 @@ def test_what_cannot_travel_is_named_and_its_copy_is_kept(alpha, beta):
 def test_keys_tokens_and_code_are_readable_by_their_owner_only(alpha):
     for path in (alpha.home.sign_in_file, alpha.home.coordinator, alpha.home.host.root, alpha.home.host.enrolment):
         assert stat.S_IMODE(os.stat(path).st_mode) & 0o077 == 0, path
+
+
+def test_a_copy_with_commits_in_a_nested_repository_is_kept(alpha):
+    script = f"git init -q lib; cd lib; touch gone; git add .; {GIT} commit -qm 1; mv gone here"
+    work = alpha.run(agent("api", script))
+    assert [entry["path"] for entry in named(work, "api")["omissions"]] == ["lib/.git/"]
+    assert "lib/here" in alpha.files(work)
+    assert git(alpha.copies(work)[0] / "lib", "ls-tree", "--name-only", "HEAD") == "gone"

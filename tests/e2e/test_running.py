@@ -240,3 +240,21 @@ def test_shell_completion_offers_commands_and_works(alpha):
 def test_looking_at_help_loads_no_server_code():
     code = "import sys, plait.main; print([m for m in ('grpc', 'pydantic', 'rich', 'sqlalchemy') if m in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("flags", [[], ["--include-uncommitted"]])
+def test_applying_again_brings_in_what_has_changed_since(alpha, flags):
+    write(alpha.cwd, {"app.txt": "edited\n"})
+    alpha.run(agent("first", "echo 1 > kept; touch dropped"), flags=flags)
+    alpha("apply")
+    alpha("add", "--name", "second", "--brief", "echo 2 > kept; rm dropped", "--after", "first")
+    alpha("wait")
+    assert alpha.json("apply")["files"] == 2
+    assert ((alpha.cwd / "kept").read_text(), (alpha.cwd / "dropped").exists()) == ("2\n", False)
+
+
+def test_a_result_that_was_reverted_can_be_applied_again(alpha):
+    alpha.run(agent("first", "touch made"))
+    alpha("apply")
+    git(alpha.cwd, "revert", "--no-edit", "HEAD")
+    assert alpha.json("apply")["files"] == 1

@@ -107,6 +107,8 @@ def test_a_waiting_agent_can_be_stopped_and_started(alpha, gate):
 def test_an_agent_that_ends_in_the_middle_of_a_merge_needs_attention(alpha):
     git = "git -c user.name=a -c user.email=a@example.invalid"
     script = (
+        "case $PLAIT_ATTEMPT in 2) exit;; 3) grep -A3 'conflict markers' | grep app.txt; "
+        "echo merged > app.txt; exit;; esac; "
         f"{git} checkout -qb one; echo 1 > app.txt; {git} commit -qam 1; {git} checkout -qb two HEAD^; "
         f"echo 2 > app.txt; {git} commit -qam 2; {git} merge one || true"
     )
@@ -120,6 +122,11 @@ def test_an_agent_that_ends_in_the_middle_of_a_merge_needs_attention(alpha):
     assert "middle of a merge" in named(work, "merger")["reason"]
     assert "app.txt" in named(work, "merger")["error"]
     assert "+<<<<<<<" in alpha("diff", "--agent", "merger").stdout
+
+    alpha("start", "merger")
+    assert "middle of a merge" in named(alpha.json("wait", expect=1), "merger")["reason"]
+    alpha("start", "merger")
+    assert alpha.files(alpha.json("wait"))["app.txt"] == "merged"
 
 
 @pytest.fixture
@@ -209,3 +216,27 @@ def test_odd_file_names_are_readable_and_inert_in_a_conflict(alpha, beta):
     work = alpha.run(agent("a", script), agent("b", script, host="beta"), expect=3)
     assert work["result"]["conflict"]["paths"] == ["-é *\n\x1b[2J\\xff"]
     assert "  -é *\\n\\x1b[2J\\xff: lines 1-5" in alpha("status").stdout
+
+
+def test_a_resolution_in_progress_outlasts_another_writer_finishing(alpha, gate):
+    hold = gate()
+    work = alpha.start(
+        agent("slow", f"{hold}; touch slow"),
+        agent("b", setting("-b")),
+        agent("c", setting("-c")),
+        agent("review", "true", ["b", "c"], "review"),
+    )
+    alpha.until(work, "integration", status="needs_input")
+    folder = alpha.json("resolve", "--by-hand", expect=3)["path"]
+    write(Path(folder), {"app.txt": "both\n"})
+    hold.open()
+    alpha("wait", expect=3)
+    assert alpha.json("resolve", "--by-hand", expect=3)["path"] == folder
+    assert "by hand" in alpha("discard", expect=3).stderr
+    assert alpha.files(alpha.json("resolve", "--done")).items() >= {"app.txt": "both", "slow": ""}.items()
+
+
+def test_a_failed_reader_can_be_left_out_but_the_last_writer_cannot(alpha):
+    alpha.run(agent("study", "false", responsibility="research"), agent("api", "touch api", ["study"]), expect=1)
+    assert "last writer" in alpha("resolve", "--skip", "api", expect=1).stderr
+    assert alpha.json("resolve", "--skip", "study")["result"]["files"] == 1

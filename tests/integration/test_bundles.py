@@ -54,7 +54,7 @@ def test_a_change_of_every_kind_arrives_exactly_in_a_thin_bundle(project, receiv
     unpack(receiver, bundle, result)
     unpack(receiver, bundle, result)
     assert git(receiver.path, "ls-tree", "-r", result) == git(project.store.path, "ls-tree", "-r", result)
-    assert receiver.changes(project.base, result)[0].path == "-odd \\xff\n*"
+    assert b"-odd \xff\n*" in receiver.touched(project.base, result)
     git(receiver.path, "fsck", "--strict")
 
 

@@ -135,7 +135,7 @@ def test_every_kind_of_conflict_can_be_resolved_in_either_order(project, first, 
     for order in ((one, two), (two, one)):
         combined = project.combine(*order, resolutions=[resolution])
         assert combined.conflict is None
-        assert project.store.changes(resolution, combined.commit) == []
+        assert project.store.touched(resolution, combined.commit) == {}
 
 
 def test_a_file_that_both_renamed_and_edited_can_be_resolved(project):

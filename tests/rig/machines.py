@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 from plait.client import Client
@@ -134,6 +135,16 @@ class Machine:
     def join(self, other):
         self("host", "join", other.json("host", "invite")["code"], "--name", self.name)
         self("up")
+
+    @contextmanager
+    def serving(self, *options):
+        command = [PLAIT, "serve", *options]
+        with subprocess.Popen(command, env=self.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+            try:
+                process.stdout.readline()
+                yield process
+            finally:
+                process.terminate()
 
     def pid(self, role="host"):
         return int(Daemon(self.home, role).state()[0])

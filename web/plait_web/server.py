@@ -1,6 +1,7 @@
 """The coordinator's process: the API and the hosts' listeners on one event loop."""
 
 import asyncio
+import logging
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -38,6 +39,7 @@ async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator],
             timeout_graceful_shutdown=2,
         )
         server = _Server(config)
+        logging.getLogger("uvicorn.error").addFilter(_unexpected)
         async with asyncio.TaskGroup() as tasks:
             async with listening(coordinator):
                 settings.save(folder)
@@ -46,6 +48,11 @@ async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator],
                 await stop.wait()
             coordinator.state.bus.close()
             server.should_exit = True
+
+
+def _unexpected(record: logging.LogRecord) -> bool:
+    """Raising is the only way to cut a reply short, as when its host goes away."""
+    return not (record.exc_info and isinstance(record.exc_info[1], ConnectionAbortedError))
 
 
 def _socket(settings: Settings) -> socket.socket:

@@ -22,7 +22,7 @@ _limit = click.option("--limit", type=click.IntRange(1, 1000), default=100, help
 @options.as_json
 def status(work: str | None, as_json: bool) -> None:
     """Show a work, its agents and its result."""
-    found = Context().work(work)
+    found = Context(host=False).work(work)
     show(as_json, found, screens.status(found))
 
 
@@ -31,7 +31,7 @@ def status(work: str | None, as_json: bool) -> None:
 @options.as_json
 def works(limit: int, as_json: bool) -> None:
     """List this project's works, newest first."""
-    context = Context()
+    context = Context(host=False)
     found = context.client.get("/api/works", project=context.project(), limit=limit)
     rows = [(w["id"], w["status"], _local(w["created_at"]), len(w["agents"]), headline(w["request"])) for w in found]
     text = table(("WORK", "STATUS", "CREATED", "AGENTS", "REQUEST"), rows)
@@ -43,7 +43,7 @@ def works(limit: int, as_json: bool) -> None:
 @options.as_json
 def agents(limit: int, as_json: bool) -> None:
     """List the agents of this project's open works."""
-    context = Context()
+    context = Context(host=False)
     found = context.client.get("/api/agents", project=context.project(), limit=limit)
     rows = [(f"{a['work']}/{a['name']}", a["status"], a["host"], a["harness"], screens.activity(a)) for a in found]
     text = table(("AGENT", "STATUS", "HOST", "HARNESS", "ACTIVITY"), rows)
@@ -54,7 +54,7 @@ def agents(limit: int, as_json: bool) -> None:
 @options.as_json
 def attention(as_json: bool) -> None:
     """List what waits for a person. Each comes with the command that settles it."""
-    context = Context()
+    context = Context(host=False)
     found = context.client.get("/api/attention", project=context.project())
     rows = [(f"{a['work']}/{a['agent']}", a["kind"], a["reason"], a["command"]) for a in found]
     show(as_json, found, table(("AGENT", "KIND", "WHY", "COMMAND"), rows) if found else "Nothing waits for you.")

@@ -75,12 +75,23 @@ def serve(address: str | None, database: str | None, as_json: bool) -> None:
 @options.as_json
 def hosts(as_json: bool) -> None:
     """List the hosts, with their harnesses and fingerprints."""
-    found = Context().client.get("/api/hosts", probe=True)
+    from plait_host_agent.journal import pinned
+    from plait_host_agent.membership.enrolment import Enrolment
+    from plait_proto.wire import fingerprint
+
+    context = Context(host=False)
+    found = context.client.get("/api/hosts", probe=True)
+    # What this machine knows for itself, since a fingerprint from the coordinator proves nothing about it.
+    keys = pinned(context.home.host.journal)
+    keys |= {own.id: bytes.fromhex(own.public_key)} if (own := Enrolment.load(context.home.host)) else {}
     rows, faults = [], []
     for host in found:
         offer = host["offer"]
         ready = ", ".join(harness["name"] for harness in offer["harnesses"] if harness["ready"])
-        rows.append((host["name"], host["presence"], offer["max_agents"], ready, host["fingerprint"]))
+        known = host["pinned"] = fingerprint(keys[host["id"]])[:32] if host["id"] in keys else None
+        shown = known or f"{host['fingerprint']} (not pinned yet)"
+        shown += " (the coordinator has another!)" if known not in (None, host["fingerprint"]) else ""
+        rows.append((host["name"], host["presence"], offer["max_agents"], ready, shown))
         faults += [f"{h['name']} on {host['name']}: {h['problem']}" for h in offer["harnesses"] if not h["ready"]]
         faults += [f"{host['name']}: {offer['problem']}"] if offer["problem"] else []
     text = "\n".join([table(("HOST", "PRESENCE", "SLOTS", "HARNESSES", "FINGERPRINT"), rows), "", *faults]).strip()
@@ -103,7 +114,7 @@ def link(project: str | None, as_json: bool) -> None:
 @options.as_json
 def invite(as_json: bool) -> None:
     """Make a single-use code for another machine of yours."""
-    invitation = Context().client.post("/api/invitations")
+    invitation = Context(host=False).client.post("/api/invitations")
     if invitation["loopback"]:
         say("This code works only on this machine. For another, first run `plait up --address NAME`.")
     say(f"On the new host, within {invitation['expires_in'] // 60} minutes, run:")

@@ -1,5 +1,6 @@
 """Getting work out of Plait, and letting it go: apply, recover, discard and prune."""
 
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import click
@@ -8,7 +9,9 @@ from plait.client import Json
 from plait.commands import options
 from plait.context import Context
 from plait.output import confirm, headline, say, show
+from plait_host_agent.membership import links
 from plait_proto.errors import invalid, refused
+from plait_proto.files import write_private
 from plait_proto.ids import Commit
 from plait_proto.words import counted
 
@@ -29,20 +32,36 @@ def apply(work: str | None, branch: str | None, as_json: bool) -> None:
     if not context.link:
         context.make_link(found["project"])
     result = context.client.post(f"/api/works/{found['id']}/deliveries", {"host": context.host.id})["commit"]
+    found["result"]["commit"] = result
     store, base = Store(context.home.host.store(found["project"])), found["base"]
     commit, files = None, len(store.touched(base, result))
-    if not files:
-        text = "The result has no changes, so there is nothing to apply."
+    nothing = "This checkout has the result already." if files else "The result has no changes to apply."
+    if branch is not None and not files:
+        text = nothing
     elif branch is not None:
         # A base made of uncommitted edits is Plait's own commit, which does not belong in anyone's history.
         parent = Commit(store.git.text("rev-parse", f"{base}^")) if found["uncommitted"] else base
         commit = applying.create_branch(store, checkout, branch, parent, result, _message(found))
         text = f"Created the branch {branch} at {commit[:12]}."
     else:
-        applied = applying.apply(store, checkout, base, result, _message(found), files_only=found["uncommitted"])
+        record = context.home.host.work(found["id"]) / f"applied-{links.cache(context.home.host, checkout.root).stem}"
+        if found["uncommitted"]:
+            earlier = Commit(record.read_text()) if record.exists() else None
+        else:
+            # A day early, for clocks that disagree.
+            since = datetime.fromisoformat(found["created_at"]) - timedelta(days=1)
+            earlier = applying.applied_earlier(checkout, _trailer(found), since.isoformat(timespec="seconds"))
+        if earlier and not store.has(earlier):
+            raise refused(
+                "This checkout has an earlier result that this host lacks.", "Use `plait apply --branch NAME`."
+            )
+        applied = applying.apply(
+            store, checkout, base, result, _message(found), files_only=found["uncommitted"], earlier=earlier
+        )
+        write_private(record, result.encode())
         commit, files = applied.commit, applied.files
         how = f"as commit {commit[:12]}" if commit else "as edits, beside the uncommitted ones that the work began with"
-        text = f"Applied {counted(files, 'file')} {how}." if files else "This checkout has the result already."
+        text = f"Applied {counted(files, 'file')} {how}." if files else nothing
     show(as_json, {"work": found["id"], "commit": commit, "branch": branch, "files": files}, text)
 
 
@@ -53,6 +72,7 @@ def apply(work: str | None, branch: str | None, as_json: bool) -> None:
 @options.as_json
 def recover(agent: str, folder: Path, attempt: int | None, as_json: bool) -> None:
     """Copy an attempt's files and commits into a new repository."""
+    from plait_host_agent.holdings.projects import Project
     from plait_integration import recovering
     from plait_integration.store import Store
 
@@ -64,7 +84,8 @@ def recover(agent: str, folder: Path, attempt: int | None, as_json: bool) -> Non
         raise refused(f"{found['name']} has no such checkpoint.", "Only a writer has one, and only once it has ended.")
     chosen = saved[-1]
     kept = f"Its copy holds more, and is kept on {chosen['host']}" if chosen["copy_kept"] else ""
-    copy = next(folders.copies(project).glob(f"*{chosen['id']}/[!.]*"), None) if kept else None
+    here = Project(folders, project) if folders.store(project).exists() else None
+    copy = held.path if kept and here and (held := here.copies.find(chosen["id"])) else None
     kept += f" at {copy}" if copy else ""
     if not chosen["checkpoint"]:
         raise refused(f"Attempt {chosen['number']} could not be checkpointed.", f"{kept}.")
@@ -104,6 +125,8 @@ def discard(work: str | None, yes: bool, as_json: bool) -> None:
             say(f"  {agent['name']}: {'; '.join(things)}")
     if found["result"]["files"]:
         say(f"  the combined result ({counted(found['result']['files'], 'file')}); what you applied stays")
+    if found["open_by_hand"]:
+        say("  the folder in which a conflict is being resolved by hand, with the edits in it")
     confirm("Discard it?", yes)
     changed = context.client.call("DELETE", f"/api/works/{found['id']}", confirm=True)
     return show(as_json, changed, f"Discarded {found['id']}.")
@@ -112,19 +135,21 @@ def discard(work: str | None, yes: bool, as_json: bool) -> None:
 @click.command
 @options.as_json
 def prune(as_json: bool) -> None:
-    """Free the disk that spare copies and discarded works take here. It never touches an open work."""
+    """Free the disk that this machine's spare copies take. It never touches an open work."""
     from plait_host_agent.holdings import copies
-    from plait_integration.store import Store
 
     folders, freed = Context().home.host, 0
     for project in folders.projects():
         freed += copies.prune(folders.copies(project))
-        Store(folders.store(project)).collect()
     show(as_json, {"freed": freed}, f"Freed {freed / 1e6:,.1f} MB of spare copies.")
 
 
 def _message(work: Json) -> str:
     request = work["request"].replace("\0", "").strip()
-    subject = headline(request)
+    subject, result = headline(request), work["result"]
     body = "" if subject == request else f"{request[:10_000]}\n\n"
-    return f"{subject}\n\n{body}Plait-Work: {work['id']}\nPlait-Agents: {', '.join(work['result']['combined'])}\n"
+    return f"{subject}\n\n{body}Plait-Agents: {', '.join(result['combined'])}\n{_trailer(work)}{result['commit']}\n"
+
+
+def _trailer(work: Json) -> str:
+    return f"Plait-Work: {work['id']} "

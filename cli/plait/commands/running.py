@@ -1,6 +1,5 @@
 """Starting work: run, add and wait."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import click
 from plait import screens
 from plait.client import Json
 from plait.commands import options
-from plait.context import Context
+from plait.context import UNLINKED, Context
 from plait.following import follow
 from plait.output import confirm, headline, one_line, say, show
 from plait_host_agent.membership import links
@@ -50,8 +49,8 @@ def run(
     head = context.checkout.head()
     body: Json = {"request": request, "preset": preset, "team": parse_toml(team) if team else None, "harness": harness}
     client = context.client
-    project = context.link.project if context.link else context.make_link()["id"]
-    body |= {"project": project, "host": context.host.id, "base": head}
+    known = context.project()
+    body |= {"project": None if known == UNLINKED else known, "host": context.host.id, "base": head}
     with ThreadPoolExecutor() as pool:
         looking = pool.submit(context.checkout.uncommitted, links.cache(context.home.host, context.checkout.root))
         preview, branch = client.post("/api/works/preview", body), context.checkout.branch()
@@ -60,12 +59,14 @@ def run(
     if dry_run:
         say(text if as_json else "Nothing was created.")
         return show(as_json, preview, text)
+    # Linked before the question, so that spare copies are made while the person reads.
+    project = body["project"] = context.link.project if context.link else context.make_link()["id"]
     say(text + "\n")
     confirm("Create the work and its agents?", yes)
     if edits and include_uncommitted:
         base = _snapshot(context, project)
         body |= {"base": base, "uncommitted": base != head}
-    work = client.call("POST", "/api/works", body, {"Idempotency-Key": os.urandom(16).hex()})
+    work = client.post("/api/works", body)
     if detach:
         return show(as_json, work, f"Started work {work['id']}. Follow it with `plait wait {work['id']}`.")
     return follow(client, work["id"], as_json)

@@ -33,7 +33,7 @@ def stop(agent: str, as_json: bool) -> None:
 @options.as_json
 def start(agent: str, fresh: bool, as_json: bool) -> None:
     """Start an agent again. What was built on it becomes stale, and runs again after it."""
-    context = Context(host=Context().home.host.enrolment.exists())
+    context = Context()
     found = context.client.post(f"/api/agents/{context.agent(agent)['id']}/start", {"fresh": fresh})
     show(as_json, found, f"{found['name']} is {found['status']}. Follow it with `plait wait {found['work']}`.")
 
@@ -62,7 +62,7 @@ def resolve(
     ways = sum(value is not None for value in how.values()) + (by_hand or done)
     if ways > 1:
         raise invalid("Choose one of --skip, --order, --redo and --by-hand.")
-    context = Context(host=by_hand or done)
+    context = Context(host=by_hand or done or None)
     found = context.work(work)
     path = f"/api/works/{found['id']}"
     if not ways:

@@ -36,23 +36,43 @@ class HostService(host_pb2_grpc.HostServiceServicer):
         if old := self._connections.get(host):
             old.cancel()
         this = self._connections[host] = asyncio.current_task()  # type: ignore[assignment]
-        outbox = Outbox()
+        try:
+            async with self._turns[host]:
+                await self._converse(host, first.offer, requests, context)
+        finally:
+            await _to_the_end(self._leave(host, this))
+
+    async def _converse(
+        self, host: HostId, offer: pb.Offer, requests: AsyncIterator[pb.ConnectRequest], context: Context
+    ) -> None:
+        outbox, keys_asked = Outbox(), asyncio.Event()
+        self._relay.connections[host] = outbox.put_nowait
+        try:
+            await _to_the_end(asyncio.to_thread(self._hosts.connected, host, offer))
+            async with asyncio.TaskGroup() as tasks:
+                sending = tasks.create_task(_send(outbox, context))
+                watching = tasks.create_task(self._watch(host, outbox, keys_asked))
+                await self._receive(host, requests, outbox, keys_asked)
+                sending.cancel()
+                watching.cancel()
+        finally:
+            del self._relay.connections[host]
+
+    async def _leave(self, host: HostId, connection: asyncio.Task[Any] | None) -> None:
+        if self._connections.get(host) is connection:
+            del self._connections[host]
+            await self._notice_absence(host)
+
+    async def _notice_absence(self, host: HostId) -> None:
         async with self._turns[host]:
-            self._relay.connections[host] = outbox.put_nowait
-            try:
-                await _to_the_end(asyncio.to_thread(self._hosts.connected, host, first.offer))
-                keys_asked = asyncio.Event()
-                async with asyncio.TaskGroup() as tasks:
-                    sending = tasks.create_task(_send(outbox, context))
-                    watching = tasks.create_task(self._watch(host, outbox, keys_asked))
-                    await self._receive(host, requests, outbox, keys_asked)
-                    sending.cancel()
-                    watching.cancel()
-            finally:
-                del self._relay.connections[host]
-                if self._connections.get(host) is this:
-                    del self._connections[host]
-                    await _to_the_end(asyncio.to_thread(self._hosts.disconnected, host))
+            if host not in self._connections:
+                await asyncio.to_thread(self._hosts.disconnected, host)
+
+    async def check_presence(self) -> None:
+        """Puts right a departure that could not be stored when it happened."""
+        for host in await asyncio.to_thread(self._hosts.all):
+            if host.online and host.id not in self._connections:
+                await self._notice_absence(host.id)
 
     async def _receive(
         self, host: HostId, requests: AsyncIterator[pb.ConnectRequest], outbox: Outbox, keys_asked: asyncio.Event

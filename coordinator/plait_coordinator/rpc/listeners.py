@@ -57,14 +57,15 @@ async def listening(coordinator: Coordinator) -> AsyncIterator[None]:
                 raise port_taken(port) from None
             await server.start()
             stack.push_async_callback(server.stop, None)
-        timer = asyncio.create_task(_keep_time(coordinator.hosts))
+        timer = asyncio.create_task(_keep_time(coordinator.hosts, service))
         stack.callback(timer.cancel)
         yield
 
 
-async def _keep_time(hosts: Hosts) -> None:
+async def _keep_time(hosts: Hosts, service: HostService) -> None:
     for tick in itertools.count():
         try:
+            await service.check_presence()
             await asyncio.to_thread(hosts.check_leases)
             if tick % _TICKS_PER_EXPIRY == 0:
                 await asyncio.to_thread(hosts.expire)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from plait_coordinator.rules import exchange
+from plait_coordinator.rules import exchange, queries
 from plait_coordinator.rules.fleet import Fleet, keepers, staffed
-from plait_coordinator.rules.split import INTEGRATION, AgentSpec, validated
-from plait_coordinator.rules.work import BASE, Agent, Attempt, Combination, Item, ItemId, Round, Status, Work
+from plait_coordinator.rules.split import AgentSpec, validated
+from plait_coordinator.rules.work import BASE, Agent, Combination, Item, ItemId, Round, Status, Work
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import Commit, HostId, ProjectId, WorkId
 from plait_proto.v1 import host_pb2 as pb
@@ -74,9 +74,11 @@ def retry(work: Work) -> None:
 
 
 def leave_out(work: Work, name: str, now: datetime) -> None:
-    agent = _writer(work.round, name)
+    agent = work.round.agent(name)
     if agent.left_out:
         return
+    if work.round.writers() == [agent]:
+        raise refused(f"{agent.name} is the last writer.", f"To give the work up: plait discard {work.id}")
     stop(work, name, now)
     agent.left_out = True
     _outdate(work.round, agent, now)
@@ -99,7 +101,7 @@ def redo(work: Work, name: str, now: datetime) -> None:
     """Send a writer back to make its change on top of the others in the conflict, which it then depends on."""
     round = work.round
     agent = _writer(round, name)
-    combination = conflicted(work)
+    combination = queries.conflicted(work)
     assert combination.conflict
     involved = [*combination.combined, combination.conflict.agent]
     skipped = {agent.name, *round.ancestors(agent), *(other.name for other in round.downstream(agent))}
@@ -111,12 +113,22 @@ def redo(work: Work, name: str, now: datetime) -> None:
     _outdate(round, agent, now)
 
 
+def open_by_hand(work: Work, host: HostId) -> None:
+    """A conflict gets a new id when another writer finishes. The person's folder stays, if it is the same conflict."""
+    now = queries.conflicted(work)
+    earlier = next((each for each in work.round.combinations if each.id == work.round.opened.get(host)), None)
+    if not (earlier and now.conflict == earlier.conflict and set(_met(work, earlier)) == set(_met(work, now))):
+        work.round.opened[host] = now.id
+    deliver(work, work.round.opened[host], host)
+
+
 def add_resolution(work: Work, conflict: ItemId, resolution: pb.Item, host: HostId) -> None:
-    if conflicted(work).id != conflict:
-        raise refused("The conflict changed while it was being resolved.", "Run `plait resolve --by-hand` again.")
+    """It is applied by content, so it can do no harm if the conflict has changed meanwhile."""
     item = Item.reported(resolution, "the resolution", [conflict], host)
-    work.items[item.id] = item
-    work.round.resolutions.append(item.id)
+    work.round.opened.pop(host, None)
+    if item.id not in work.items:
+        work.items[item.id] = item
+        work.round.resolutions.append(item.id)
 
 
 def deliver(work: Work, item: ItemId, host: HostId) -> None:
@@ -136,44 +148,11 @@ def discard(work: Work, fleet: Fleet) -> None:
     work.to_drop = list(fleet)
 
 
-def require_open(work: Work) -> None:
-    if work.discarded:
-        raise refused(f"The work {work.id} was discarded.")
-
-
-def result(work: Work) -> Item:
-    combination = work.round.integration()
-    if combination and combination.status == "combined":
-        return work.items[combination.id]
-    hint = f"See why with `plait status {work.id}`. One agent's own change is at `plait diff --agent NAME`."
-    raise refused("This work has no combined result yet.", hint)
-
-
-def attempt(work: Work, name: str, number: int | None) -> Attempt:
-    if is_integration(work.id, name):
-        raise refused("The integration agent runs no tool, so it has no attempts.", f"See `plait status {work.id}`.")
-    agent = work.round.agent(name)
-    if not agent.attempts:
-        raise refused(f"{agent.name} has not started yet.")
-    if number and number > len(agent.attempts):
-        raise invalid(f"{agent.name} has no attempt {number}: its latest is {len(agent.attempts)}.")
-    return agent.attempts[(number or 0) - 1]
-
-
-def is_integration(work: str, agent: str) -> bool:
-    return agent.lower().removeprefix(f"{work}-") == INTEGRATION
-
-
-def checkpoint(work: Work, attempt: Attempt) -> Item:
-    if work.commit(attempt.id):
-        return work.items[attempt.id]
-    raise refused("That attempt has no checkpoint.", "Only a writer has one, and only once it has ended.")
-
-
-def conflicted(work: Work) -> Combination:
-    if (combination := work.round.integration()) and combination.conflict:
-        return combination
-    raise refused("This work has no conflict.", f"See where it stands with `plait status {work.id}`.")
+def _met(work: Work, combination: Combination) -> list[ItemId]:
+    """The checkpoints that meet in a conflict."""
+    assert combination.conflict
+    names = {combination.conflict.agent, *combination.conflict.against}
+    return [a.id for agent, a in work.round.attempts() if agent.name in names and a.id in combination.writers]
 
 
 def _writer(round: Round, name: str) -> Agent:

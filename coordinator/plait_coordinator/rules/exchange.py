@@ -61,7 +61,7 @@ def plan(work: Work, fleet: Fleet, now: datetime) -> None:
     for receiver, items in shortages(work).items():
         for item in items:
             transfer = going.get((item.id, receiver))
-            sender = next((host for host in item.holders if fleet[host].online), None)
+            senders, tries = [host for host in item.holders if fleet[host].online], len(item.faults.get(receiver, []))
             if transfer and transfer.uploaded_at:
                 sound = now - transfer.uploaded_at < PACKAGE_LIFE
             else:
@@ -70,7 +70,8 @@ def plan(work: Work, fleet: Fleet, now: datetime) -> None:
             looking = item.id == BASE and fleet[receiver].online and receiver not in work.lacks_base
             if transfer and sound:
                 work.transfers.append(transfer)
-            elif sender and not looking and len(item.faults.get(receiver, [])) < MAX_TRIES:
+            elif senders and not looking and tries < MAX_TRIES:
+                sender = senders[tries % len(senders)]  # the fault may have been the last sender's
                 work.transfers.append(Transfer(id=work.new_id("t"), item=item.id, sender=sender, receiver=receiver))
 
 

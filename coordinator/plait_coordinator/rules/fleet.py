@@ -70,6 +70,7 @@ def keepers(fleet: Fleet, origin: HostId, agents: Sequence[AgentSpec]) -> list[H
     """Hosts that run agents get most of the work anyway, so they come before the others."""
     named = {agent.host for agent in agents}
     hosts = sorted(by_preference(fleet, origin), key=lambda host: (host.id != origin, host.name not in named))
+    hosts = [host for host in hosts if host.presence is not Presence.LOST or host.id == origin or host.name in named]
     return [host.id for host in hosts[:MAX_KEEPERS]]
 
 

@@ -13,7 +13,7 @@ _ENDINGS = {Status.FAILED: "failed", Status.STOPPED: "was stopped", Status.LOST:
 def advance(work: Work, fleet: Fleet, now: datetime) -> None:
     round = work.round
     for agent in round.agents:
-        agent.waiting_on, agent.reason, agent.ready = [], None, False
+        agent.waiting_on, agent.reason, agent.ready, agent.stranded = [], None, False, False
     if not work.discarded:
         for agent in round.in_order():
             if agent.status is Status.WAITING:
@@ -22,6 +22,7 @@ def advance(work: Work, fleet: Fleet, now: datetime) -> None:
                 _watch(work, agent.current, fleet, now)
         if all(writer.status is Status.FINISHED for writer in round.writers()):
             _combine(work, round.writers(), None, fleet)
+    round.shows_integration |= any(combination.status == "failed" for combination in round.combinations)
     wanted = {combination.id for combination in round.wanted() if not work.discarded}
     round.combinations = [c for c in round.combinations if c.status != "combining" or c.id in wanted]
     exchange.plan(work, fleet, now)
@@ -73,6 +74,7 @@ def _place(work: Work, agent: Agent, start: ItemId, fleet: Fleet) -> Host | str:
     able = [host for host in allowed if host.offers(agent.harness)] or allowed
     online = [host for host in able if host.online]
     if not online:
+        agent.stranded = all(host.presence is Presence.LOST for host in able)
         return f"{able[0].name} is offline"
     free = [host for host in online if host.busy + slots(work, host.id) < max(host.offer.max_agents, 1)]
     if not free:

@@ -52,6 +52,7 @@ class Agent(BaseModel):
     reason: str | None
     stale: bool = Field(default=False, description="Its last attempt was built on something that no longer counts.")
     left_out: bool = False
+    stranded: bool = Field(default=False, description="Each host that could run it has been away for long.")
     files: int | None = None
     refused: int = Field(default=0, description="Tool calls that were denied.")
     omitted: int = Field(default=0, description="Files and folders that stayed out of its checkpoint.")
@@ -99,6 +100,7 @@ class Work(BaseModel):
     uncommitted: bool
     created_at: datetime
     keepers: list[str]
+    open_by_hand: bool = Field(description="A folder holds a resolution that is not finished.")
     agents: list[Agent]
     warnings: list[WorkWarning] = []
     result: Result
@@ -124,7 +126,7 @@ def view(work: model.Work) -> Work:
     round = work.round
     result = _result(work)
     agents = [_agent(work, agent) for agent in round.agents]
-    if sum(agent.writer for agent in round.agents) > 1:
+    if sum(agent.writer for agent in round.agents) > 1 or round.shows_integration:
         agents.append(_integration(work, result))
     return Work(
         id=work.id,
@@ -135,6 +137,7 @@ def view(work: model.Work) -> Work:
         uncommitted=round.uncommitted,
         created_at=work.created_at,
         keepers=list(work.keepers.values()),
+        open_by_hand=bool(round.opened),
         agents=agents,
         result=result,
     )
@@ -184,6 +187,7 @@ def _agent(work: model.Work, agent: model.Agent) -> Agent:
     return Agent(
         **agent.model_dump(include={"id", "name", "responsibility", "brief", "harness", "after", "stale", "left_out"}),
         **(current.model_dump(include={"files", "refused", "omitted"}) if current else {}),
+        stranded=agent.stranded,
         work=work.id,
         status=agent.status,
         attempt=len(agent.attempts),

@@ -92,6 +92,7 @@ class Agent(AgentSpec):
     waiting_on: list[str] = []
     reason: str | None = None
     ready: bool = False  # waits for nothing but a host
+    stranded: bool = False  # and each one that could take it is past its lease
 
     @property
     def status(self) -> Status:
@@ -141,6 +142,8 @@ class Round(BaseModel):
     order: list[str] = []
     resolutions: list[ItemId] = []
     combinations: list[Combination] = []
+    opened: dict[HostId, ItemId] = {}  # conflicts that a person is resolving by hand
+    shows_integration: bool = False  # a lone writer has no integration agent, unless combining has failed
 
     def agent(self, name: str) -> Agent:
         for agent in self.agents:

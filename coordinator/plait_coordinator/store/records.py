@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
 from pydantic import BaseModel
@@ -26,6 +26,8 @@ from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import Commit, HostId, ProjectId, WorkId
 from plait_proto.v1 import host_pb2 as pb
 
+# An agent waits for a slot; something is under way; something waits only for hosts that are past their lease.
+Flag = Literal["queued", "unsettled", "behind"]
 Purpose = Literal["token", "invitation"]
 
 
@@ -86,7 +88,7 @@ class Records:
         query = sa.select(works.c.state).where(*conditions).order_by(works.c.position.desc()).limit(limit)
         return [Work.model_validate_json(state) for state in self._column(query)]
 
-    def flagged_works(self, flag: Literal["queued", "unsettled"], host: HostId | None) -> list[WorkId]:
+    def flagged_works(self, flag: Flag, host: HostId | None) -> list[WorkId]:
         """Oldest first, among the projects that the host has linked."""
         query = sa.select(works.c.id).where(works.c[flag] == sa.true()).order_by(works.c.position)
         if host:
@@ -95,10 +97,10 @@ class Records:
 
     def add_work(self, work: Work, key: str | None) -> None:
         row = {"id": work.id, "project": work.project, "position": self.cursor(), "idempotency_key": key}
-        self._insert(works, [{**row, "state": "", "status": "", "queued": False, "unsettled": False}])
+        self._insert(works, [{**row, "state": "", "status": "", **dict.fromkeys(get_args(Flag), False)}])
 
-    def save_work(self, work: Work, status: str, unsettled: bool) -> None:
-        row = {"state": work.model_dump_json(), "status": status, "queued": work.queued, "unsettled": unsettled}
+    def save_work(self, work: Work, status: str, flags: Mapping[Flag, bool]) -> None:
+        row = {"state": work.model_dump_json(), "status": status, **{str(flag): on for flag, on in flags.items()}}
         self._run(works.update().where(works.c.id == work.id), row)
 
     def assign(self, work: WorkId, new: Mapping[HostId, tuple[int, bytes]]) -> set[HostId]:
@@ -142,6 +144,10 @@ class Records:
             host.haves, host.busy = haves.split(), busy or 0
             found[host.id] = host
         return found
+
+    def is_full(self, host: HostId) -> bool:
+        taken = self._run(sa.select(sa.func.sum(assignments.c.slots)).filter_by(host=host)).scalar()
+        return (taken or 0) >= max(self.host(host).offer.max_agents, 1)
 
     def add_keys(self, host: HostId, keys: Iterable[pb.OneTimeKey], expires: datetime) -> None:
         row = {"host": host, "expires": expires.timestamp()}

@@ -87,6 +87,7 @@ works = Table(
     # So that a change among the hosts visits only the works that it can affect.
     Column("queued", Boolean, nullable=False, index=True),
     Column("unsettled", Boolean, nullable=False, index=True),
+    Column("behind", Boolean, nullable=False, index=True),
     Index("works_by_project", "project", "position"),
 )
 

@@ -5,6 +5,7 @@ A package is four bytes of length, an Envelope of that length, and a stream of c
 
 import hashlib
 import os
+import re
 import time
 from collections.abc import Collection
 from pathlib import Path
@@ -19,7 +20,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from google.protobuf.message import DecodeError
 
 from plait_proto.files import write_private
-from plait_proto.ids import checked
+from plait_proto.ids import ID, checked
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.wire import CHUNK, KEY_LIFE
 
@@ -49,7 +50,7 @@ class Sealer:
         return key
 
     def key_ids(self) -> set[str]:
-        return {path.name for path in self._keys.glob("*")}
+        return {path.name for path in self._keys.glob("*") if re.fullmatch(ID, path.name)}
 
     def destroy(self, ids: Collection[str]) -> None:
         for id in ids:

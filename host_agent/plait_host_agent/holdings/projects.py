@@ -17,12 +17,14 @@ from plait_host_agent.membership import links
 from plait_integration.checkout import Checkout
 from plait_integration.store import Store
 from plait_proto.errors import PlaitError
+from plait_proto.files import write_private
 from plait_proto.ids import Commit
 
 P = ParamSpec("P")
 T = TypeVar("T")
 # Background work keeps this far from git work that someone waits on, which comes in bursts.
 _QUIET_SECONDS = 0.25
+_ROUND_SECONDS = 3600
 log = structlog.get_logger()
 
 
@@ -33,8 +35,11 @@ class Project:
         if not link and not folders.store(id).exists():
             raise PlaitError("This host has no checkout of the project.", "Run `plait link` in one.")
         self.store = Store.open(folders.store(id), link.object_format) if link else Store(folders.store(id))
-        name = re.sub(r"[^\w-]+", "-", Path(link.root).name if link else "", flags=re.ASCII).strip("-")[:60]
-        self.copies = Copies(folders.copies(id), self.store, self.checkout, name or "project")
+        # Copies are found by this name, so it must not follow a checkout that is linked later.
+        if not (named := folders.copy_name(id)).exists():
+            name = re.sub(r"[^\w-]+", "-", Path(link.root).name if link else "", flags=re.ASCII).strip("-")[:60]
+            write_private(named, (name or "project").encode())
+        self.copies = Copies(folders.copies(id), self.store, self.checkout, named.read_text())
         self.latest_base: Commit | None = None
         self.running: set[str] = set()
 
@@ -106,7 +111,12 @@ class Projects:
 
     async def keep_tidy(self, config: Callable[[], HostConfig]) -> None:
         while True:
-            project = await self._untidy.get()
+            try:
+                project = await asyncio.wait_for(self._untidy.get(), _ROUND_SECONDS)
+            except TimeoutError:  # discarded objects fall due with time alone
+                for project in self._open.values():
+                    self.needs_tidying(project)
+                continue
             while self._urgent or time.monotonic() - self._last_urgent < _QUIET_SECONDS:
                 await asyncio.sleep(_QUIET_SECONDS / 2)
             self._waiting.discard(project)

@@ -18,6 +18,7 @@ class Enrolment:
     authority: str
     certificate: str
     tls_key: str = field(repr=False)
+    public_key: str  # the public half of the next
     identity_key: str = field(repr=False)  # Ed25519, in hex
 
     @classmethod

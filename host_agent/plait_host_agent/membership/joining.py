@@ -45,6 +45,7 @@ def join(code: JoinCode, name: str) -> tuple[Enrolment, pb.EnrolResponse]:
         authority=trusted,
         certificate=response.certificate.decode(),
         tls_key=tls_key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode(),
+        public_key=request.identity_key.hex(),
         identity_key=identity.private_bytes_raw().hex(),
     )
     return enrolment, response

@@ -19,6 +19,7 @@ from plait_host_agent.running import checkpoints, processes, prompt
 from plait_host_agent.running.transcript import Transcript
 from plait_host_agent.site import Site
 from plait_proto.errors import PlaitError
+from plait_proto.files import write_private
 from plait_proto.ids import checked, commit_id
 from plait_proto.v1 import host_pb2 as pb
 
@@ -48,15 +49,21 @@ class Attempt:
                 outcome = await self._perform(launch) if launch else Outcome(False, "its host has no record of it")
             except Exception as error:
                 log.exception("an attempt broke", attempt=self._begun.id)
-                await processes.sweep(self._marker)
+                await self._sweep()
                 outcome = Outcome(False, "its host could not run it", str(error))
         await self._conclude(outcome)
 
     async def recover(self) -> None:
         """End an attempt that the daemon was running when it died, and keep what it had made."""
         self.transcript.close()
-        await processes.sweep(self._marker)
+        await self._sweep()
         await self._conclude(Outcome(False, "its host's daemon was restarted"))
+
+    async def _sweep(self) -> None:
+        try:
+            await processes.sweep(self._marker)
+        except PlaitError as error:
+            log.error("an attempt left processes behind", attempt=self._begun.id, error=str(error))
 
     async def _perform(self, launch: pb.Launch) -> Outcome:
         site, begun = self._site, self._begun
@@ -86,6 +93,8 @@ class Attempt:
         brief.write_bytes(launch.brief.encode())
         self._temp.mkdir(mode=0o700)
         restore = commit_id(launch.resume.item.commit) if launch.HasField("resume") else None
+        if details := notes.get(self._site.folders, begun.work, launch.resume.item.details):
+            write_private(self._site.folders.inherited(begun.work, begun.id), details)
         project.running.add(begun.id)
         copy = project.copies.take(begun.id, commit_id(launch.start), restore)
         text = prompt.compose(launch, project.store, partial(notes.get, self._site.folders, begun.work), copy.missing())
@@ -122,9 +131,14 @@ class Attempt:
                 # The copy is untouched, so freeing the disk is all that it takes to go on.
                 log.error("an attempt's end cannot be stored yet", attempt=begun.id, error=str(error))
                 await asyncio.sleep(_RETRY_SECONDS)
+            except Exception:
+                log.exception("an attempt's end could not be recorded", attempt=begun.id)
+                ended = pb.Ended(attempt_id=begun.id, fence=begun.fence, item=pb.Item(id=begun.id), copy_kept=True)
+                ended.reason = "its host could not record its end; the host's log says why"
+                return site.journal.report(pb.Report(work_id=begun.work, ended=ended), holding=ended.item)
         await asyncio.to_thread(self._clear_up, ended.copy_kept)
         site.projects[begun.project].running.discard(begun.id)
-        site.projects.needs_tidying(site.projects[begun.project])
+        return site.projects.needs_tidying(site.projects[begun.project])
 
     def _clear_up(self, copy_kept: bool) -> None:
         if not copy_kept and self._site.projects[self._begun.project].copies.find(self._begun.id):

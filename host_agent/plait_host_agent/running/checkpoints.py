@@ -1,5 +1,6 @@
 """What an ended attempt leaves behind: its checkpoint, its notes, and the verdict on both."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from plait_host_agent.harnesses import Outcome
@@ -46,12 +47,17 @@ def _snapshot(site: Site, attempt: Begun, finished: bool) -> Snapshot | None:
         return None
     snapshot = copy.snapshot()
     project.store.keep(f"{attempt.work}/{attempt.id}", snapshot.commit)
+    # A resumed copy has the markers of an unfinished merge, but git no longer knows of them.
+    inherited = site.folders.inherited(attempt.work, attempt.id)
+    if paths := pb.Details.FromString(inherited.read_bytes()).unmerged if inherited.exists() else None:
+        return replace(snapshot, unmerged=sorted({*snapshot.unmerged, *project.store.marked(snapshot.commit, paths)}))
     return snapshot
 
 
 def _fault(snapshot: Snapshot, outcome: Outcome, details: pb.Details) -> str:
     """Why these files are no success, whatever the tool said."""
     if snapshot.unmerged:
+        details.unmerged.extend(snapshot.unmerged)
         details.error = "Unmerged: " + ", ".join(snapshot.unmerged[:100])
         return f"it ended in the middle of a merge, with {counted(len(snapshot.unmerged), 'unmerged file')}"
     if blocking := [omission for omission in snapshot.omissions if omission.blocking]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import closing
 
+from plait_integration.git import readable
 from plait_integration.store import Store
 from plait_proto.ids import commit_id
 from plait_proto.v1 import host_pb2 as pb
@@ -44,6 +45,11 @@ def compose(launch: pb.Launch, store: Store, note: Callable[[str], bytes], missi
     if launch.HasField("resume"):
         why = f" ({launch.resume.reason})" if launch.resume.reason else ""
         parts.append(f"# Go on from your last attempt\n\nIt ended{why}. Its edits are in your copy, uncommitted.")
+        details = pb.Details.FromString(note(launch.resume.item.details))
+        if details.unmerged:
+            parts.append(f"Resolve the conflict markers that it left in:\n\n{_listed(list(details.unmerged))}")
+        if omitted := [f"{omission.path}: {omission.why}" for omission in details.omissions]:
+            parts.append(f"What it did to these could not be kept, and is not in your copy:\n\n{_listed(omitted)}")
     parts.append("End with a short report: what you did, and what is left. People and later agents read it.")
     return "\n\n".join(parts) + "\n"
 
@@ -52,7 +58,7 @@ def _change(earlier: pb.Earlier, store: Store) -> str:
     old, new = commit_id(earlier.start), commit_id(earlier.item.commit)
     if old == new:
         return "It changed nothing."
-    paths = [change.path for change in store.changes(old, new)]
+    paths = list(map(readable, store.touched(old, new)))
     with closing(store.diff(old, new, binary=False)) as chunks:
         patch = next(chunks, b"")
     cut = f"\n[cut here; for the rest, run: git diff {old} {new}]" if len(patch) > MAX_PATCH else ""

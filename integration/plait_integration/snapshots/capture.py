@@ -47,7 +47,13 @@ class Capture:
             self.omissions.add(folder, rules.UNREADABLE, blocking=True)
         files: list[str] = []
         level = drift.new
-        while level := [path for path in level if os.path.basename(path.removesuffix("/")) != ".git"]:
+        while level:
+            repositories = {path for path in level if os.path.basename(path.removesuffix("/")) == ".git"}
+            for path in repositories - {".git/"}:
+                if path.endswith("/") and any(self.git.cwd.joinpath(path, "objects").glob("*/*[0-9a-f]*")):
+                    self.omissions.add(path, rules.HISTORY)
+            if not (level := [path for path in level if path not in repositories]):
+                break
             self._refuse_endless_reads(level)
             kept, level = self._not_ignored(level), []
             for path in kept:

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from plait_coordinator.coordinator import Coordinator
-from plait_coordinator.rules import commands, views
+from plait_coordinator.rules import queries, views
 from plait_coordinator.rules.work import Attempt, Work
 from plait_proto.documents import Document
 from plait_proto.errors import Kind, PlaitError
@@ -64,14 +64,14 @@ async def get_agent_diff(core: Core, agent: Id, attempt: AttemptNumber = None, b
 async def deliver_checkpoint(core: Core, agent: Id, to: OnHost, attempt: AttemptNumber = None) -> Delivered:
     """Bring an attempt's checkpoint into a host's store. Returns once it is there."""
     work, found = await _attempt(core, agent, attempt)
-    item = commands.checkpoint(work, found)
+    item = queries.checkpoint(work, found)
     await core.deliver(work, item.id, to.host)
     return Delivered(commit=item.commit)
 
 
 async def _attempt(core: Coordinator, agent: str, number: int | None) -> tuple[Work, Attempt]:
     work = await asyncio.to_thread(core.works.get, work_of(agent))
-    return work, commands.attempt(work, agent, number)
+    return work, queries.attempt(work, agent, number)
 
 
 def _among(work: views.Work, id: str) -> views.Agent:

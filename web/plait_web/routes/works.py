@@ -1,11 +1,10 @@
 import asyncio
-from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, Query
 from pydantic import BaseModel, Field
 
-from plait_coordinator.rules import commands, views
+from plait_coordinator.rules import queries, views
 from plait_coordinator.rules.attention import Attention, attention
 from plait_coordinator.works import NewAgents, NewWork, Resolution
 from plait_proto.documents import Document
@@ -31,7 +30,7 @@ class Delivered(BaseModel):
 @router.post("/works/preview")
 async def preview_work(core: Core, new: NewWork) -> views.Preview:
     """Check a work and show its split. Nothing is created."""
-    return views.preview(await core.plan(new, core.works.preview))
+    return views.preview(await core.preview(new))
 
 
 @router.post("/works", status_code=201)
@@ -42,19 +41,24 @@ async def create_work(
         str | None, Header(max_length=200, description="Requests with the same key make one work.")
     ] = None,
 ) -> views.Work:
-    return views.view(await core.plan(new, partial(core.works.create, key=idempotency_key)))
+    return views.view(await core.create(new, idempotency_key))
 
 
 @router.get("/works")
 def list_works(
     core: Core,
     project: InProject = None,
-    status: Annotated[list[views.WorkStatus] | None, Query()] = None,
+    status: Annotated[list[views.WorkStatus | Literal["open"]] | None, Query()] = None,
     before: Annotated[WorkId | None, Query(pattern=ID, description="The last work of the page before.")] = None,
     limit: Limit = 100,
 ) -> list[views.Work]:
     """Newest first."""
-    return list(map(views.view, core.works.newest(project, status or (), before, limit)))
+    return list(
+        map(
+            views.view,
+            core.works.newest(project, views.OPEN if "open" in (status or ()) else status or (), before, limit),
+        )
+    )
 
 
 @router.get("/attention")
@@ -93,7 +97,7 @@ async def get_result_diff(core: Core, work: Id, binary: bool = False) -> Text:
 async def deliver_result(core: Core, work: Id, to: OnHost) -> Delivered:
     """Bring the combined result into a host's store. Returns once it is there."""
     found = await asyncio.to_thread(core.works.get, work)
-    item = commands.result(found)
+    item = queries.result(found)
     await core.deliver(found, item.id, to.host)
     return Delivered(commit=item.commit)
 

@@ -50,6 +50,7 @@ def upgrade() -> None:
         _text("status"),
         sa.Column("queued", sa.Boolean, nullable=False, index=True),
         sa.Column("unsettled", sa.Boolean, nullable=False, index=True),
+        sa.Column("behind", sa.Boolean, nullable=False, index=True),
         sa.Index("works_by_project", "project", "position"),
     )
     op.create_table(

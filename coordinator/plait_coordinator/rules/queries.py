@@ -1,0 +1,45 @@
+"""What people can ask of a work, and the refusal when it has no answer."""
+
+from plait_coordinator.rules.split import INTEGRATION
+from plait_coordinator.rules.work import Attempt, Combination, Item, Work
+from plait_proto.errors import invalid, refused
+
+
+def require_open(work: Work) -> None:
+    if work.discarded:
+        raise refused(f"The work {work.id} was discarded.")
+
+
+def result(work: Work) -> Item:
+    combination = work.round.integration()
+    if combination and combination.status == "combined":
+        return work.items[combination.id]
+    hint = f"See why with `plait status {work.id}`. One agent's own change is at `plait diff --agent NAME`."
+    raise refused("This work has no combined result yet.", hint)
+
+
+def attempt(work: Work, name: str, number: int | None) -> Attempt:
+    if is_integration(work.id, name):
+        raise refused("The integration agent runs no tool, so it has no attempts.", f"See `plait status {work.id}`.")
+    agent = work.round.agent(name)
+    if not agent.attempts:
+        raise refused(f"{agent.name} has not started yet.")
+    if number and number > len(agent.attempts):
+        raise invalid(f"{agent.name} has no attempt {number}: its latest is {len(agent.attempts)}.")
+    return agent.attempts[(number or 0) - 1]
+
+
+def is_integration(work: str, agent: str) -> bool:
+    return agent.lower().removeprefix(f"{work}-") == INTEGRATION
+
+
+def checkpoint(work: Work, attempt: Attempt) -> Item:
+    if work.commit(attempt.id):
+        return work.items[attempt.id]
+    raise refused("That attempt has no checkpoint.", "Only a writer has one, and only once it has ended.")
+
+
+def conflicted(work: Work) -> Combination:
+    if (combination := work.round.integration()) and combination.conflict:
+        return combination
+    raise refused("This work has no conflict.", f"See where it stands with `plait status {work.id}`.")
