@@ -83,9 +83,9 @@ class Context:
             if not re.fullmatch(ID, id := given.strip().lower()):
                 raise PlaitError(f"There is no work {given!r}.", "List them with `plait works`.", Kind.NOT_FOUND)
             return id
-        if newest := self.client.get("/api/works", project=self.project(), status="open", limit=1):
+        if newest := self.client.get("/api/works", project=self.project(), limit=1):
             return str(newest[0]["id"])
-        raise invalid("There is no open work here.", 'Start one with `plait run "REQUEST"`.')
+        raise invalid("There is no work here yet.", 'Start one with `plait run "REQUEST"`.')
 
     def work(self, given: str | None) -> Json:
         work: Json = self.client.get(f"/api/works/{self.work_id(given)}")

@@ -41,7 +41,7 @@ def _states(client: Client, id: str) -> Iterator[Json]:
                 cursor, deadline = events[-1]["cursor"], None
         except Unreachable:
             if deadline is None:
-                say("The coordinator is not answering. Waiting for it.")
+                say("The coordinator is not answering. Waiting for it; `plait up` on its machine starts it.")
                 cursor, deadline = 0, time.monotonic() + _PATIENCE_SECONDS
             if time.monotonic() > deadline:
                 raise

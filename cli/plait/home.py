@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from plait_host_agent.folders import Folders
-from plait_proto.files import write_private
+from plait_proto.files import read_state, write_private
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,14 @@ class Home:
 
     @property
     def sign_in(self) -> SignIn | None:
-        return SignIn(**json.loads(self.sign_in_file.read_bytes())) if self.sign_in_file.exists() else None
+        return read_state(self.sign_in_file, SignIn, "Delete it, then run `plait down` and `plait up`, or join again.")
 
     @property
     def joined(self) -> bool:
         return bool((sign_in := self.sign_in) and sign_in.joined)
 
     def save(self, sign_in: SignIn) -> None:
+        # A home can lie inside a repository, such as one of dotfiles, and must never be committed with it.
+        if not (ignore := self.path / ".gitignore").exists():
+            ignore.write_text("/.gitignore\n/before-*/\n/coordinator/\n/host/\n/sign-in.json\n/up.lock\n")
         write_private(self.sign_in_file, json.dumps(asdict(sign_in), indent=2).encode())

@@ -42,11 +42,15 @@ def plait() -> None:
 
 @click.command
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-def completion(shell: str) -> None:
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
+def completion(shell: str, as_json: bool) -> None:
     """Print a shell's completion script. Use it as: eval "$(plait completion bash)"."""
-    from click.shell_completion import shell_complete
+    from click.shell_completion import get_completion_class
 
-    shell_complete(plait, {}, "plait", "_PLAIT_COMPLETE", f"{shell}_source")
+    kind = get_completion_class(shell)
+    assert kind
+    script = kind(plait, {}, "plait", "_PLAIT_COMPLETE").source()
+    show(as_json, {"script": script}, script)
 
 
 def run() -> None:

@@ -10,11 +10,10 @@ _MOST_LISTED = 20
 
 
 def split(preview: Json) -> str:
-    rows = [
-        (a["name"], a["responsibility"], a["harness"], a["host"], ", ".join(a["after"]), headline(a["brief"], 60))
-        for a in preview["agents"]
-    ]
-    return table(("AGENT", "RESPONSIBILITY", "HARNESS", "HOST", "AFTER", "BRIEF"), rows)
+    rows = [(a["name"], a["responsibility"], a["harness"], a["host"], ", ".join(a["after"])) for a in preview["agents"]]
+    header, *lines = table(("AGENT", "RESPONSIBILITY", "HARNESS", "HOST", "AFTER"), rows).split("\n")
+    briefs = [f"\n    {headline(a['brief'], 76)}" if a["brief"] else "" for a in preview["agents"]]
+    return "\n".join([header, *map(str.__add__, lines, briefs)])
 
 
 def activity(agent: Json) -> str:

@@ -11,7 +11,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from plait_proto.errors import invalid
-from plait_proto.files import write_private
+from plait_proto.files import read_state, write_private
 
 
 class Settings(BaseModel):
@@ -23,13 +23,11 @@ class Settings(BaseModel):
 
     @classmethod
     def load(cls, folder: Path, address: str | None = None, database: str | None = None) -> Self:
-        path = folder / "settings.json"
-        if path.exists():
-            settings = cls.model_validate_json(path.read_bytes())
-        else:
+        settings = read_state(folder / "settings.json", cls, "Put it right; hosts that have joined need its ports.")
+        if not settings:
             ports = _free_ports()
             settings = cls(api_port=next(ports), hosts_port=next(ports), enrolment_port=next(ports))
-        if address and _ip(address) is None and not re.fullmatch(r"[A-Za-z0-9.-]{1,253}", address):
+        if address is not None and _ip(address) is None and not re.fullmatch(r"[A-Za-z0-9.-]{1,253}", address):
             raise invalid(f"{address!r} is not a host name or an IP address.", "Give it with no scheme and no port.")
         if address and (ip := _ip(address)) and ip.is_unspecified:
             raise invalid(

@@ -12,7 +12,7 @@ KNOWN_TOOLS = ("claude", "codex", "gemini", "opencode", "hermes", "agy")
 class HostConfig(Document):
     max_agents: int = Field(default=8, ge=1)
     spares: int = Field(default=4, ge=0)
-    spare_disk_gb: float = Field(default=10, ge=0)
+    spare_disk_gb: float = Field(default=10, ge=0, allow_inf_nan=False)
 
 
 class HarnessConfig(Document):

@@ -64,6 +64,7 @@ def apply(
     for name, operation in _UNFINISHED.items():
         if (git_dir / name).exists():
             raise refused(f"A {operation} is in progress in {checkout.root}.", f"Finish or abort it, or {_OR_BRANCH}")
+    result, earlier = _filtered(store, checkout, base, result), earlier and _filtered(store, checkout, base, earlier)
     if files_only:
         return Applied(None, _apply_to_files(store, checkout, base, result, earlier))
     head = checkout.head()
@@ -107,7 +108,7 @@ def create_branch(store: Store, checkout: Checkout, name: str, parent: Commit, r
     if "\0" in name or git.run("check-ref-format", "--branch", name, ok=(0, 128)).stdout != os.fsencode(f"{name}\n"):
         raise invalid(f"{name!r} is not a valid branch name.", "Choose one such as rate-limiting.")
     store.require(parent, result)
-    tree = store.git.text("rev-parse", f"{result}^{{tree}}")
+    tree = store.git.text("rev-parse", f"{_filtered(store, checkout, parent, result)}^{{tree}}")
     for line in git.run(
         "for-each-ref", "--format=%(refname:strip=2) %(objectname) %(tree)", "refs/heads"
     ).stdout.splitlines():
@@ -125,6 +126,27 @@ def create_branch(store: Store, checkout: Checkout, name: str, parent: Commit, r
         raise refused(f"The checkout lacks the history of commit {parent[:12]}.", "Run `git fetch`, and try again.")
     git.run("update-ref", "-m", "plait apply", f"refs/heads/{name}", created, "")
     return created
+
+
+def _filtered(store: Store, checkout: Checkout, base: Commit, result: Commit) -> Commit:
+    """The result as the member's own git would have stored it. No host runs their filters, which may encrypt."""
+    paths = b"".join(path + b"\0" for path, how in store.touched(base, result).items() if how != "D")
+    answers = checkout.git.run("check-attr", "-z", "--stdin", "filter", input=paths).stdout.split(b"\0")
+    plain = (b"unspecified", b"unset", b"set", b"lfs")
+    filtered = [path for path, name in zip(answers[::3], answers[2::3], strict=False) if name not in plain]
+    if not filtered:
+        return result
+    with store.scratch() as folder:
+        git, theirs = store.git.having(GIT_INDEX_FILE=folder / "index"), checkout.git
+        git.run("read-tree", result)
+        for entry in git.records("--literal-pathspecs", "ls-tree", "-z", result, "--", *filtered):
+            (mode, _, blob), path = entry.partition(b"\t")[0].split(), entry.partition(b"\t")[2]
+            if mode.startswith(b"100"):
+                write = ("hash-object", "-w", "--stdin", b"--path=" + path)
+                content = store.read([blob.decode()])[0]
+                cleaned = theirs.having(GIT_OBJECT_DIRECTORY=store.path / "objects").text(*write, input=content)
+                git.run("update-index", "--cacheinfo", mode, cleaned, path)
+        return store.commit(git.text("write-tree"), [result], "Filtered\n")
 
 
 def _apply_to_files(store: Store, checkout: Checkout, base: Commit, result: Commit, earlier: Commit | None) -> int:

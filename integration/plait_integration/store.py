@@ -192,6 +192,12 @@ class Store:
         self._point(f"refs/taken/{commit[0]}", commit)
         return True
 
+    def deepen(self, checkout: Checkout) -> None:
+        """Copy the history that a shallow checkout could not give, if this one has it."""
+        for parents in self._cut_parents().values():
+            for parent in parents:
+                self.take(checkout, parent)
+
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A temporary folder on the store's disk."""
@@ -243,12 +249,16 @@ class Store:
                     shutil.copyfile(self.path / name, folder / name)
             yield Store(folder)
 
-    def _still_shallow(self) -> set[Commit]:
+    def _cut_parents(self) -> dict[Commit, list[Commit]]:
         cut = self.shallow()
         here = list(cut.difference(self.lacking(cut)))
         parents = [re.findall(r"\nparent (\w+)", readable(raw.partition(b"\n\n")[0])) for raw in self.read(here)]
-        absent = set(self.lacking(parent for some in parents for parent in some))
-        return {commit for commit, some in zip(here, parents, strict=True) if absent.intersection(some)}
+        return dict(zip(here, parents, strict=True))
+
+    def _still_shallow(self) -> set[Commit]:
+        parents = self._cut_parents()
+        absent = set(self.lacking(parent for some in parents.values() for parent in some))
+        return {commit for commit, some in parents.items() if absent.intersection(some)}
 
     def _set_shallow(self, commits: set[Commit]) -> None:
         if not commits:

@@ -44,6 +44,10 @@ def explain(errors: Iterable[Mapping[str, Any]]) -> str:
     for error in list(errors)[:5]:
         place = " ".join(f"#{part + 1}" if isinstance(part, int) else part for part in error["loc"] if part != "body")
         problem = error["msg"].removeprefix("Value error, ")
+        if error["type"] == "json_invalid":
+            return "The body is not valid JSON."
+        if error["type"] == "list_type":
+            problem += ': write ["a", "b"], or [[name]] above each table'
         if error["type"] in ("enum", "literal_error"):
             problem += f", not {str(error['input'])[:80]!r}"
         sentences.append((f"{place}: " if place else "") + problem + ("" if problem[-1] in ".?" else "."))

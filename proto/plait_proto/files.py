@@ -1,7 +1,14 @@
-"""Writing state so that a crash leaves the old file or the new one, and only its owner can read it."""
+"""Small files of state. A crash leaves the old one or the new one, and only their owner can read them."""
 
+import json
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
+
+from plait_proto.errors import PlaitError
+
+T = TypeVar("T")
 
 
 def write_private(path: Path, data: bytes) -> None:
@@ -15,3 +22,13 @@ def write_private(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def read_state(path: Path, make: Callable[..., T], fix: str) -> T | None:
+    """The JSON object in a file, as `make`'s keywords. None if there is no such file."""
+    try:
+        return make(**json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError) as error:
+        raise PlaitError(f"{path} is damaged: {' '.join(str(error).split())[:200]}", fix) from None

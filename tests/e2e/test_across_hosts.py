@@ -277,5 +277,5 @@ def test_a_whole_work_runs_on_postgresql(machine, postgres_url):
     with alpha.serving("--database", postgres_url) as serving:
         work = alpha.run(agent("a", "touch a"), agent("b", "cp a b", ["a"]))
         alpha("down")
-    assert (work["result"]["files"], serving.returncode) == (2, 0)
+        assert (work["result"]["files"], serving.wait()) == (2, 0)
     assert not (alpha.home.coordinator / "plait.db").exists()

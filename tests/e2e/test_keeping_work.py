@@ -3,10 +3,11 @@
 import os
 import shutil
 import stat
+from pathlib import Path
 
 from tests.rig.agents import is_running
 from tests.rig.machines import agent, eventually, named
-from tests.rig.repos import git, write
+from tests.rig.repos import commit, git, write
 
 GIT = "git -c user.name=a -c user.email=a@example.invalid"
 
@@ -69,7 +70,7 @@ def test_a_killed_daemon_loses_nothing_and_ends_the_agents_that_it_left(machine,
         agent("api", f"if [ $PLAIT_ATTEMPT = 1 ]; then touch first; echo $$ > {tmp_path}/pid; {hold}; fi")
     )
     hold.reached()
-    git(alpha.cwd, "worktree", "add", tmp_path / "linked later")
+    git(alpha.cwd, "worktree", "add", "--detach", tmp_path / "linked later")
     alpha("link", cwd=tmp_path / "linked later")
     alpha.kill()
     (alpha.home.host.keys / ".half-written.0a1b").touch()
@@ -204,3 +205,27 @@ def test_a_copy_with_commits_in_a_nested_repository_is_kept(alpha):
     assert [entry["path"] for entry in named(work, "api")["omissions"]] == ["lib/.git/"]
     assert "lib/here" in alpha.files(work)
     assert git(alpha.copies(work)[0] / "lib", "ls-tree", "--name-only", "HEAD") == "gone"
+
+
+def test_ignored_files_travel_if_added_with_git_and_are_kept_if_the_agent_failed(alpha):
+    commit(alpha.cwd, {".gitignore": "lib/\n"})
+    make = "mkdir -p $PLAIT_AGENT/lib; touch $PLAIT_AGENT/lib/code $PLAIT_AGENT/lib/built"
+    work = alpha.run(agent("good", f"{make}; git add -f good/lib/code"), agent("bad", f"{make}; false"), expect=1)
+    assert (named(work, "good")["files"], named(work, "good")["omitted"]) == (1, 0)
+    assert named(work, "bad")["omissions"] == [{"path": "bad/lib/", "why": "ignored by the project"}]
+    assert (Path(alpha.json("recover", "bad", alpha.cwd.with_suffix(".out"))["copy"]) / "bad/lib/code").exists()
+
+
+def test_discarding_twice_discards_one_work(alpha):
+    kept, _ = (alpha.run(agent("a", "touch a")) for _ in range(2))
+    for _ in range(2):
+        alpha("discard", "--yes")
+    assert alpha.work(kept)["status"] == "combined"
+
+
+def test_a_home_inside_the_repository_is_never_part_of_a_work(machine):
+    alpha = machine("alpha")
+    git(alpha.folder, "init", "-q")
+    git(alpha.folder, "commit", "--allow-empty", "-m", "start")
+    work = alpha.run(agent("a", "touch a"), flags=["--include-uncommitted"])
+    assert [name for name in alpha.files(work) if name.startswith("plait home/")] == ["plait home/config.toml"]

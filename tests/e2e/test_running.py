@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from tests.rig.machines import PLAIT, SCRIPTED, agent, named, team_file
-from tests.rig.repos import commit, git, write
+from tests.rig.repos import commit, git, make_repo, write
 
 
 def test_the_preset_implements_tests_and_reviews_in_turn_and_applies_as_one_commit(machine):
@@ -192,7 +192,7 @@ def test_a_work_can_be_named_from_any_directory(alpha):
     assert alpha.json("status", work["id"], cwd=alpha.folder)["id"] == work["id"]
     assert alpha.json("logs", named(work, "a")["id"], cwd=alpha.folder)["text"] == ""
     alpha.project()
-    assert "no open work" in alpha("status", expect=2).stderr
+    assert "no work here" in alpha("status", expect=2).stderr
     assert "another project's" in alpha("apply", work["id"], expect=2).stderr
 
 
@@ -258,3 +258,32 @@ def test_a_result_that_was_reverted_can_be_applied_again(alpha):
     alpha("apply")
     git(alpha.cwd, "revert", "--no-edit", "HEAD")
     assert alpha.json("apply")["files"] == 1
+
+
+@pytest.mark.parametrize("flags", [[], ["--branch", "result"]])
+def test_the_members_clean_filter_sees_what_an_agent_wrote_before_it_is_committed(alpha, flags):
+    for key in ("clean", "smudge"):
+        git(alpha.cwd, "config", f"filter.hide.{key}", "tr a-z n-za-m")
+    commit(alpha.cwd, {".gitattributes": "*.hidden filter=hide\n"})
+    alpha.run(agent("a", "echo plain > new.hidden"))
+    assert git(alpha.cwd, "show", f"{alpha.json('apply', *flags)['commit']}:new.hidden") == "cynva"
+    assert git(alpha.cwd, "status", "--porcelain") == ""
+
+
+def test_a_work_gets_submodules_and_history_from_the_checkout_that_it_was_started_in(alpha):
+    full, library = alpha.cwd, make_repo(alpha.cwd.with_suffix(".library"), {"code": "x"})
+    git(full, "-c", "protocol.file.allow=always", "submodule", "add", library, "library")
+    commit(full, {})
+    alpha.clone(full, "--depth=1")
+    alpha.run(agent("a", "true"))
+    for _ in range(2):
+        alpha.run(agent("a", "test -s library/code; test $(git rev-list --count HEAD) = 2"), cwd=full)
+        assert alpha.run(agent("a", "true"))["status"] == "combined"
+
+
+def test_a_damaged_file_of_state_is_named_with_its_fix(machine):
+    alpha = machine("alpha")
+    write(alpha.home.path, {"coordinator/settings.json": '{"x'})
+    assert "settings.json is damaged" in alpha("up", expect=1).stderr
+    write(alpha.home.path, {"sign-in.json": "{"})
+    assert "sign-in.json is damaged" in alpha("works", expect=1).stderr

@@ -30,7 +30,7 @@ def host_commands() -> None:
 def up(address: str | None, name: str | None, as_json: bool) -> None:
     """Start the coordinator and this machine's host. They run in the background."""
     home = Home.locate()
-    if address:
+    if address is not None:
         from plait_coordinator.settings import Settings
 
         if home.joined:
@@ -40,6 +40,8 @@ def up(address: str | None, name: str | None, as_json: bool) -> None:
     daemons.await_connection(home, daemons.up(home, True, name, address))
     sign_in, host = home.sign_in, Context().host
     assert sign_in
+    if name not in (None, host.name):
+        say(f"This host keeps the name {host.name}: --name counts only at the first start.")
     document = {"url": sign_in.url, "token": sign_in.token, "host": host.name, "home": str(home.path)}
     show(as_json, document, f"Plait is up at {sign_in.url}. This host is {host.name}, and its home is {home.path}.")
 

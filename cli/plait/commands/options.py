@@ -31,7 +31,9 @@ def _works(_context: click.Context, _parameter: click.Parameter, typed: str) -> 
 
 
 def _agents(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem[str]]:
-    return _matching(((f"{w['id']}/{a['name']}", a["status"]) for w in _recent_works() for a in w["agents"]), typed)
+    works = _recent_works()
+    names = [(agent["name"], agent["status"]) for work in works[:1] for agent in work["agents"]]
+    return _matching([*names, *((f"{w['id']}/{a['name']}", a["status"]) for w in works for a in w["agents"])], typed)
 
 
 work = click.argument("work", required=False, shell_complete=_works, help="A work's id. Default: the newest.")

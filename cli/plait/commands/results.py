@@ -33,6 +33,9 @@ def apply(work: str | None, branch: str | None, as_json: bool) -> None:
         context.make_link(found["project"])
     result = context.client.post(f"/api/works/{found['id']}/deliveries", {"host": context.host.id})["commit"]
     found["result"]["commit"] = result
+    for agent in found["agents"]:
+        if agent["status"] != "finished" and not agent["left_out"]:
+            say(f"Note that {agent['name']} has not finished: its status is {agent['status']}.")
     store, base = Store(context.home.host.store(found["project"])), found["base"]
     commit, files = None, len(store.touched(base, result))
     nothing = "This checkout has the result already." if files else "The result has no changes to apply."
@@ -55,12 +58,18 @@ def apply(work: str | None, branch: str | None, as_json: bool) -> None:
             raise refused(
                 "This checkout has an earlier result that this host lacks.", "Use `plait apply --branch NAME`."
             )
+        if not found["uncommitted"] and not checkout.git.succeeds("merge-base", "--is-ancestor", base, "HEAD"):
+            say(f"The work began at {base[:12]}, which is not in this branch. Only the work's own change comes in.")
         applied = applying.apply(
             store, checkout, base, result, _message(found), files_only=found["uncommitted"], earlier=earlier
         )
         write_private(record, result.encode())
         commit, files = applied.commit, applied.files
-        how = f"as commit {commit[:12]}" if commit else "as edits, beside the uncommitted ones that the work began with"
+        how = (
+            f"as commit {commit[:12]} on {checkout.branch() or 'HEAD'}"
+            if commit
+            else "as edits, beside the uncommitted ones that the work began with"
+        )
         text = f"Applied {counted(files, 'file')} {how}." if files else nothing
     show(as_json, {"work": found["id"], "commit": commit, "branch": branch, "files": files}, text)
 

@@ -61,6 +61,8 @@ def run(
         return show(as_json, preview, text)
     # Linked before the question, so that spare copies are made while the person reads.
     project = body["project"] = context.link.project if context.link else context.make_link()["id"]
+    assert context.link
+    links.use(context.home.host, context.link)
     say(text + "\n")
     confirm("Create the work and its agents?", yes)
     if edits and include_uncommitted:

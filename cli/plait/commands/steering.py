@@ -72,7 +72,13 @@ def resolve(
     if by_hand and not done:
         folder = context.client.post(f"{path}/by-hand", {"host": context.host.id})["path"]
         conflict, finish = found["result"]["conflict"], f"plait resolve {found['id']} --by-hand --done"
-        text = f"Edit these files in {folder}\n{screens.conflicted_files(conflict)}\nThen run: {finish}"
+        text = f"Edit these files in {folder}\n{screens.conflicted_files(conflict)}\n"
+        if any(not file["lines"] for file in conflict["files"] or ()):
+            text += (
+                "A file with no markers is kept as you leave it. For now it is the earlier writer's version, or the "
+                "edited one against a delete. `plait diff --agent NAME` shows what each did.\n"
+            )
+        text += f"Then run: {finish}"
         show(as_json, {"path": folder, "conflict": conflict, "command": finish}, text)
         raise SystemExit(3)
     if done:

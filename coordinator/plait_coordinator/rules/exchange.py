@@ -97,7 +97,9 @@ def hopeless(work: Work, host: HostId, wanted: Iterable[ItemId], fleet: Fleet) -
         if len(faults := item.faults.get(host, [])) >= MAX_TRIES:
             return f"{item.title} could not reach {fleet[host].name}: {faults[-1]}"
         if not item.holders and work.lacks_base.keys() >= asked:
-            return f"no host has the base commit {work.round.base[:12]}: fetch it into a linked checkout"
+            base = work.round.base[:12]
+            partial = f"in a partial clone, `git archive {base} >/dev/null` fetches its files"
+            return f"no host has the base commit {base}: fetch it into a linked checkout ({partial})"
     return None
 
 

@@ -64,7 +64,7 @@ def _ended(work: Work, host: HostId, report: pb.Ended, now: datetime) -> None:
         attempt.files = report.files
         attempt.last_action = f"changed {counted(report.files, 'file')}" if report.files else "no changes"
     elif report.finished:
-        attempt.last_action = "wrote its report"
+        attempt.last_action = "wrote its report" if report.item.report else "made no report"
     if attempt is agent.current and (attempt.live or attempt.status is Status.LOST):
         attempt.end(Status.FINISHED if report.finished else Status.FAILED, report.reason or None, now)
 

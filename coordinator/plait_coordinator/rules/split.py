@@ -44,7 +44,7 @@ def _folded(word: Any) -> Any:
 
 Name = Annotated[str, AfterValidator(safe_name)]
 Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_not_blank)]
-Reference = Annotated[str, Field(max_length=200)]
+Reference = Annotated[str, Field(min_length=1, max_length=200)]
 Preset = Literal["implement-test-review", "solo"]
 
 

@@ -53,6 +53,9 @@ class Project:
 
     def find(self, commit: Commit) -> bool:
         """Whether the commit is in the store, once the checkouts have been tried."""
+        for checkout in self._checkouts() if self.store.shallow() else ():
+            if not any(checkout.common_dir.glob("objects/pack/*.promisor")):
+                self.store.deepen(checkout)
         return self.store.has(commit) or any(self.store.take(checkout, commit) for checkout in self._checkouts())
 
     def take_head(self) -> Commit | None:
@@ -124,5 +127,5 @@ class Projects:
                 budget = int(config().spare_disk_gb * 1e9 / len(self._open))
                 if await asyncio.to_thread(project.tidy, config().spares, budget):
                     self.needs_tidying(project)
-            except (PlaitError, OSError) as error:
+            except Exception as error:  # spares only save time, so nothing about them may end the daemon
                 log.warning("spare copies could not be prepared", project=project.id, error=str(error))

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Self
 
 from plait_host_agent.folders import Folders
-from plait_proto.files import write_private
+from plait_proto.files import read_state, write_private
 from plait_proto.ids import HostId
 
 
@@ -23,7 +23,9 @@ class Enrolment:
 
     @classmethod
     def load(cls, folders: Folders) -> Self | None:
-        return cls(**json.loads(folders.enrolment.read_bytes())) if folders.enrolment.exists() else None
+        return read_state(
+            folders.enrolment, cls, "Restore it from a backup, or delete it and enrol this machine again."
+        )
 
     def save(self, folders: Folders) -> None:
         write_private(folders.enrolment, json.dumps(asdict(self), indent=2).encode())

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from plait_host_agent.folders import Folders
 from plait_integration.checkout import Checkout
-from plait_proto.files import write_private
+from plait_proto.files import read_state, write_private
 from plait_proto.ids import Commit, ProjectId
 
 
@@ -29,8 +29,12 @@ def save(folders: Folders, link: Link) -> None:
 
 
 def find(folders: Folders, root: Path) -> Link | None:
-    path = _path(folders, str(root))
-    return _read(path) if path.exists() else None
+    return _read(_path(folders, str(root)))
+
+
+def use(folders: Folders, link: Link) -> None:
+    """Copies get their submodules and local files from the checkout that was used last."""
+    _path(folders, link.root).touch()
 
 
 def forget(folders: Folders, link: Link) -> None:
@@ -42,12 +46,12 @@ def cache(folders: Folders, root: Path) -> Path:
 
 
 def every(folders: Folders) -> list[Link]:
-    """The most recently linked first."""
-    return list(map(_read, sorted(folders.links.glob("*.json"), key=os.path.getmtime, reverse=True)))
+    """The most recently used first."""
+    return list(filter(None, map(_read, sorted(folders.links.glob("*.json"), key=os.path.getmtime, reverse=True))))
 
 
-def _read(path: Path) -> Link:
-    return Link(**json.loads(path.read_bytes()))
+def _read(path: Path) -> Link | None:
+    return read_state(path, Link, "Delete it, and run `plait link` again.")
 
 
 def _path(folders: Folders, root: str) -> Path:

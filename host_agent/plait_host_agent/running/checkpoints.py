@@ -20,6 +20,9 @@ def record(site: Site, attempt: Begun, outcome: Outcome, transcript: Path) -> pb
     if attempt.writer:
         try:
             if snapshot := _snapshot(site, attempt, outcome.finished):
+                # Ignored files are mostly build output. But they may be all that an agent has to show.
+                if not (outcome.finished and snapshot.files):
+                    snapshot = replace(snapshot, omissions=snapshot.omissions + snapshot.ignored)
                 ended.item.commit, ended.files, ended.omitted = snapshot.commit, snapshot.files, len(snapshot.omissions)
                 details.omissions.extend(pb.Omission(path=o.path, why=o.why) for o in snapshot.omissions)
                 ended.copy_kept = bool(snapshot.omissions or snapshot.unmerged)

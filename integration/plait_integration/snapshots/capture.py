@@ -1,10 +1,12 @@
 """From a work tree's files to a tree in the store."""
 
 import os
+import re
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from plait_integration.git import Git, readable
@@ -40,6 +42,15 @@ class Capture:
     filters: Collection[str] = ()
     trust_modes: bool = True
     omissions: rules.Omissions = field(default_factory=rules.Omissions)
+    # Lists what was added with git on purpose, which travels although the project ignores it.
+    added: Callable[[], Iterable[str]] = tuple
+    ignored: rules.Omissions = field(default_factory=rules.Omissions)
+
+    @cached_property
+    def _added(self) -> set[str]:
+        """With the folders that lead to them."""
+        files = set(self.added())
+        return files | {file[: end.end()] for file in files for end in re.finditer("/", file)}
 
     def find_new(self, drift: Drift) -> list[str]:
         """The new files that nothing ignores. Goes level by level, so that an ignored folder is never read."""
@@ -116,8 +127,14 @@ class Capture:
         for path, source, pattern in zip(paths, answer[::4], answer[2::4], strict=True):
             if not source or pattern.startswith("!"):
                 kept.append(path)
-            elif os.path.isabs(source) and not rules.is_junk(path):
+            elif rules.is_junk(path):
+                continue
+            elif os.path.isabs(source):
                 self.omissions.add(path, rules.EXCLUDED)
+            elif path in self._added:
+                kept.append(path)
+            else:
+                self.ignored.add(path, rules.IGNORED)
         return kept
 
     def _mode(self, path: str, tracked: bool, known: Collection[str]) -> str | None:

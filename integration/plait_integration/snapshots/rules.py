@@ -15,6 +15,7 @@ _NAMED_PER_RULE = 20
 
 SECRET = "looks like a secret"
 EXCLUDED = "ignored by this member's own git settings, not by the project"
+IGNORED = "ignored by the project"
 SPECIAL = "a FIFO, socket or device"
 UNREADABLE = "cannot be read"
 FORBIDDEN = "git does not allow this name"

@@ -34,15 +34,16 @@ class Snapshot:
     files: int
     omissions: list[Omission]
     unmerged: list[str]
+    ignored: list[Omission]
 
 
 def snapshot_worktree(worktree: Worktree, start: Commit, excludes: Path) -> Snapshot:
-    """A copy's files. Its own `.git` is only asked for unmerged paths, and never configures git."""
+    """A copy's files. Its own `.git` is only asked what its index lists, and never configures git."""
     layout = worktree.layout()
     with _scratch(worktree.store) as scratch:
         shutil.copy2(worktree.index, scratch / "index")
         git = configured(worktree.git, {"core.excludesFile": str(excludes)}).having(GIT_INDEX_FILE=scratch / "index")
-        capture = Capture(git, scratch, layout.commit)
+        capture = Capture(git, scratch, layout.commit, added=lambda: _indexed(worktree))
         drift = listings.drift(worktree.root, layout.listing, skip=layout.submodules)
         laid = layout.listing[""][1].split("/")
         if drift.gone.issuperset(laid) and not os.path.lexists(worktree.root / ".git"):
@@ -53,8 +54,8 @@ def snapshot_worktree(worktree: Worktree, start: Commit, excludes: Path) -> Snap
             capture.omissions.add(path, rules.IN_SUBMODULE, blocking=True)
         tree = capture.tree(worktree.suspects(layout), new, drift.gone)
     git_dir = worktree.root / ".git"
-    interrupted = any(os.path.exists(git_dir / name) for name in _INTERRUPTED) and os.path.isfile(git_dir / "index")
-    unmerged = _unmerged(worktree.git.having(GIT_INDEX_FILE=git_dir / "index")) if interrupted else []
+    interrupted = any(os.path.exists(git_dir / name) for name in _INTERRUPTED)
+    unmerged = _indexed(worktree, "--unmerged") if interrupted else []
     return _commit(worktree.store, start, tree, capture, unmerged)
 
 
@@ -75,7 +76,7 @@ def snapshot_checkout(store: Store, checkout: Checkout) -> Snapshot:
         listing = listings.of_paths(path + "/" * (entry.mode == SUBMODULE) for path, entry in tracked.items())
         new = capture.find_new(listings.drift(checkout.root, listing, skip=submodules.among(tracked)))
         tree = capture.tree(differences(theirs, "diff-index", "--ignore-submodules=none", head, "--"), new)
-    return _commit(store, head, tree, capture, _unmerged(theirs))
+    return _commit(store, head, tree, capture, _listed(theirs, "--unmerged"))
 
 
 @contextmanager
@@ -87,13 +88,26 @@ def _scratch(store: Store) -> Iterator[Path]:
         raise PlaitError(f"The files could not be captured: {error}.", "Check the disk, then try again.") from error
 
 
-def _unmerged(git: Git) -> list[str]:
+def _indexed(worktree: Worktree, *flags: str) -> list[str]:
+    """Paths in the agent's own index."""
+    index = worktree.root / ".git/index"
+    return _listed(worktree.git.having(GIT_INDEX_FILE=index), *flags) if os.path.isfile(index) else []
+
+
+def _listed(git: Git, *flags: str) -> list[str]:
     # An index that the agent has ruined must not cost it its files.
-    lines = fields(git.run("ls-files", "-z", "--unmerged", ok=(0, 128)).stdout)
-    return sorted({readable(os.fsencode(line.partition("\t")[2])) for line in lines})
+    lines = fields(git.run("ls-files", "-z", "--stage", *flags, ok=(0, 128)).stdout)
+    return sorted({line.partition("\t")[2] for line in lines})
 
 
 def _commit(store: Store, start: Commit, tree: str, capture: Capture, unmerged: list[str]) -> Snapshot:
     files = len(store.touched(start, tree))
     commit = store.commit(tree, [start], MESSAGE) if files else start
-    return Snapshot(commit, tree, files, capture.omissions.told(), unmerged)
+    return Snapshot(
+        commit,
+        tree,
+        files,
+        capture.omissions.told(),
+        [readable(os.fsencode(path)) for path in unmerged],
+        capture.ignored.told(),
+    )

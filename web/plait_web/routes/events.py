@@ -19,17 +19,19 @@ OfWork = Annotated[WorkId | None, Query(pattern=ID, description="Default: every 
 @router.get("")
 def list_events(core: Core, after: After = 0, work: OfWork = None) -> list[Entry]:
     """A page of the ledger, oldest first. An empty page is its end."""
-    return core.ledger.page(after, work)
+    return core.ledger.page(after, work and core.works.get(work).id)
 
 
 @router.get("/live", response_class=StreamingResponse, responses={200: {"content": {_EVENTS: {}}}})
-async def follow_events(
+def follow_events(
     core: Core,
     after: After = 0,
     work: OfWork = None,
     last_event_id: Annotated[int | None, Header(ge=0, lt=2**63, description="Used in place of `after`.")] = None,
 ) -> StreamingResponse:
     """The ledger as server-sent events, with no gap and no repeat. Each event's id is its cursor."""
+    if work:
+        core.works.get(work)
 
     # FastAPI's own event stream fails when a client leaves between two events, and writes each event by itself.
     async def body() -> AsyncIterator[bytes]:

@@ -1,5 +1,5 @@
 import asyncio
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Header, Query
 from pydantic import BaseModel, Field
@@ -48,7 +48,7 @@ async def create_work(
 def list_works(
     core: Core,
     project: InProject = None,
-    status: Annotated[list[views.WorkStatus | Literal["open"]] | None, Query()] = None,
+    status: Annotated[list[views.WorkStatus] | None, Query()] = None,
     before: Annotated[WorkId | None, Query(pattern=ID, description="The last work of the page before.")] = None,
     limit: Limit = 100,
 ) -> list[views.Work]:
@@ -56,7 +56,7 @@ def list_works(
     return list(
         map(
             views.view,
-            core.works.newest(project, views.OPEN if "open" in (status or ()) else status or (), before, limit),
+            core.works.newest(project, status or (), before, limit),
         )
     )
 
