@@ -1,9 +1,11 @@
 """A host's `config.toml`."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field, field_validator
 
+from plait_proto.agents import Permission
 from plait_proto.documents import Document, read_toml
 
 KNOWN_TOOLS = ("claude", "codex", "gemini", "opencode", "hermes", "agy")
@@ -13,14 +15,27 @@ class HostConfig(Document):
     max_agents: int = Field(default=8, ge=1)
     spares: int = Field(default=4, ge=0)
     spare_disk_gb: float = Field(default=10, ge=0)
+    max_permission: Permission = Permission.UNATTENDED
+    stall_seconds: float = Field(default=300, gt=0)
+
+
+class ConfinementConfig(Document):
+    enabled: bool = True
+    writable: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()  # what would be hidden otherwise
+    sockets: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()
 
 
 class HarnessConfig(Document):
     command: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
     env: dict[str, str] = Field(default={}, repr=False)
+    pass_env: tuple[str, ...] = ()
+    protocol: Literal["command", "acp"] = "command"  # of a tool that is not a known one
+    writable: tuple[str, ...] = ()  # where it keeps state, when confined
 
-    @field_validator("command", "args", mode="before")
+    @field_validator("command", "args", "pass_env", "writable", mode="before")
     @classmethod
     def _as_words(cls, words: object) -> object:
         if isinstance(words, str):
@@ -30,6 +45,7 @@ class HarnessConfig(Document):
 
 class Config(Document):
     host: HostConfig = HostConfig()
+    confinement: ConfinementConfig = ConfinementConfig()
     harnesses: dict[str, HarnessConfig] = Field(default={})
 
     @field_validator("harnesses")

@@ -1,35 +1,65 @@
 """What every harness is given and gives back."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from plait_host_agent.config import HarnessConfig
+from plait_host_agent.harnesses.listener import Conversation, Listener
 from plait_host_agent.running.processes import Child, ProcessError, Receiver, spawn
-from plait_host_agent.running.transcript import Transcript
-from plait_integration.git import LOCATING
+from plait_proto.agents import Permission, Trouble
 
 REPORT_LIMIT = 64 << 10
 DETAIL_LIMIT = 4 << 10
 
-# A coding tool sets these for the commands that it runs. Inherited, they make a tool act as part of that session.
-_NESTED_SESSION = {
-    *("AI_AGENT", "CLAUDECODE", "CLAUDE_EFFORT", "CLAUDE_PID", "CLAUDE_PROJECT_DIR"),
-    *("CLAUDE_CODE_CHILD_NOTES_DIR", "CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_EXECPATH"),
-    *("CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN", "CLAUDE_CODE_PERSONS_COREDUMP_FILTER"),
-    *("CLAUDE_CODE_SESSION_ATTENDED", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_SSE_PORT"),
-    "CLAUDE_CODE_STARTER_READS_FOLDER_SETTINGS",
-    *("CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED", "CODEX_THREAD_ID", "GEMINI_CLI", "OPENCODE"),
-}
-_WITHHELD = LOCATING | _NESTED_SESSION | {"PWD", "OLDPWD"}
+# Puts a command under the host's confinement.
+Wrap = Callable[[Sequence[str]], Sequence[str]]
 
 
-def inherited_environment(extra: Mapping[str, str]) -> dict[str, str]:
-    """The daemon's variables, less Plait's own and those that lead back to where it was started."""
-    names = (name for name in os.environ if name not in _WITHHELD and not name.startswith(("PLAIT_", "GRPC_")))
-    return {**{name: os.environ[name] for name in names}, **extra}
+@dataclass(frozen=True)
+class Abilities:
+    """What a harness can do. The docs' table is checked against this."""
+
+    protocol: str
+    guidance: bool = False  # takes guidance in the middle of a turn
+    conversation: bool = False  # can go on with a conversation in a new process; without it, Pause freezes processes
+    attach: bool = False
+    approvals: bool = False
+    asks_always: bool = False  # can be made to ask before every command
+    questions: bool = False  # has a question tool of its own; others that take MCP servers are given Plait's
+    mcp: bool = False
+    model: bool = False
+    effort: bool = False
+    tokens: bool = False
+    cost: bool = False
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """Where a tool keeps things, for confinement."""
+
+    writable: tuple[Path, ...] = ()  # its state and caches
+    read_only: tuple[Path, ...] = ()  # within those, whatever can make it run commands; present or not
+    project: tuple[str, ...] = ()  # its settings, skills and instructions in a project: files and folders
+
+
+@dataclass(frozen=True)
+class Probe:
+    ready: bool
+    version: str = ""
+    problem: str = ""  # With its fix.
+    account: str = ""  # Which sign-in is billed, such as "API key from config.toml". Never a secret.
+    models: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class McpServer:
+    """A server that the tool starts, and talks to over stdio."""
+
+    name: str
+    command: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -42,12 +72,19 @@ class Task:
     copy: Path
     temp: Path  # The attempt's own TMPDIR, outside the copy.
     writer: bool
+    model: str = ""
+    effort: str = ""
+    permission: Permission = Permission.TOOL
+    servers: tuple[McpServer, ...] = ()
+    conversation: Conversation | None = None  # To go on with. It may have begun in another folder of this host.
+    trust_project: bool = True  # False if an earlier agent changed the tool's settings in the project.
+    wrap: Wrap | None = None
 
     def start(
         self, command: Sequence[str], env: Mapping[str, str], *, stdout: Receiver, stderr: Receiver
     ) -> AbstractAsyncContextManager[Child]:
-        """Run a program in the copy, as this attempt."""
-        env = inherited_environment(env) | {
+        """Run a program in the copy, as this attempt. `env` is its whole environment but for the attempt's own."""
+        own = {
             "PWD": str(self.copy),
             "TMPDIR": str(self.temp),
             # Without its `.git`, a copy would otherwise count as part of any repository above it.
@@ -56,7 +93,9 @@ class Task:
             "PLAIT_ATTEMPT": str(self.attempt),
             "PLAIT_BRIEF_FILE": str(self.brief_file),
         }
-        return spawn(command, cwd=self.copy, env=env, marker=self.marker, stdout=stdout, stderr=stderr)
+        return spawn(
+            command, cwd=self.copy, env={**env, **own}, marker=self.marker, stdout=stdout, stderr=stderr, wrap=self.wrap
+        )
 
 
 @dataclass(frozen=True)
@@ -65,31 +104,47 @@ class Outcome:
     reason: str = ""  # Why not. The coordinator stores it, so it is a fixed phrase with nothing of the agent's in it.
     detail: str = ""  # The tool's own words, which stay on hosts.
     report: str = ""
-    refused: int = 0  # Tool calls that were denied.
-
-
-@dataclass(frozen=True)
-class Probe:
-    ready: bool
-    version: str = ""
-    problem: str = ""  # With its fix.
+    trouble: Trouble | None = None  # With it, `reason` is left empty: the attempt words it, with host and remedy.
+    retry_after: float | None = None  # Seconds until a usage limit lifts, if the tool says.
+    forgot: bool = False  # The task's conversation could not be found, and nothing ran.
 
 
 class Harness(Protocol):
-    async def probe(self) -> Probe:
-        """Whether it could run now. Spends no tokens."""
+    """Harnesses with equal settings compare equal. Making one starts no process."""
 
-    async def run(self, task: Task, transcript: Transcript, on_action: Callable[[str], None]) -> Outcome:
-        """Cancel it to stop the agent. However it ends, none of the agent's processes is left.
+    @property
+    def title(self) -> str:
+        """Such as "Claude Code"."""
 
-        `on_action` is told kinds and counts ("edited 3 files"), never a path or a command.
+    @property
+    def sign_in(self) -> str:
+        """How to sign in, such as "run `claude auth login`"."""
+
+    @property
+    def config(self) -> HarnessConfig: ...
+
+    @property
+    def abilities(self) -> Abilities: ...
+
+    def footprint(self) -> Footprint: ...
+
+    async def probe(self, wrap: Wrap | None = None) -> Probe:
+        """Whether it could run now, under `wrap` if given. Spends no tokens, and leaves no conversation behind."""
+
+    async def run(self, task: Task, listener: Listener) -> Outcome:
+        """One turn, and those that guidance adds. However it ends, none of the agent's processes is left.
+
+        Cancelling it is Stop and Pause alike, and leaves the conversation fit to be gone on with.
         """
+
+    def attach(self, conversation: Conversation) -> tuple[Sequence[str], Mapping[str, str]]:
+        """The command and environment that open a conversation in the tool's own interface."""
 
 
 def exit_reason(status: int) -> str:
     return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
 
 
-def failure(error: ProcessError, transcript: Transcript) -> Outcome:
-    transcript.write(f"[{error.message}] {error.hint}\n")
+def failure(error: ProcessError, listener: Listener) -> Outcome:
+    listener.notice(str(error))
     return Outcome(False, error.message, error.hint)

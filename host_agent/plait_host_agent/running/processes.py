@@ -141,16 +141,23 @@ def locate(program: str, cwd: Path, env: Mapping[str, str]) -> str:
 
 @asynccontextmanager
 async def spawn(
-    command: Sequence[str], *, cwd: Path, env: Mapping[str, str], marker: str, stdout: Receiver, stderr: Receiver
+    command: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    marker: str,
+    stdout: Receiver,
+    stderr: Receiver,
+    wrap: Callable[[Sequence[str]], Sequence[str]] | None = None,
 ) -> AsyncIterator[Child]:
     """Run a program for the length of the block. However that ends, it and all its descendants are gone after it."""
     if not cwd.is_dir():
         raise ProcessError("its working folder is gone", f"{cwd} does not exist.")
-    program = locate(command[0], cwd, env)
+    command = [locate(command[0], cwd, env), *command[1:]]
     try:
         # Not the loop's own subprocesses: uvloop gives them sockets, on which `echo >/dev/stderr` fails.
         process = subprocess.Popen(
-            [*_GATE, program, *command[1:]],
+            [*_GATE, *(wrap(command) if wrap else command)],
             cwd=cwd,
             env={**env, MARKER_VARIABLE: marker},
             stdin=subprocess.PIPE,
