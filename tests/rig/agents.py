@@ -2,23 +2,31 @@
 
 import asyncio
 import json
+import sys
 import uuid
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 
-from plait_host_agent.config import Config
-from plait_host_agent.harnesses import Task, available
-from plait_host_agent.running.transcript import Transcript
+from plait_host_agent.config import HarnessConfig
+from plait_host_agent.harnesses.base import McpServer, Task
+from plait_host_agent.harnesses.command import Command
+from tests.rig.listening import Notes
 from tests.rig.repos import make_repo
 
 
-def harness(name, **settings):
-    return available(Config(harnesses={name: settings}))[name]
+def command(*words, **env):
+    return Command("tool", HarnessConfig(command=words, env=env))
 
 
 def shell(script, **env):
-    return harness("tool", command=["sh", "-c", script], env=env)
+    return command("sh", "-c", script, **env)
+
+
+def echo_server(name):
+    """Its tool `echo` answers "NAME heard TEXT"."""
+    return McpServer(name, (sys.executable, "-I", str(Path(__file__).with_name("echo_server.py")), name))
 
 
 async def until(condition):
@@ -40,15 +48,19 @@ class Attempt:
         self.copy = make_repo(folder / "copies" / "a copy")
         self.task = Task(uuid.uuid4().hex, "api", 2, "Do it.", folder / "brief", self.copy, folder / "temp", True)
         self.task.temp.mkdir()
-        self.transcript = Transcript(folder / "transcript")
-        self.actions = []
+        self.home = folder / "home"
+        self.home.mkdir(exist_ok=True)
+        self.notes = Notes()  # Replace it between runs to tell their events apart.
 
     async def run(self, harness, **changes):
-        return await harness.run(replace(self.task, **changes), self.transcript, self.actions.append)
+        return await harness.run(replace(self.task, **changes), self.notes)
 
     @property
     def log(self):
-        return self.transcript.path.read_text()
+        """All that a transcript would show."""
+        notes = self.notes
+        calls = [title for _, title in notes.tools] + [text for text, _ in notes.results]
+        return "\n".join([*notes.streams.values(), *calls, *notes.notices])
 
     def lines(self, name):
         """The JSON lines that the agent has written to a file in its copy."""
