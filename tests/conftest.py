@@ -5,6 +5,7 @@ import hypothesis
 import pytest
 import uvloop
 
+from tests.rig import bubblewrap as bubblewrap_rig
 from tests.rig import tools
 from tests.rig.database import postgres_server
 
@@ -48,6 +49,15 @@ def _or_skip(tool):
 @pytest.fixture(scope="session")
 def claude():
     return _or_skip(tools.claude)
+
+
+@pytest.fixture(scope="session")
+def bubblewrap():
+    """The path of `bwrap`. Its folder is on this process's PATH from now on, and can be put on a host's."""
+    program = _or_skip(bubblewrap_rig.program)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
+        yield program
 
 
 @pytest.fixture(scope="session")

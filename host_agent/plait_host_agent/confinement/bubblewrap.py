@@ -1,0 +1,57 @@
+"""A view as a command line for bubblewrap 0.8 or later."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from plait_host_agent.confinement import launcher
+from plait_host_agent.confinement.view import Access, View
+
+_PYTHON = (sys.executable, "-I", "-S")
+# Not --die-with-parent: the outer process ends at SIGTERM, and would take the tool along before it has saved its state.
+_ISOLATION = ("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
+
+
+def wrap(
+    program: str, view: View, env: Mapping[str, str], command: Sequence[str], *, terminal: bool, abstract: bool
+) -> list[str]:
+    """With `abstract`, sockets that have no path stay within reach."""
+    variables = [word for name, value in env.items() for word in ("--setenv", name, value)]
+    wrapped = [program, *_ISOLATION, *_mounts(view), *variables]
+    # Either way it loses the caller's terminal, into which it could otherwise type commands.
+    wrapped += ["--", "setsid", "-c", *command] if terminal else ["--new-session", "--", *command]
+
+    guarded = [path for path, access in view.changes() if access is Access.READ and view.around(path) is Access.WRITE]
+    steps = [f"hold={path}" for path in guarded if launcher.is_blank(path)]
+    steps += [f"fix={link}" for link in sorted(view.fixed_links)]
+    if not abstract and (steps or _has_abstract_sockets()):
+        steps.append("scope=")
+    if steps:  # Only then, as it doubles the cost of a start.
+        wrapped = [*_PYTHON, launcher.__file__, *steps, "--", *wrapped]
+    return [*_PYTHON, str(Path(__file__).with_name("terminal.py")), *wrapped] if terminal else wrapped
+
+
+def _mounts(view: View) -> list[str]:
+    rules = dict(view.changes()) | dict.fromkeys(view.fixed_folders(), Access.WRITE)
+    words = ["--bind" if rules.pop("/", None) is Access.WRITE else "--ro-bind", "/", "/", "--dev", "/dev"]
+    words += ["--proc", "/proc"]
+    covers = []
+    for path, access in sorted(rules.items()):
+        if access is not Access.HIDDEN:
+            if view.around(path) is Access.WRITE:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+            words += ["--bind" if access is Access.WRITE else "--ro-bind", path, path]
+        elif os.path.isdir(path):
+            words += ["--tmpfs", path]
+            covers += ["--remount-ro", path]
+        else:  # It reads as empty. Programs that look for credentials take that better than an error.
+            words += ["--dev-bind", os.devnull, path]
+    for link, target in view.shown_links.items():
+        if view.around(link) is Access.HIDDEN:
+            words += ["--symlink", target, link]
+    return words + covers
+
+
+def _has_abstract_sockets() -> bool:
+    return b" @" in Path("/proc/net/unix").read_bytes()
