@@ -44,7 +44,7 @@ def host(home: Home, announce: Callable[[Enrolment], None]) -> None:
         raise refused("This machine is not a host yet.", "Run `plait up`, or `plait host join CODE`.")
     with Daemon(home, "host").owning() as ready:
         announce(enrolment)
-        _run(lambda stop: run(home.host, enrolment, home.config, ready, stop))
+        _run(lambda stop: run(home.host, enrolment, ready, stop))
 
 
 def _run(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:

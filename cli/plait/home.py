@@ -32,7 +32,7 @@ class Home:
 
     @property
     def config(self) -> Path:
-        return self.path / "config.toml"
+        return self.host.config
 
     @property
     def coordinator(self) -> Path:
@@ -57,5 +57,5 @@ class Home:
     def save(self, sign_in: SignIn) -> None:
         # A home can lie inside a repository, such as one of dotfiles, and must never be committed with it.
         if not (ignore := self.path / ".gitignore").exists():
-            ignore.write_text("/.gitignore\n/before-*/\n/coordinator/\n/host/\n/sign-in.json\n/up.lock\n")
+            ignore.write_text("/.gitignore\n/before-*/\n/caches/\n/coordinator/\n/host/\n/sign-in.json\n/up.lock\n")
         write_private(self.sign_in_file, json.dumps(asdict(sign_in), indent=2).encode())

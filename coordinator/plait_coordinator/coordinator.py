@@ -15,10 +15,19 @@ from plait_coordinator.reading import Reader
 from plait_coordinator.relay import Relay
 from plait_coordinator.rules import exchange, queries
 from plait_coordinator.rules.work import ItemId, Work
+from plait_coordinator.personas import Personas
+from plait_coordinator.rules import views
+from plait_coordinator.rules.attention import Attention, AttentionKind, attention
+from plait_coordinator.rules.staffing import NotOffered
+from plait_coordinator.takeover import Takeover
+from plait_coordinator.requests import NewAgents, NewWork, StartAgain
+from plait_proto.ids import ProjectId
+from functools import partial
+from typing import get_args
 from plait_coordinator.settings import Settings
 from plait_coordinator.store.database import Database
 from plait_coordinator.transactions import State
-from plait_coordinator.works import NewAgents, NewWork, Works, origin
+from plait_coordinator.works import Works, origin
 from plait_proto.errors import Kind, PlaitError, refused
 from plait_proto.ids import Commit, HostId
 from plait_proto.v1 import host_pb2 as pb
@@ -36,15 +45,17 @@ class Coordinator:
         self.access, self.hosts = Access(self.state), Hosts(self.state)
         self.projects, self.works = Projects(self.state), Works(self.state)
         self.ledger, self.relay = Ledger(self.state), Relay()
-        self.reader = Reader(self.relay, self.projects)
+        self.reader, self.personas = Reader(self.relay, self.projects), Personas(self.state)
+        self.takeover = Takeover(self.works, self.projects, self.relay, self.state.bus)
 
     def invite(self, address: str | None = None) -> JoinCode:
         settings = self.settings
         secret = self.access.invite()
         return JoinCode(address or settings.address, settings.enrolment_port, self.authority.fingerprint, secret)
 
-    async def preview(self, new: NewWork) -> Work:
-        return await self._plan(new, self.works.preview, preview=True)
+    async def preview(self, new: NewWork) -> views.Preview:
+        work = await self._plan(new, self.works.preview, preview=True)
+        return views.preview(work, await asyncio.to_thread(self.works.fleet, new, True))
 
     async def create(self, new: NewWork, key: str | None) -> Work:
         return await self._plan(new, lambda settled: self.works.create(settled, key), preview=False)
@@ -58,9 +69,16 @@ class Coordinator:
         return await self._with_fresh_offers(fleet, host, lambda: act(settled))
 
     async def add_agents(self, id: str, new: NewAgents) -> Work:
+        return await self._staffing(id, lambda: self.works.add_agents(id, new))
+
+    async def start_again(self, id: str, agent: str, how: StartAgain) -> Work:
+        act = partial(self.works.start_again, id, agent, how)
+        return await (self._staffing(id, act) if how.changes else asyncio.to_thread(act))
+
+    async def _staffing(self, id: str, act: Callable[[], Work]) -> Work:
         work = await asyncio.to_thread(self.works.get, id)
         fleet = await asyncio.to_thread(self.projects.fleet, work.project)
-        return await self._with_fresh_offers(fleet, work.origin, lambda: self.works.add_agents(id, new))
+        return await self._with_fresh_offers(fleet, work.origin, act)
 
     async def stop(self, id: str, agent: str) -> Work:
         """Returns once the agent's processes are gone, unless its host is away."""
@@ -70,66 +88,48 @@ class Coordinator:
             left = [a for a in work.round.agent(agent).attempts if not a.released and not a.live]
             return not any(attempt.host in self.relay.connections for attempt in left)
 
-        with suppress(TimeoutError):
-            return await asyncio.wait_for(self._until(id, gone), _STOP_SECONDS)
-        return work
+        return await self._within_reason(work, gone)
 
-    async def deliver(self, work: Work, item: ItemId, host: HostId) -> None:
-        """Returns once the host holds the item."""
+    async def pause(self, id: str, agent: str) -> Work:
+        """Returns once the agent has halted, unless its host is away."""
+        work = await asyncio.to_thread(self.works.pause, id, agent)
 
-        def arrived(work: Work) -> bool:
-            queries.require_open(work)
-            if host in work.items[item].holders:
-                return True
-            fleet = self.projects.fleet(work.project)
-            if why := exchange.hopeless(work, host, [item], fleet) or exchange.delay(work, host, [item], fleet):
-                raise PlaitError(f"That cannot be brought to {fleet[host].name} now: {why}.", kind=Kind.UNAVAILABLE)
-            return False
+        def halted(work: Work) -> bool:
+            attempt = work.round.agent(agent).current
+            return not (attempt and attempt.live and attempt.pausing and attempt.host in self.relay.connections)
 
-        queries.require_open(work)
-        if host not in work.items[item].holders:
-            await asyncio.to_thread(self.works.deliver, work.id, item, host)
-        await self._until(work.id, arrived)
+        return await self._within_reason(work, halted)
 
-    async def open_conflict(self, id: str, host: HostId) -> str:
-        """A folder on the host that holds the conflict, markers and all."""
-        work = await asyncio.to_thread(self.works.open_by_hand, id, host)
-        conflict = work.items[work.round.opened[host]]
-        await self.deliver(work, conflict.id, host)
-        query = pb.Query(project_id=work.project, work_id=work.id, open_conflict=conflict.message())
-        return (await self.relay.read(host, query)).decode()
+    async def attention(self, project: ProjectId | None, limit: int) -> list[Attention]:
+        works = await asyncio.to_thread(self.works.wanting_attention, project, limit)
+        found = []
+        for work in works:
+            asking = any(attempt.open_asks for _, attempt in work.round.attempts())
+            found += attention(await self.reader.view(work) if asking else views.view(work), self.state.clock())
+        return sorted(found, key=lambda entry: get_args(AttentionKind).index(entry.kind))
 
-    async def close_conflict(self, id: str, host: HostId) -> Work:
-        work = await asyncio.to_thread(self.works.get, id)
-        if not (conflict := work.round.opened.get(host)):
-            raise refused("No conflict is open on this host.", "Run `plait resolve --by-hand` first.")
-        query = pb.Query(project_id=work.project, work_id=work.id, close_conflict=work.items[conflict].message())
-        resolution = pb.Item.FromString(await self.relay.read(host, query))
-        return await asyncio.to_thread(self.works.add_resolution, id, conflict, resolution, host)
-
-    async def refresh_offers(self, hosts: Iterable[HostId], probe: bool) -> None:
+    async def refresh_offers(self, hosts: Iterable[HostId], probes: pb.Probes) -> None:
         async def refresh(host: HostId) -> None:
             with suppress(PlaitError):
-                offer = pb.Offer.FromString(await self.relay.read(host, pb.Query(offer=probe)))
+                offer = pb.Offer.FromString(await self.relay.read(host, pb.Query(offer=probes)))
                 await asyncio.to_thread(self.hosts.offered, host, offer)
 
         await asyncio.gather(*map(refresh, hosts))
 
     async def _with_fresh_offers(self, hosts: Iterable[HostId], first: HostId, act: Callable[[], Work]) -> Work:
         """People declare a harness, or sign in to one, and use it straight away. Probing is slow, so it comes last."""
-        await self.refresh_offers([first], probe=False)
-        try:
-            return await asyncio.to_thread(act)
-        except PlaitError as error:
-            if error.kind is not Kind.INVALID:
-                raise
-        await self.refresh_offers(hosts, probe=True)
-        return await asyncio.to_thread(act)
+        await self.refresh_offers([first], pb.Probes())
+        probed: set[str | None] = set()
+        while True:
+            try:
+                return await asyncio.to_thread(act)
+            except NotOffered as error:
+                if error.harness in probed:
+                    raise
+                probed.add(error.harness)
+                await self.refresh_offers(hosts, pb.Probes(unready=True, harness=error.harness or ""))
 
-    async def _until(self, id: str, condition: Callable[[Work], bool]) -> Work:
-        async with aclosing(self.state.bus.changes(id)) as changes:
-            async for _ in changes:
-                work = await asyncio.to_thread(self.works.get, id)
-                if await asyncio.to_thread(condition, work):
-                    return work
-        raise PlaitError("The coordinator is shutting down.", kind=Kind.UNAVAILABLE)
+    async def _within_reason(self, work: Work, condition: Callable[[Work], bool]) -> Work:
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(self.takeover.until(work.id, condition), _STOP_SECONDS)
+        return work

@@ -110,8 +110,7 @@ class Hosts:
 
 
 def _offer(offer: pb.Offer) -> Offer:
-    fields = MessageToDict(offer, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
-    return Offer.model_validate(fields)
+    return Offer.model_validate(MessageToDict(offer, preserving_proto_field_name=True))
 
 
 def _set_presence(transaction: Transaction, host: Host, presence: Presence) -> None:

@@ -26,6 +26,8 @@ class Reader:
             for agent, shown in zip(work.round.agents, view.agents, strict=False):
                 if agent.current:
                     tasks.create_task(self._fill_agent(work, agent.current.id, shown))
+                    for ask, asked in zip(agent.current.open_asks, shown.asks, strict=True):
+                        tasks.create_task(self._fill_ask(work, agent.current.host, ask.note, asked))
             if combination := work.round.integration():
                 tasks.create_task(self._fill_result(work, combination.id, view.result))
         return view
@@ -84,6 +86,12 @@ class Reader:
         if details := await self._details(work, attempt):
             shown.error = details.error or None
             shown.omissions = [views.Omission(path=entry.path, why=entry.why) for entry in details.omissions]
+
+    async def _fill_ask(self, work: Work, host: HostId, note: Digest, shown: views.Ask) -> None:
+        with suppress(PlaitError):
+            asked = pb.AskDetails.FromString(b"".join([c async for c in self._ask(work, [host], pb.Query(note=note))]))
+            shown.text, shown.detail, shown.like = asked.text, asked.detail or None, asked.like or None
+            shown.options = list(asked.options)
 
     async def _fill_result(self, work: Work, combination: ItemId, shown: views.Result) -> None:
         if details := await self._details(work, combination):

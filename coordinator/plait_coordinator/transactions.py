@@ -10,6 +10,7 @@ from plait_coordinator.bus import LEDGER, Bus
 from plait_coordinator.packages import Packages
 from plait_coordinator.rules import events, exchange, scheduling, views
 from plait_coordinator.rules.assignments import assignments
+from plait_coordinator.rules.attention import FORGOTTEN_AFTER, attention
 from plait_coordinator.rules.events import Event
 from plait_coordinator.rules.fleet import Fleet, Presence
 from plait_coordinator.rules.work import Work
@@ -73,6 +74,7 @@ class Transaction:
             "unsettled": work.moving or False in awaited,
             "behind": True in awaited,
         }
+        flags["noticeable"] = any(attention(after, self.now + 2 * FORGOTTEN_AFTER))
         self.records.save_work(work, after.status, flags)
         self.wake |= {work.id, *self.records.assign(work.id, orders)}
         self.events += events.changes(before, after)

@@ -7,62 +7,18 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from plait_coordinator.rules import commands, queries
+from plait_coordinator.rules import commands, editing, queries, steering
+from plait_coordinator.rules.staffing import Defaults
 from plait_coordinator.rules.fleet import Fleet, by_preference
-from plait_coordinator.rules.split import AgentSpec, Preset, Reference, Text, preset
-from plait_coordinator.rules.work import ItemId, Work
+from plait_coordinator.rules.split import AgentSpec, Choice, Preset, Reference, Text, preset
+from plait_coordinator.rules.work import ItemId, Reply, Work
+from plait_coordinator.requests import NewAgents, NewWork, Resolution, StartAgain
 from plait_coordinator.store.records import Records
 from plait_coordinator.transactions import State
 from plait_proto.documents import Document
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import COMMIT, ID, Commit, HostId, ProjectId, WorkId, new_id
 from plait_proto.v1 import host_pb2 as pb
-
-
-class Team(Document):
-    agents: list[AgentSpec] = []
-
-
-class NewAgents(Document):
-    team: Team
-    harness: Reference | None = Field(default=None, description="For agents that name none.")
-
-
-class NewWork(Document):
-    project: Annotated[ProjectId, Field(pattern=ID)] | None = Field(
-        description="Only a preview may have none. In a preview, `host` need not have linked it yet."
-    )
-    request: Text
-    preset: Preset | None = Field(default=None, description="Default: implement-test-review, unless a team is given.")
-    team: Team | None = None
-    harness: Reference | None = Field(default=None, description="For agents that name none.")
-    host: Annotated[HostId, Field(pattern=ID)] | None = Field(
-        default=None, description="The host that has the base, where agents run unless they name another."
-    )
-    base: Annotated[Commit, Field(pattern=COMMIT)] | None = Field(
-        default=None, description="Default: the commit that the host's checkout is at."
-    )
-    uncommitted: bool = Field(default=False, description="The base is a snapshot of uncommitted edits.")
-
-    @model_validator(mode="after")
-    def _one_split(self) -> Self:
-        if self.preset and self.team:
-            raise ValueError("give a preset or a team, not both")
-        return self
-
-
-class Resolution(Document):
-    """One of the three ways on that need no editing."""
-
-    skip: Reference | None = None
-    order: list[Reference] | None = Field(default=None, max_length=64)
-    redo: Reference | None = None
-
-    @model_validator(mode="after")
-    def _exactly_one(self) -> Self:
-        if len(self.model_dump(exclude_none=True)) != 1:
-            raise ValueError("give exactly one of skip, order and redo")
-        return self
 
 
 def origin(new: NewWork, fleet: Fleet) -> HostId:
@@ -89,9 +45,13 @@ class Works:
         with self._state.database.reading() as records:
             return records.works(project, statuses, before, limit)
 
+    def wanting_attention(self, project: ProjectId | None, limit: int) -> list[Work]:
+        with self._state.database.reading() as records:
+            return records.noticeable_works(project, limit)
+
     def preview(self, new: NewWork) -> Work:
         with self._state.database.reading() as records:
-            return _drafted(new, _fleet(records, new, preview=True), self._state.clock())
+            return _drafted(records, new, _fleet(records, new, preview=True), self._state.clock())
 
     def fleet(self, new: NewWork, preview: bool) -> Fleet:
         with self._state.database.reading() as records:
@@ -104,7 +64,7 @@ class Works:
                     raise refused("That idempotency key was used for another request.")
                 return work
             fleet = _fleet(transaction.records, new, preview=False)
-            work = _drafted(new, fleet, transaction.now)
+            work = _drafted(transaction.records, new, fleet, transaction.now)
             transaction.record("work.created", work.id, project=work.project, base=work.round.base)
             transaction.records.mark(work.project, [work.round.base])
             transaction.add(work, fleet, key)
@@ -112,7 +72,7 @@ class Works:
 
     def add_agents(self, id: str, new: NewAgents) -> Work:
         with self._command(id, "add", agents=[agent.name for agent in new.team.agents]) as (work, fleet, _):
-            commands.add_agents(work, new.team.agents, new.harness, fleet)
+            commands.add_agents(work, new.team.agents, self._defaults(new), fleet)
         return work
 
     def stop(self, id: str, agent: str) -> Work:
@@ -122,12 +82,48 @@ class Works:
             commands.stop(work, agent, now)
         return work
 
-    def start_again(self, id: str, agent: str, fresh: bool) -> Work:
-        with self._command(id, "start", agent=agent, fresh=fresh) as (work, _, now):
+    def start_again(self, id: str, agent: str, how: StartAgain) -> Work:
+        with self._command(id, "start", agent=agent, **how.model_dump(exclude_none=True)) as (work, fleet, now):
             if queries.is_integration(id, agent):
                 commands.retry(work)
             else:
-                commands.start_again(work, agent, fresh, now)
+                commands.start_again(work, agent, how.fresh, now)
+                if how.changes:
+                    commands.change_settings(work, agent, self._defaults(how), fleet)
+        return work
+
+    def guide(self, id: str, agent: str, text: str) -> Work:
+        with self._command(id, "guide", agent=agent) as (work, fleet, now):
+            steering.guide(work, agent, text, fleet, now)
+        return work
+
+    def pause(self, id: str, agent: str) -> Work:
+        with self._command(id, "pause", agent=agent) as (work, _, _):
+            steering.pause(work, agent)
+        return work
+
+    def resume(self, id: str, agent: str) -> Work:
+        with self._command(id, "resume", agent=agent) as (work, _, _):
+            steering.resume(work, agent)
+        return work
+
+    def reply(self, id: str, agent: str, ask: str | None, reply: Reply) -> Work:
+        with self._command(id, "reply", agent=agent, ask=ask, **reply.model_dump()) as (work, _, _):
+            steering.reply(work, agent, ask, reply)
+        return work
+
+    def begin_editing(self, id: str, agent: str, host: HostId) -> Work:
+        with self._command(id, "open", agent=agent, host=host) as (work, fleet, _):
+            editing.begin(work, agent, fleet[_linked(host, fleet)])
+        return work
+
+    def end_editing(self, id: str, agent: str, host: HostId, person: str, edited: pb.Edited) -> None:
+        with self._command(id, "edit", agent=agent, person=person, files=edited.edited) as (work, fleet, now):
+            editing.end(work, agent, fleet[host], person, edited, now)
+
+    def note_applied(self, id: str, commit: Commit) -> Work:
+        with self._command(id, "apply", commit=commit) as (work, _, _):
+            work.applied = commit
         return work
 
     def resolve(self, id: str, how: Resolution) -> Work:
@@ -160,6 +156,10 @@ class Works:
             commands.discard(work, fleet)
         return work
 
+    def _defaults(self, choice: Choice) -> Defaults:
+        with self._state.database.reading() as records:
+            return Defaults(choice, records.personas())
+
     @contextmanager
     def _command(self, id: str, name: str, **data: object) -> Iterator[tuple[Work, Fleet, datetime]]:
         with self._state.transaction() as transaction, transaction.changing(id) as (work, fleet):
@@ -175,8 +175,8 @@ def _fleet(records: Records, new: NewWork, preview: bool) -> Fleet:
     return {new.host: records.host(new.host), **fleet} if preview and new.host else fleet
 
 
-def _drafted(new: NewWork, fleet: Fleet, now: datetime) -> Work:
+def _drafted(records: Records, new: NewWork, fleet: Fleet, now: datetime) -> Work:
     assert new.base
     agents = new.team.agents if new.team else preset(new.preset or "implement-test-review")
     id, project, host = WorkId(new_id("w")), new.project or ProjectId(""), origin(new, fleet)
-    return commands.create(id, project, new.request, new.base, new.uncommitted, agents, new.harness, host, fleet, now)
+    return commands.create(id, project, new.request, new.base, new.uncommitted, agents, Defaults(new, records.personas()), host, fleet, now)

@@ -33,7 +33,7 @@ log = structlog.get_logger()
 
 
 async def run(
-    folders: Folders, enrolment: Enrolment, config_file: Path, ready: Callable[[], None], stop: asyncio.Event
+    folders: Folders, enrolment: Enrolment, ready: Callable[[], None], stop: asyncio.Event
 ) -> None:
     require_version()
     # Threads here mostly wait for git, and a slow one must not hold up the others.
@@ -46,12 +46,12 @@ async def run(
         enrolment.authority.encode(), enrolment.tls_key.encode(), enrolment.certificate.encode()
     )
     with closing(Journal(folders.journal)) as journal:
-        site = Site(enrolment.id, folders, journal, Projects(folders), Offers(config_file))
         address = endpoint(enrolment.address, enrolment.port)
         async with (
             grpc.aio.secure_channel(address, credentials, CLIENT_OPTIONS) as channel,
             asyncio.TaskGroup() as tasks,
         ):
+            site = Site(enrolment.id, enrolment.name, folders, journal, Projects(folders), Offers(folders, tasks))
             reconciler = Reconciler(site, Exchange(site, sealer, channel), tasks)
             reconciler.recover()
             connection = Connection(site, sealer, reconciler, channel)
@@ -63,6 +63,7 @@ async def run(
             await reconciler.shut_down()
             await connection.flush()
             dialling.cancel()
+            site.offers.close()
 
 
 class Connection:
@@ -97,7 +98,7 @@ class Connection:
     async def _converse(self) -> None:
         self._sealer.destroy_expired()
         outbox: asyncio.Queue[pb.ConnectRequest] = asyncio.Queue()
-        outbox.put_nowait(pb.ConnectRequest(offer=await self._site.offers.offer()))
+        outbox.put_nowait(pb.ConnectRequest(offer=await self._site.offers.offer(pb.Probes())))
         call = HostServiceStub(self._channel).Connect(wait_for_ready=True)
         # Keys made on this connection join the set only once the coordinator lists them.
         listed = self._sealer.key_ids()
@@ -112,6 +113,10 @@ class Connection:
                 sent = batch[-1].sequence
                 outbox.put_nowait(pb.ConnectRequest(reports=pb.Reports(reports=batch)))
 
+        async def offer_again() -> None:
+            await self._site.offers.settled()
+            outbox.put_nowait(pb.ConnectRequest(offer=await self._site.offers.offer(pb.Probes())))
+
         async def publish(count: int) -> None:
             keys = await asyncio.to_thread(lambda: [self._sealer.new_key() for _ in range(min(count, _MOST_KEYS))])
             outbox.put_nowait(pb.ConnectRequest(keys=pb.OneTimeKeys(keys=keys)))
@@ -119,6 +124,7 @@ class Connection:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(write())
+                tasks.create_task(offer_again())
                 tasks.create_task(forward_reports())
                 async for message in call:
                     match message.WhichOneof("body"):

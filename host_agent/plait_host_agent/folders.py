@@ -11,6 +11,14 @@ class Folders:
     root: Path
 
     @property
+    def home(self) -> Path:
+        return self.root.parent
+
+    @property
+    def config(self) -> Path:
+        return self.home / "config.toml"
+
+    @property
     def enrolment(self) -> Path:
         return self.root / "enrolment.json"
 
@@ -42,6 +50,9 @@ class Folders:
     def copy_name(self, project: str) -> Path:
         return self.store(project).with_name("name")
 
+    def allowed(self, project: str) -> Path:
+        return self.store(project).with_name("allowed.json")
+
     def work(self, work: str) -> Path:
         return self.root / "works" / checked(work)
 
@@ -54,6 +65,13 @@ class Folders:
     def inherited(self, work: str, attempt: str) -> Path:
         """The details of the attempt that this one goes on from."""
         return self.attempt(work, attempt) / "inherited"
+
+    def conversation(self, work: str, attempt: str) -> Path:
+        return self.attempt(work, attempt) / "conversation"
+
+    def baseline(self, work: str, copy: str) -> Path:
+        """While a person has a copy: the commit of its files when they took it."""
+        return self.attempt(work, copy) / "baseline"
 
     def history(self, work: str, attempt: str) -> Path:
         """The `.git` of an attempt's copy, kept if the agent made commits in it."""

@@ -1,41 +1,108 @@
-"""What this host offers: its configuration as it is now, and how each harness last answered a probe."""
+"""What this host offers: each harness, as its probe last found it."""
 
 import asyncio
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import asdict, dataclass
 
-from plait_host_agent import config, harnesses
-from plait_host_agent.harnesses import Harness, Probe
+import structlog
+
+from plait_host_agent import config, confinement
+from plait_host_agent.equipment import Equipment
+from plait_host_agent.folders import Folders
+from plait_host_agent.harnesses.base import Harness, Probe
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
 
+_MOST_MODELS = 200
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Standing:
+    probe: Probe
+    unconfined: str  # why, if it would run so
+
 
 class Offers:
-    def __init__(self, config_file: Path) -> None:
-        self._file = config_file
-        self._probes: dict[str, tuple[Harness, Probe]] = {}
+    """Probes take up to seconds, so they run beside everything else, once for each state of the configuration."""
+
+    def __init__(self, folders: Folders, tasks: asyncio.TaskGroup) -> None:
+        self._folders, self._tasks = folders, tasks
+        self._probes: dict[str, tuple[object, asyncio.Task[Standing]]] = {}
+        self._trial: tuple[config.ConfinementConfig, asyncio.Task[str]] | None = None
 
     def host_config(self) -> config.HostConfig:
         with suppress(PlaitError):  # the offer reports a broken file
-            return config.load(self._file).host
+            return config.load(self._folders.config).host
         return config.HostConfig()
 
-    def harness(self, name: str) -> Harness:
-        if harness := harnesses.available(config.load(self._file)).get(name):
-            return harness
-        raise PlaitError(f"This host has no harness {name!r}.", "Declare it in its config.toml.")
+    async def standing(self, equipment: Equipment, name: str) -> Standing:
+        return await asyncio.shield(self._probe(equipment, name, again=False))
 
-    async def offer(self, probe_again: bool = False) -> pb.Offer:
+    async def offer(self, asked: pb.Probes) -> pb.Offer:
         try:
-            settings = config.load(self._file)
+            equipment = Equipment.load(self._folders)
         except PlaitError as error:
             return pb.Offer(problem=str(error))
+        unconfined = await asyncio.shield(self._try_confinement(equipment, again=asked.all))
+        probes = {name: self._probe(equipment, name, again=asked.all) for name in equipment.harnesses}
+        awaited = set(probes) if asked.all else set()
+        for name, probe in probes.items() if asked.unready else ():
+            if asked.harness.lower() in ("", name.lower()) and not (probe.done() and probe.result().probe.ready):
+                probes[name] = self._probe(equipment, name, again=True)
+                awaited.add(name)
+        if awaited:
+            await asyncio.wait([probes[name] for name in awaited])
+        return pb.Offer(
+            max_agents=min(equipment.config.host.max_agents, 10_000),
+            max_permission=equipment.config.host.max_permission,
+            unconfined=unconfined,
+            servers=[server.name for server in equipment.servers],
+            harnesses=[_message(name, equipment.harnesses[name], probe) for name, probe in probes.items()],
+        )
 
-        async def probed(name: str, harness: Harness) -> pb.Harness:
-            if probe_again or name not in self._probes or self._probes[name][0] != harness:
-                self._probes[name] = harness, await harness.probe()
-            probe = self._probes[name][1]
-            return pb.Harness(name=name, ready=probe.ready, version=probe.version, problem=probe.problem)
+    async def settled(self) -> None:
+        await asyncio.gather(*(asyncio.shield(probe) for _, probe in self._probes.values()))
 
-        found = await asyncio.gather(*(probed(*entry) for entry in harnesses.available(settings).items()))
-        return pb.Offer(max_agents=min(settings.host.max_agents, 10_000), harnesses=found)
+    def close(self) -> None:
+        for _, probe in self._probes.values():
+            probe.cancel()
+
+    def _try_confinement(self, equipment: Equipment, again: bool) -> asyncio.Task[str]:
+        settings = equipment.config.confinement
+        if not self._trial or self._trial[0] != settings or (again and self._trial[1].done()):
+            self._trial = settings, self._tasks.create_task(confinement.unavailable(settings, self._folders.home))
+        return self._trial[1]
+
+    def _probe(self, equipment: Equipment, name: str, again: bool) -> asyncio.Task[Standing]:
+        settings = equipment.harness(name), equipment.config.confinement
+        before, probe = self._probes.get(name, (None, None))
+        if not probe or before != settings or (again and probe.done()):
+            self._probes[name] = settings, self._tasks.create_task(self._find_standing(equipment, settings[0]))
+        return self._probes[name][1]
+
+    async def _find_standing(self, equipment: Equipment, harness: Harness) -> Standing:
+        try:
+            if unconfined := await asyncio.shield(self._try_confinement(equipment, again=False)):
+                return Standing(await harness.probe(), unconfined)
+            confined = await harness.probe(equipment.sandbox(harness).wrap)
+            if confined.ready or not (free := await harness.probe()).ready:
+                return Standing(confined, "")
+            return Standing(free, f"It does not work under confinement: {confined.problem}")
+        except Exception as error:  # a tool can answer anything, and must not end the daemon by it
+            log.exception("a probe broke", harness=harness.title)
+            return Standing(Probe(False, problem=f"Its probe failed ({type(error).__name__}). See the host's log."), "")
+
+
+def _message(name: str, harness: Harness, probe: asyncio.Task[Standing]) -> pb.Harness:
+    abilities = asdict(harness.abilities)
+    message = pb.Harness(name=name, title=harness.title, protocol=abilities.pop("protocol"))
+    message.abilities.extend(ability for ability, has in abilities.items() if has)
+    if not probe.done():
+        message.checking, message.problem = True, "It is still being checked."
+        return message
+    found = probe.result().probe
+    message.ready, message.version, message.problem = found.ready, found.version, found.problem
+    message.account, message.unconfined = found.account, probe.result().unconfined
+    message.models.extend(found.models[:_MOST_MODELS])
+    return message

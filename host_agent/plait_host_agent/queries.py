@@ -6,7 +6,7 @@ from contextlib import aclosing, closing, suppress
 
 import grpc
 
-from plait_host_agent import combining
+from plait_host_agent import combining, editing
 from plait_host_agent.holdings import notes
 from plait_host_agent.running.attempt import Attempt
 from plait_host_agent.site import Site
@@ -74,5 +74,13 @@ async def _reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) -
         case "close_conflict":
             item = await combining.close_conflict(site, query.project_id, query.work_id, query.close_conflict)
             yield item.SerializeToString()
+        case "open_copy":
+            opened = await site.projects.run(editing.open_copy, site, query.project_id, query.work_id, query.open_copy)
+            yield opened.SerializeToString()
+        case "close_copy":
+            edited = await editing.close_copy(site, query.project_id, query.work_id, query.close_copy)
+            if edited.edited and (attempt := attempts.get(query.close_copy.copy_id)):
+                attempt.news.append(f"{query.close_copy.person} has edited files in your copy. Keep their changes.")
+            yield edited.SerializeToString()
         case _:
             raise PlaitError("This host does not know that question.", "Upgrade Plait on it.")

@@ -53,7 +53,9 @@ class Reconciler:
                 self._runs[id] = self._tasks.create_task(self._own(id, attempt.run(launch)))
         for id, attempt in self.attempts.items():
             if id not in orders or orders[id][1].stop:
-                attempt.stop("it was stopped")
+                attempt.steering.stop("it was stopped")
+            else:
+                attempt.steering.follow(orders[id][1])
         self._runs = {id: run for id, run in self._runs.items() if id in orders or not run.done()}
 
         jobs = {key: job for assignment in desired.assignments for key, job in self._jobs_of(assignment)}
@@ -66,7 +68,7 @@ class Reconciler:
         """End the attempts, with their files kept. Their reports wait in the journal if they cannot go now."""
         self._closing = True
         for attempt in self.attempts.values():
-            attempt.stop("its host was shut down")
+            attempt.steering.stop("its host was shut down")
         for job in self._jobs.values():
             job.cancel()
         await asyncio.gather(*self._runs.values())

@@ -12,6 +12,7 @@ from plait_proto.ids import HostId
 @dataclass(frozen=True)
 class Site:
     host: HostId
+    name: str
     folders: Folders
     journal: Journal
     projects: Projects

@@ -81,6 +81,8 @@ class HostService(host_pb2_grpc.HostServiceServicer):
             if batch := request.reports.reports:
                 await asyncio.to_thread(self._hosts.reported, host, batch)
                 outbox.put_nowait(pb.ConnectResponse(acknowledged=batch[-1].sequence))
+            elif request.HasField("offer"):
+                await asyncio.to_thread(self._hosts.offered, host, request.offer)
             elif request.HasField("keys"):
                 await asyncio.to_thread(self._hosts.published, host, request.keys.keys)
                 keys_asked.clear()

@@ -19,7 +19,23 @@ def assignments(work: Work, fleet: Fleet) -> dict[HostId, pb.Assignment]:
             # A lost attempt that nothing has replaced goes on, should its host come back.
             wanted = attempt.live or (attempt.status is Status.LOST and attempt is agent.current)
             launch = _launch(work, agent, attempt) if wanted and not attempt.ran else None
-            to[attempt.host].attempts.add(attempt_id=attempt.id, fence=attempt.number, stop=not wanted, launch=launch)
+            to[attempt.host].attempts.add(
+                attempt_id=attempt.id,
+                fence=attempt.number,
+                stop=not wanted,
+                launch=launch,
+                pause=attempt.pause,
+                steer=attempt.steer,
+                guidance=[
+                    pb.Guidance(id=each.id, text=each.text)
+                    for each in agent.guidance
+                    if each.attempt == attempt.id and each.state != "undelivered"
+                ],
+                replies=[
+                    pb.Reply(ask_id=id, allow=bool(reply.allow), always=reply.always, text=reply.text)
+                    for id, reply in attempt.replies.items()
+                ],
+            )
     for combination in work.round.combinations:
         if combination.status == "combining" and combination.host:
             to[combination.host].combinations.add(
@@ -54,7 +70,14 @@ def _launch(work: Work, agent: Agent, attempt: Attempt) -> pb.Launch:
         responsibility=agent.responsibility,
         writer=agent.writer,
         brief=agent.brief,
-        harness=agent.harness or "",
+        harness=attempt.harness or "",
+        model=agent.model or "",
+        effort=agent.effort or "",
+        permission=agent.permission or "",
+        instructions=agent.instructions or "",
+        servers=agent.mcp or [],
+        guidance=[each.text for each in agent.guidance if each.state == "applied" and each.attempt != attempt.id],
+        base=work.round.base,
         start=work.items[attempt.start].commit or "",
         dependencies=[_earlier(work, id) for id in attempt.inputs],
         resume=_earlier(work, attempt.resume) if attempt.resume else None,

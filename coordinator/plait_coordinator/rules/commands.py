@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from plait_coordinator.rules import exchange, queries
-from plait_coordinator.rules.fleet import Fleet, keepers, staffed
+from plait_coordinator.rules.fleet import Fleet, keepers
 from plait_coordinator.rules.split import AgentSpec, validated
+from plait_coordinator.rules.staffing import Defaults, overlaid, staffed
 from plait_coordinator.rules.work import BASE, Agent, Combination, Item, ItemId, Round, Status, Work
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import Commit, HostId, ProjectId, WorkId
@@ -19,7 +20,7 @@ def create(
     base: Commit,
     uncommitted: bool,
     agents: Sequence[AgentSpec],
-    harness: str | None,
+    defaults: Defaults,
     origin: HostId,
     fleet: Fleet,
     now: datetime,
@@ -34,14 +35,14 @@ def create(
         rounds=[Round(base=base, uncommitted=uncommitted)],
         items={BASE: Item(id=BASE, title="the base commit", commit=base)},
     )
-    add_agents(work, agents, harness, fleet)
+    add_agents(work, agents, defaults, fleet)
     work.keepers = {host: fleet[host].name for host in keepers(fleet, origin, work.round.agents)}
     return work
 
 
-def add_agents(work: Work, agents: Sequence[AgentSpec], harness: str | None, fleet: Fleet) -> None:
+def add_agents(work: Work, agents: Sequence[AgentSpec], defaults: Defaults, fleet: Fleet) -> None:
     for spec in validated(agents, work.round.agents):
-        spec = staffed(spec, harness, fleet, work.origin)
+        spec = staffed(defaults.under(spec), fleet, work.origin)
         work.round.agents.append(Agent(**spec.model_dump(), id=work.new_id("a")))
 
 
@@ -58,10 +59,20 @@ def start_again(work: Work, name: str, fresh: bool, now: datetime) -> None:
     agent = work.round.agent(name)
     if agent.status is Status.WAITING or (agent.current and agent.current.live):
         raise refused(f"{agent.name} is {agent.status} already.", f"Stop it first: plait stop {work.id}/{agent.name}")
-    agent.next = "afresh" if fresh else "resume"
+    queries.require_not_open(work, agent)
+    if not (agent.person and agent.left_out):
+        queries.tool_agent(work, name)
+        agent.next = "afresh" if fresh else "resume"
     agent.left_out = False
-    _outdate(work.round, agent, now)
+    outdate(work.round, agent, now)
     retry(work)
+
+
+def change_settings(work: Work, name: str, new: Defaults, fleet: Fleet) -> None:
+    """For its next attempt."""
+    agent = queries.tool_agent(work, name)
+    changed = staffed(overlaid(agent, new.expanded(new.choice), agent), fleet, work.origin)
+    work.round.agents[work.round.agents.index(agent)] = changed
 
 
 def retry(work: Work) -> None:
@@ -81,7 +92,7 @@ def leave_out(work: Work, name: str, now: datetime) -> None:
         raise refused(f"{agent.name} is the last writer.", f"To give the work up: plait discard {work.id}")
     stop(work, name, now)
     agent.left_out = True
-    _outdate(work.round, agent, now)
+    outdate(work.round, agent, now)
 
 
 def reorder(work: Work, names: Sequence[str]) -> None:
@@ -100,7 +111,7 @@ def reorder(work: Work, names: Sequence[str]) -> None:
 def redo(work: Work, name: str, now: datetime) -> None:
     """Send a writer back to make its change on top of the others in the conflict, which it then depends on."""
     round = work.round
-    agent = _writer(round, name)
+    agent = queries.tool_agent(work, _writer(round, name).name)
     combination = queries.conflicted(work)
     assert combination.conflict
     involved = [*combination.combined, combination.conflict.agent]
@@ -110,7 +121,7 @@ def redo(work: Work, name: str, now: datetime) -> None:
         raise refused(f"Redoing {agent.name} would not settle this conflict.", f"Redo {combination.conflict.agent}.")
     agent.after += others
     agent.next = "redo"
-    _outdate(round, agent, now)
+    outdate(round, agent, now)
 
 
 def open_by_hand(work: Work, host: HostId) -> None:
@@ -167,10 +178,11 @@ def _halt(agent: Agent, reason: str | None, now: datetime) -> None:
         attempt.end(Status.STOPPED, reason, now)
 
 
-def _outdate(round: Round, changed: Agent, now: datetime) -> None:
+def outdate(round: Round, changed: Agent, now: datetime) -> None:
     """What was built on `changed` no longer counts, and runs again in its turn unless a person stopped it."""
     for agent in round.downstream(changed):
-        if agent.attempts and not agent.left_out:
+        # A person's edits cannot be made again, so they stay, as a change of their own that may then conflict.
+        if agent.attempts and not agent.left_out and not agent.person:
             agent.stale = True
             if agent.current and agent.status is not Status.STOPPED:
                 _halt(agent, f"it was built on an earlier state of {changed.name}", now)

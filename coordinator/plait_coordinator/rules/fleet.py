@@ -7,6 +7,7 @@ from enum import StrEnum
 from pydantic import BaseModel, Field, computed_field
 
 from plait_coordinator.rules.split import AgentSpec
+from plait_proto.agents import Permission
 from plait_proto.documents import suggest
 from plait_proto.errors import invalid
 from plait_proto.ids import Commit, HostId
@@ -24,15 +25,25 @@ class Presence(StrEnum):
 
 class Harness(BaseModel):
     name: str
-    ready: bool
-    version: str
-    problem: str
+    ready: bool = False
+    version: str = ""
+    problem: str = ""
+    checking: bool = False
+    title: str = ""
+    protocol: str = ""
+    account: str = Field(default="", description="Which sign-in is billed.")
+    models: list[str] = []
+    abilities: list[str] = []
+    unconfined: str = Field(default="", description="Why it would run unconfined, if it would.")
 
 
 class Offer(BaseModel):
     max_agents: int = 0
     harnesses: list[Harness] = []
     problem: str = ""
+    max_permission: Permission = Permission.UNATTENDED
+    unconfined: str = Field(default="", description="Why the host cannot confine, if it cannot.")
+    servers: list[str] = []
 
 
 class Host(BaseModel):
@@ -55,8 +66,12 @@ class Host(BaseModel):
     def online(self) -> bool:
         return self.presence is Presence.ONLINE
 
-    def offers(self, harness: str | None) -> bool:
-        return any(h.ready and h.name == harness for h in self.offer.harnesses)
+    def harness(self, name: str | None) -> Harness | None:
+        return next((harness for harness in self.offer.harnesses if harness.name == name), None)
+
+    def suits(self, agent: AgentSpec) -> bool:
+        harness = self.harness(agent.harness)
+        return bool(harness and (harness.ready or harness.checking)) and set(agent.mcp or ()) <= set(self.offer.servers)
 
 
 Fleet = Mapping[HostId, Host]
@@ -72,35 +87,3 @@ def keepers(fleet: Fleet, origin: HostId, agents: Sequence[AgentSpec]) -> list[H
     hosts = sorted(by_preference(fleet, origin), key=lambda host: (host.id != origin, host.name not in named))
     hosts = [host for host in hosts if host.presence is not Presence.LOST or host.id == origin or host.name in named]
     return [host.id for host in hosts[:MAX_KEEPERS]]
-
-
-def staffed(agent: AgentSpec, default_harness: str | None, fleet: Fleet, origin: HostId) -> AgentSpec:
-    """The agent with its harness settled, if some linked host can run it."""
-    hosts = by_preference(fleet, origin)
-    if agent.host:
-        hosts = [host for host in hosts if host.name.lower() == agent.host.lower()]
-        if not hosts:
-            raise invalid(
-                f"{agent.name} names the host {agent.host!r}, which has not linked this project.",
-                f"{suggest(agent.host, (host.name for host in fleet.values()))} Or run `plait link` on that host.",
-            )
-    if hosts[0].offer.problem:
-        raise invalid(f"On {hosts[0].name}: {hosts[0].offer.problem}")
-    harness = _harness(agent.harness or default_harness, hosts)
-    return agent.model_copy(update={"harness": harness, "host": agent.host and hosts[0].name})
-
-
-def _harness(wanted: str | None, hosts: Sequence[Host]) -> str:
-    known = [(host, harness) for host in hosts for harness in host.offer.harnesses]
-    matching = [(host, h) for host, h in known if wanted is None or h.name.lower() == wanted.lower()]
-    if ready := next((harness for _, harness in matching if harness.ready), None):
-        return ready.name
-    fixes = "\n".join(f"{harness.name} on {host.name}: {harness.problem}" for host, harness in matching)
-    declare = "Any other command can be declared under [harnesses.NAME] in a host's config.toml."
-    if wanted is None:
-        raise invalid("No coding tool is ready to use.", f"{fixes}\n{declare}".strip())
-    if matching:
-        raise invalid(f"The harness {wanted!r} is not ready.", fixes)
-    where = ", ".join(host.name for host in hosts)
-    choices = suggest(wanted, dict.fromkeys(harness.name for _, harness in known))
-    raise invalid(f"Unknown harness {wanted!r}: it is not offered on {where}.", f"{choices} {declare}".strip())

@@ -1,7 +1,7 @@
 """What people can ask of a work, and the refusal when it has no answer."""
 
 from plait_coordinator.rules.split import INTEGRATION
-from plait_coordinator.rules.work import Attempt, Combination, Item, Work
+from plait_coordinator.rules.work import Agent, Attempt, Combination, Item, Work
 from plait_proto.errors import invalid, refused
 
 
@@ -27,6 +27,20 @@ def attempt(work: Work, name: str, number: int | None) -> Attempt:
     if number and number > len(agent.attempts):
         raise invalid(f"{agent.name} has no attempt {number}: its latest is {len(agent.attempts)}.")
     return agent.attempts[(number or 0) - 1]
+
+
+def tool_agent(work: Work, name: str) -> Agent:
+    if is_integration(work.id, name):
+        raise refused("The integration agent runs no tool, so it cannot be steered.", "See `plait resolve --help`.")
+    agent = work.round.agent(name)
+    if agent.person:
+        raise refused(f"{agent.name} is a person's edits, and runs no tool.", f"Change them with `plait open {agent.name}`.")
+    return agent
+
+
+def require_not_open(work: Work, agent: Agent) -> None:
+    if agent.name in work.round.editing:
+        raise refused(f"A person has {agent.name} open.", f"Finish with `plait open {work.id}/{agent.name} --done`.")
 
 
 def is_integration(work: str, agent: str) -> bool:

@@ -1,8 +1,12 @@
 """What a host's report does to a work. A report can be late or come twice, and then changes no state."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import Any
+from google.protobuf.message import Message
+from plait_coordinator.rules.usage import Usage
+from plait_proto.agents import Trouble
 
-from plait_coordinator.rules.work import BASE, Agent, Attempt, Conflict, Item, ItemId, Status, Work
+from plait_coordinator.rules.work import BASE, Agent, Ask, Setup, Attempt, Conflict, Item, ItemId, Status, Work
 from plait_proto.ids import Commit, HostId
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.words import counted
@@ -19,7 +23,7 @@ FAULTS = {
 def apply(work: Work, host: HostId, report: pb.Report, now: datetime) -> None:
     match report.WhichOneof("body"):
         case "running":
-            _running(work, host, report.running)
+            _running(work, host, report.running, now)
         case "ended":
             _ended(work, host, report.ended, now)
         case "combined":
@@ -43,12 +47,29 @@ def _open_attempt(work: Work, host: HostId, report: pb.Running | pb.Ended) -> tu
     )
 
 
-def _running(work: Work, host: HostId, report: pb.Running) -> None:
+def _running(work: Work, host: HostId, report: pb.Running, now: datetime) -> None:
     if found := _open_attempt(work, host, report):
-        _, attempt = found
-        attempt.ran = True
-        if attempt.live:
-            attempt.status, attempt.last_action = Status.RUNNING, report.last_action or None
+        _progress(*found, report, now)
+
+
+def _progress(agent: Agent, attempt: Attempt, report: pb.Running, now: datetime) -> None:
+    if not report.HasField("setup"):
+        return  # its host restarted, and knows less than it has told already
+    attempt.ran, attempt.steered, attempt.refused = True, report.steer, report.refused
+    attempt.setup, attempt.usage = Setup(**_fields(report.setup)), Usage(**_fields(report.usage))
+    attempt.last_action = report.last_action or None
+    attempt.trouble, attempt.remedy = Trouble(report.trouble) if report.trouble else None, report.reason or None
+    limited = report.HasField("resumes_in") and report.steer == attempt.steer
+    attempt.resumes_at = now + timedelta(seconds=report.resumes_in) if limited else None
+    attempt.asks = [Ask(**_fields(ask)) for ask in report.asks]
+    attempt.replies = {ask.id: attempt.replies[ask.id] for ask in attempt.asks if ask.id in attempt.replies}
+    for guidance in agent.guidance:
+        if guidance.id in report.applied:
+            guidance.state = "applied"
+
+
+def _fields(message: Message) -> dict[str, Any]:
+    return {field.name: list(value) if field.is_repeated else value for field, value in message.ListFields()}
 
 
 def _ended(work: Work, host: HostId, report: pb.Ended, now: datetime) -> None:
@@ -56,7 +77,11 @@ def _ended(work: Work, host: HostId, report: pb.Ended, now: datetime) -> None:
         return
     agent, attempt = found
     attempt.released, attempt.copy_kept = True, report.copy_kept
-    attempt.omitted, attempt.refused = report.omitted, report.refused
+    _progress(agent, attempt, report.last, now)
+    attempt.omitted, attempt.resumes_at = report.omitted, None
+    for guidance in agent.guidance:
+        if (guidance.attempt, guidance.state) == (attempt.id, "pending"):
+            guidance.state = "undelivered"
     # Even a fenced attempt's files are kept, so that a person can recover them.
     built_on = [attempt.start] if report.item.commit else []
     work.items[attempt.id] = Item.reported(report.item, f"the work of {agent.name}", built_on, host)

@@ -7,7 +7,7 @@ from plait_coordinator.rules.fleet import Fleet, Host, Presence, by_preference
 from plait_coordinator.rules.work import BASE, Agent, Attempt, Combination, ItemId, Status, Work, checkpoints
 from plait_proto.ids import HostId
 
-_ENDINGS = {Status.FAILED: "failed", Status.STOPPED: "was stopped", Status.LOST: "was lost"}
+_ENDINGS = {Status.FAILED: "failed", Status.STOPPED: "was stopped", Status.LOST: "was lost", Status.PAUSED: "is paused", Status.NEEDS_INPUT: "needs input"}
 
 
 def advance(work: Work, fleet: Fleet, now: datetime) -> None:
@@ -71,7 +71,7 @@ def _place(work: Work, agent: Agent, start: ItemId, fleet: Fleet) -> Host | str:
     """The host for this agent, or why there is none yet."""
     allowed = [host for host in by_preference(fleet, work.origin) if agent.host in (None, host.name)]
     # If the harness has gone from all of them, the attempt fails on one and says why, rather than wait for ever.
-    able = [host for host in allowed if host.offers(agent.harness)] or allowed
+    able = [host for host in allowed if host.suits(agent)] or allowed
     online = [host for host in able if host.online]
     if not online:
         agent.stranded = all(host.presence is Presence.LOST for host in able)
@@ -79,7 +79,9 @@ def _place(work: Work, agent: Agent, start: ItemId, fleet: Fleet) -> Host | str:
     free = [host for host in online if host.busy + slots(work, host.id) < max(host.offer.max_agents, 1)]
     if not free:
         return f"queued: no free slot on {', '.join(host.name for host in online)}"
-    return min(free, key=lambda host: (host.id != work.origin, host.id not in work.items[start].holders))
+    # Its conversation is on the host that it last ran on.
+    last = next((a.host for a in reversed(agent.attempts) if a.ran and agent.next == "resume"), None)
+    return min(free, key=lambda host: (host.id != last, host.id != work.origin, host.id not in work.items[start].holders))
 
 
 def _launch(work: Work, agent: Agent, inputs: list[ItemId], start: ItemId, host: Host, now: datetime) -> None:
@@ -89,26 +91,34 @@ def _launch(work: Work, agent: Agent, inputs: list[ItemId], start: ItemId, host:
         number=number,
         host=host.id,
         host_name=host.name,
+        harness=agent.harness,
         inputs=inputs,
         start=start,
         started_at=now,
     )
-    saved = [earlier for earlier in agent.attempts if work.commit(earlier.id)]
+    saved = [earlier for earlier in agent.attempts if work.commit(earlier.id) or _reported(work, agent, earlier)]
     # Files fit only the start commit that they were made on. On another, the change has to be made again.
     if saved and agent.next == "resume" and set(saved[-1].inputs) == set(inputs):
         attempt.resume, attempt.start = saved[-1].id, saved[-1].start
         attempt.redo = saved[-1].redo
-    elif saved and agent.next in ("resume", "redo") and not agent.stale:
+    elif saved and agent.next in ("resume", "redo") and agent.writer and not agent.stale:
         attempt.redo = saved[-1].id
+    for guidance in agent.guidance:
+        guidance.attempt = guidance.attempt or attempt.id
     agent.attempts.append(attempt)
     agent.next, agent.stale, agent.ready = None, False, False
+
+
+def _reported(work: Work, agent: Agent, attempt: Attempt) -> bool:
+    """A reader has no files to go on from, but it has a conversation."""
+    return not agent.writer and attempt.ran and attempt.id in work.items
 
 
 def _watch(work: Work, attempt: Attempt, fleet: Fleet, now: datetime) -> None:
     """Follow an agent's current attempt as its host comes and goes."""
     host = fleet[attempt.host]
     if attempt.status is Status.LOST and host.online:
-        attempt.status, attempt.ended_at = Status.RUNNING if attempt.ran else Status.STARTING, None
+        attempt.status, attempt.ended_at = Status.STARTING, None
     if not attempt.live:
         return
     needs = [] if attempt.ran else exchange.attempt_needs(attempt)
@@ -117,7 +127,18 @@ def _watch(work: Work, attempt: Attempt, fleet: Fleet, now: datetime) -> None:
     elif fault := exchange.hopeless(work, host.id, needs, fleet):
         attempt.end(Status.FAILED, fault, now)
     else:
-        attempt.reason = exchange.delay(work, host.id, needs, fleet)
+        attempt.status, reason = _state(attempt)
+        attempt.reason = exchange.delay(work, host.id, needs, fleet) or reason
+
+
+def _state(attempt: Attempt) -> tuple[Status, str | None]:
+    if attempt.pause and not attempt.pausing:
+        return Status.PAUSED, "a person paused it"
+    if asks := attempt.open_asks:
+        return Status.NEEDS_INPUT, "it has a question" if asks[0].kind == "question" else "it needs an approval"
+    if attempt.resumes_at and not attempt.pause:
+        return Status.PAUSED, attempt.remedy
+    return Status.RUNNING if attempt.ran else Status.STARTING, attempt.remedy
 
 
 def _combine(work: Work, agents: list[Agent], near: str | None, fleet: Fleet) -> Combination:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from plait_proto.agents import Permission
 from plait_proto.documents import Document, suggest
 from plait_proto.errors import invalid
 
@@ -48,11 +49,29 @@ Reference = Annotated[str, Field(min_length=1, max_length=200)]
 Preset = Literal["implement-test-review", "solo"]
 
 
-class AgentSpec(Document):
+class Settings(Document):
+    """How an agent runs. What is left out is up to its host and its harness."""
+
+    harness: Reference | None = None
+    model: Annotated[str, Field(pattern=r"^[^-\s][^\x00-\x1f]{0,199}$")] | None = None
+    effort: Annotated[str, BeforeValidator(_folded), Field(pattern=r"^[a-z0-9]{1,20}$")] | None = None
+    permission: Annotated[Permission, BeforeValidator(_folded)] | None = None
+    instructions: Text | None = None
+    mcp: list[Annotated[Reference, BeforeValidator(_folded)]] | None = Field(default=None, max_length=64)
+
+
+class Persona(Settings):
+    name: Name
+
+
+class Choice(Settings):
+    persona: Reference | None = Field(default=None, description="Supplies the settings that are not given.")
+
+
+class AgentSpec(Choice):
     name: Name
     responsibility: Annotated[Responsibility, BeforeValidator(_folded)]
     brief: Text
-    harness: Reference | None = None
     host: Reference | None = None
     after: list[Reference] = Field(default=[], max_length=64)
 
@@ -84,7 +103,7 @@ def validated(new: Sequence[AgentSpec], existing: Sequence[AgentSpec] = ()) -> l
     """`new`, with each dependency spelt as its agent is, if it makes a valid split with `existing`."""
     if not new:
         raise invalid("There are no agents.", "Give at least one [[agents]] table.")
-    if (count := len(existing) + len(new)) > MAX_AGENTS:
+    if (count := sum(bool(agent.harness) for agent in existing) + len(new)) > MAX_AGENTS:
         raise invalid(f"That makes {count} agents, and a split has at most {MAX_AGENTS}.")
     names: dict[str, str] = {}
     for agent in (*existing, *new):

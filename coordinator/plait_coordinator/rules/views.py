@@ -7,13 +7,21 @@ from pydantic import BaseModel, Field
 
 from plait_coordinator.rules import work as model
 from plait_coordinator.rules.scheduling import explain, hold_up
-from plait_coordinator.rules.split import INTEGRATION, Responsibility
+from plait_coordinator.rules.split import INTEGRATION, Choice, Responsibility
+from plait_coordinator.rules.fleet import Fleet
+from plait_coordinator.rules.staffing import first_choice
+from plait_coordinator.rules.usage import Total, Usage, total
+from plait_proto.agents import Permission, Trouble
 from plait_coordinator.rules.work import ItemId, Status
 from plait_proto.ids import Commit, ProjectId, WorkId
 from plait_proto.words import counted
 
-WorkStatus = Literal["running", "combined", "conflict", "failed", "stopped", "discarded"]
+WorkStatus = Literal["running", "combined", "conflict", "needs_input", "paused", "failed", "stopped", "discarded"]
 OPEN = [status for status in get_args(WorkStatus) if status != "discarded"]
+_OF_THE_AGENT = {
+    *Choice.model_fields,
+    *("id", "name", "responsibility", "brief", "after", "stale", "left_out", "stranded", "person", "guidance", "edits"),
+}
 _FROM_A_HOST = "Read from a host, for one work at a time. Null in lists, and when no holder is online."
 
 
@@ -29,6 +37,19 @@ class Attempt(BaseModel):
     copy_kept: bool = Field(description="Its copy holds something that is in no checkpoint, and stays on its host.")
     started_at: datetime
     ended_at: datetime | None
+    harness: str | None
+    person: str | None = Field(description="Set when the attempt is a person's edits.")
+    setup: model.Setup | None
+    usage: Usage
+
+
+class Ask(BaseModel):
+    id: str
+    kind: str = Field(description="question; or for an approval: read, edit, command or other.")
+    text: str | None = Field(default=None, description=_FROM_A_HOST)
+    detail: str | None = None
+    options: list[str] = []
+    like: str | None = Field(default=None, description="What allowing it always would allow.")
 
 
 class Omission(BaseModel):
@@ -36,13 +57,13 @@ class Omission(BaseModel):
     why: str
 
 
-class Agent(BaseModel):
+class Agent(Choice):
     id: str
     work: WorkId
     name: str
     responsibility: Responsibility | Literal["integration"]
     brief: str = ""
-    harness: str | None = None
+    person: str | None = Field(default=None, description="Set when it stands for a person's edits to the result.")
     after: list[str]
     status: Status
     attempt: int
@@ -58,6 +79,14 @@ class Agent(BaseModel):
     omitted: int = Field(default=0, description="Files and folders that stayed out of its checkpoint.")
     omissions: list[Omission] | None = Field(default=None, description=_FROM_A_HOST)
     error: str | None = Field(default=None, description=_FROM_A_HOST)
+    confined: bool | None = Field(default=None, description="Null until it runs.")
+    trouble: Trouble | None = None
+    resumes_at: datetime | None = None
+    asks: list[Ask] = []
+    guidance: list[model.Guidance] = []
+    edits: list[model.Edit] = []
+    open_on: str | None = Field(default=None, description="The host on which a person has its files open.")
+    usage: Total = Total()
     attempts: list[Attempt] = []
 
 
@@ -79,6 +108,7 @@ class Result(BaseModel):
     commit: Commit | None = None
     files: int | None = None
     conflict: Conflict | None = None
+    applied: bool = False
     failed: bool = Field(default=False, description="Combining failed, for a reason other than a conflict.")
     reason: str | None = None
     error: str | None = Field(default=None, description=_FROM_A_HOST)
@@ -100,19 +130,24 @@ class Work(BaseModel):
     uncommitted: bool
     created_at: datetime
     keepers: list[str]
-    open_by_hand: bool = Field(description="A folder holds a resolution that is not finished.")
+    open_by_hand: bool = Field(description="A person has a conflict or a copy open.")
     agents: list[Agent]
     warnings: list[WorkWarning] = []
+    usage: Total
     result: Result
 
 
-class PlannedAgent(BaseModel):
+class PlannedAgent(Choice):
+    """With the permission level, confinement and account that it would have on the host that is its first choice."""
+
     name: str
     responsibility: str
     brief: str
-    harness: str | None
     host: str | None
     after: list[str]
+    likely_host: str | None = None
+    unconfined: str | None = None
+    account: str | None = None
 
 
 class Preview(BaseModel):
@@ -126,7 +161,7 @@ def view(work: model.Work) -> Work:
     round = work.round
     result = _result(work)
     agents = [_agent(work, agent) for agent in round.agents]
-    if sum(agent.writer for agent in round.agents) > 1 or round.shows_integration:
+    if sum(agent.writer for agent in round.agents) > 1 or round.shows_integration or INTEGRATION in round.editing:
         agents.append(_integration(work, result))
     return Work(
         id=work.id,
@@ -137,14 +172,22 @@ def view(work: model.Work) -> Work:
         uncommitted=round.uncommitted,
         created_at=work.created_at,
         keepers=list(work.keepers.values()),
-        open_by_hand=bool(round.opened),
+        open_by_hand=bool(round.opened or round.editing),
+        usage=total(attempt.usage for _, attempt in round.attempts() if attempt.ran),
         agents=agents,
         result=result,
     )
 
 
-def preview(work: model.Work) -> Preview:
-    return Preview.model_validate(view(work).model_dump())
+def preview(work: model.Work, fleet: Fleet) -> Preview:
+    shown = view(work)
+    agents = [PlannedAgent(**agent.model_dump(include=set(PlannedAgent.model_fields))) for agent in shown.agents]
+    for agent, planned in zip(work.round.agents, agents, strict=False):
+        host, harness = first_choice(agent, fleet, work.origin)
+        granted = Permission.granted(agent.permission, not harness.unconfined, host.offer.max_permission)
+        planned.permission = granted if "approvals" in harness.abilities else Permission.UNATTENDED
+        planned.likely_host, planned.unconfined, planned.account = host.name, harness.unconfined or None, harness.account or None
+    return Preview(request=shown.request, base=shown.base, keepers=shown.keepers, agents=agents)
 
 
 def integration_id(work: WorkId) -> str:
@@ -161,6 +204,9 @@ def _status(work: model.Work, result: Result) -> WorkStatus:
         return "failed"
     if result.status == "conflict":
         return "conflict"
+    statuses = {agent.status for agent in work.round.agents}
+    if Status.NEEDS_INPUT in statuses or Status.PAUSED in statuses:
+        return "needs_input" if Status.NEEDS_INPUT in statuses else "paused"
     return "combined" if result.status == "combined" else "stopped"
 
 
@@ -177,6 +223,7 @@ def _result(work: model.Work) -> Result:
         commit=work.commit(combination.id) if combination.status == "combined" else None,
         files=combination.files,
         conflict=combination.conflict and Conflict(**combination.conflict.model_dump()),
+        applied=bool(work.applied) and work.applied == work.commit(combination.id),
         failed=combination.status == "failed",
         reason=explain(combination),
     )
@@ -185,9 +232,12 @@ def _result(work: model.Work) -> Result:
 def _agent(work: model.Work, agent: model.Agent) -> Agent:
     current = agent.current
     return Agent(
-        **agent.model_dump(include={"id", "name", "responsibility", "brief", "harness", "after", "stale", "left_out"}),
-        **(current.model_dump(include={"files", "refused", "omitted"}) if current else {}),
-        stranded=agent.stranded,
+        **agent.model_dump(include=_OF_THE_AGENT),
+        **(current.model_dump(include={"files", "refused", "omitted", "trouble", "resumes_at"}) if current else {}),
+        confined=current.setup.confined if current and current.setup else None,
+        asks=[Ask(id=ask.id, kind=ask.kind) for ask in (current.open_asks if current else ())],
+        open_on=_open_on(work, agent.name),
+        usage=total(attempt.usage for attempt in agent.attempts if attempt.ran),
         work=work.id,
         status=agent.status,
         attempt=len(agent.attempts),
@@ -207,6 +257,10 @@ def _agent(work: model.Work, agent: model.Agent) -> Agent:
     )
 
 
+def _open_on(work: model.Work, name: str) -> str | None:
+    return editing.host_name if (editing := work.round.editing.get(name)) else None
+
+
 def _integration(work: model.Work, result: Result) -> Agent:
     writers = work.round.writers()
     combination = work.round.integration()
@@ -224,4 +278,5 @@ def _integration(work: model.Work, result: Result) -> Agent:
         waiting_on=[] if combination else hold_up(writers, result.order)[0],
         reason=result.reason,
         files=result.files,
+        open_on=_open_on(work, INTEGRATION),
     )

@@ -8,6 +8,8 @@ from typing import Literal, NewType, Self
 from pydantic import BaseModel
 
 from plait_coordinator.rules.split import AgentSpec
+from plait_coordinator.rules.usage import Usage
+from plait_proto.agents import Trouble
 from plait_proto.documents import suggest
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import Commit, Digest, HostId, ProjectId, WorkId
@@ -23,6 +25,7 @@ class Status(StrEnum):
     WAITING = "waiting"
     STARTING = "starting"
     RUNNING = "running"
+    PAUSED = "paused"
     NEEDS_INPUT = "needs_input"
     FINISHED = "finished"
     FAILED = "failed"
@@ -52,11 +55,69 @@ class Item(BaseModel):
         return pb.Item(**self.model_dump(include=set(pb.Item.DESCRIPTOR.fields_by_name)))
 
 
+class Setup(BaseModel):
+    """What an attempt ran with."""
+
+    tool: str = ""
+    version: str = ""
+    model: str = ""
+    effort: str = ""
+    permission: str = ""
+    confined: bool = False
+    account: str = ""
+    servers: list[str] = []
+    args: list[str] = []
+    variables: list[str] = []
+
+
+class Ask(BaseModel):
+    id: str
+    kind: str
+    note: Digest
+
+
+class Reply(BaseModel):
+    allow: bool | None = None  # None answers a question
+    always: bool = False
+    text: str = ""
+
+
+class Guidance(BaseModel):
+    id: str
+    text: str
+    at: datetime
+    state: Literal["pending", "applied", "undelivered"] = "pending"
+    attempt: ItemId | None = None  # None until the agent has one
+
+
+class Edit(BaseModel):
+    """What a person changed."""
+
+    person: str
+    files: int
+    commit: Commit | None
+    at: datetime
+
+
+class Editing(BaseModel):
+    """A copy that a person has open."""
+
+    host: HostId
+    host_name: str
+    copy_id: ItemId
+    item: ItemId  # the id that their edits will have
+    start: ItemId
+    source: ItemId | None = None  # the attempt whose files it has; none for the result
+    inputs: list[ItemId] = []
+
+
 class Attempt(BaseModel):
     id: ItemId
     number: int
     host: HostId
     host_name: str
+    harness: str | None = None
+    person: str | None = None
     status: Status = Status.STARTING
     inputs: list[ItemId]  # the attempts that it builds on
     start: ItemId
@@ -72,10 +133,32 @@ class Attempt(BaseModel):
     copy_kept: bool = False
     started_at: datetime
     ended_at: datetime | None = None
+    setup: Setup | None = None
+    usage: Usage = Usage()
+    pause: bool = False
+    steer: int = 0  # counts each Pause and Resume
+    steered: int = 0  # the last of them that has taken effect
+    trouble: Trouble | None = None
+    remedy: str | None = None
+    resumes_at: datetime | None = None
+    asks: list[Ask] = []
+    replies: dict[str, Reply] = {}
 
     @property
     def live(self) -> bool:
-        return self.status in (Status.STARTING, Status.RUNNING)
+        return self.status in (Status.STARTING, Status.RUNNING, Status.PAUSED, Status.NEEDS_INPUT)
+
+    @property
+    def pausing(self) -> bool:
+        return self.pause and self.steered < self.steer
+
+    @property
+    def open_asks(self) -> list[Ask]:
+        return [ask for ask in self.asks if self.live and ask.id not in self.replies]
+
+    @property
+    def waits_for_person(self) -> bool:
+        return self.status is Status.NEEDS_INPUT or (self.status is Status.PAUSED and self.pause)
 
     def end(self, status: Status, reason: str | None, now: datetime) -> None:
         self.status, self.reason, self.ended_at = status, reason, now
@@ -88,6 +171,9 @@ class Agent(AgentSpec):
     next: Literal["afresh", "resume", "redo", "held"] | None = "afresh"
     stale: bool = False
     left_out: bool = False
+    person: str | None = None  # whose edits to the result it stands for; then it has no harness, and never runs
+    guidance: list[Guidance] = []
+    edits: list[Edit] = []
     # Written by the scheduler.
     waiting_on: list[str] = []
     reason: str | None = None
@@ -143,6 +229,7 @@ class Round(BaseModel):
     resolutions: list[ItemId] = []
     combinations: list[Combination] = []
     opened: dict[HostId, ItemId] = {}  # conflicts that a person is resolving by hand
+    editing: dict[str, Editing] = {}  # by agent
     shows_integration: bool = False  # a lone writer has no integration agent, unless combining has failed
 
     def agent(self, name: str) -> Agent:
@@ -224,6 +311,7 @@ class Work(BaseModel):
     transfers: list[Transfer] = []
     deliveries: dict[HostId, list[ItemId]] = {}  # what people asked to have on a host
     lacks_base: dict[HostId, list[Commit]] = {}  # hosts that looked for it, and what they have instead
+    applied: Commit | None = None
     discarded: bool = False
     to_drop: list[HostId] = []
     retries: int = 0
@@ -247,8 +335,10 @@ class Work(BaseModel):
     @property
     def moving(self) -> bool:
         """Something runs, or is about to, with no person needed."""
+        live = [attempt for _, attempt in self.round.attempts() if attempt.live]
+        # An agent that waits for a person keeps its slot, so one that is queued behind it waits for them too.
         return (
-            self.queued
-            or any(attempt.live for _, attempt in self.round.attempts())
+            (self.queued and not live)
+            or not all(attempt.waits_for_person for attempt in live)
             or any(combination.status == "combining" for combination in self.round.combinations)
         )

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from plait_coordinator.rules.events import Entry, Event
 from plait_coordinator.rules.fleet import Host
+from plait_coordinator.rules.split import Persona
 from plait_coordinator.rules.work import Work
 from plait_coordinator.store.tables import (
     assignments,
@@ -18,6 +19,7 @@ from plait_coordinator.store.tables import (
     links,
     marks,
     one_time_keys,
+    personas,
     projects,
     secrets,
     works,
@@ -26,8 +28,9 @@ from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import Commit, HostId, ProjectId, WorkId
 from plait_proto.v1 import host_pb2 as pb
 
-# An agent waits for a slot; something is under way; something waits only for hosts that are past their lease.
-Flag = Literal["queued", "unsettled", "behind"]
+# An agent waits for a slot; something is under way; something waits only for hosts that are past their lease;
+# something may need a person.
+Flag = Literal["queued", "unsettled", "behind", "noticeable"]
 Purpose = Literal["token", "invitation"]
 
 
@@ -83,6 +86,9 @@ class Records:
         if before:
             conditions.append(works.c.position < sa.select(works.c.position).filter_by(id=before).scalar_subquery())
         return self._works(*conditions, limit=limit)
+
+    def noticeable_works(self, project: ProjectId | None, limit: int) -> list[Work]:
+        return self._works(works.c.noticeable == sa.true(), *([works.c.project == project] if project else []), limit=limit)
 
     def _works(self, *conditions: sa.ColumnElement[bool], limit: int = 1) -> list[Work]:
         query = sa.select(works.c.state).where(*conditions).order_by(works.c.position.desc()).limit(limit)
@@ -199,6 +205,16 @@ class Records:
     def link(self, project: ProjectId, host: HostId, haves: Sequence[Commit]) -> None:
         self._run(links.delete().filter_by(project=project, host=host))
         self._insert(links, [{"project": project, "host": host, "haves": " ".join(haves)}])
+
+    # Personas
+
+    def personas(self) -> dict[str, Persona]:
+        rows = self._run(sa.select(personas.c.name, personas.c.state).order_by(personas.c.name))
+        return {name: Persona.model_validate_json(state) for name, state in rows}
+
+    def save_persona(self, name: str, persona: Persona | None) -> None:
+        self._run(personas.delete().filter_by(name=name.lower()))
+        self._insert(personas, [{"name": name.lower(), "state": persona.model_dump_json()}] if persona else [])
 
     # Secrets
 

@@ -39,6 +39,8 @@ marks = Table(
     Column("project", Text, ForeignKey("projects.id"), primary_key=True),
 )
 
+personas = Table("personas", metadata, Column("name", Text, primary_key=True), Column("state", Text, nullable=False))
+
 hosts = Table(
     "hosts",
     metadata,
@@ -88,6 +90,7 @@ works = Table(
     Column("queued", Boolean, nullable=False, index=True),
     Column("unsettled", Boolean, nullable=False, index=True),
     Column("behind", Boolean, nullable=False, index=True),
+    Column("noticeable", Boolean, nullable=False, index=True),
     Index("works_by_project", "project", "position"),
 )
 

@@ -2,29 +2,31 @@
 
 import asyncio
 import sqlite3
-import tempfile
-from collections.abc import Coroutine
-from contextlib import closing, suppress
+from contextlib import closing
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any, TypeVar
 
 import structlog
 
-from plait_host_agent.harnesses import Outcome, Task
+from plait_host_agent import declared, mcp
+from plait_host_agent.equipment import Equipment
+from plait_host_agent.harnesses.base import Outcome
 from plait_host_agent.holdings import notes
 from plait_host_agent.holdings.copies import remove_tree
 from plait_host_agent.journal import Begun
-from plait_host_agent.running import checkpoints, processes, prompt
+from plait_host_agent.running import checkpoints, preparing, processes
+from plait_host_agent.running.permissions import Policy
+from plait_host_agent.running.progress import Progress
+from plait_host_agent.running.recorder import Recorder, explained
+from plait_host_agent.running.redaction import Redactor
+from plait_host_agent.running.steering import Steering
 from plait_host_agent.running.transcript import Transcript
+from plait_host_agent.running.turns import Turns, unless
 from plait_host_agent.site import Site
+from plait_proto.agents import Permission
 from plait_proto.errors import PlaitError
-from plait_proto.files import write_private
-from plait_proto.ids import checked, commit_id
 from plait_proto.v1 import host_pb2 as pb
 
-T = TypeVar("T")
-_ACTION_SECONDS = 1
 _RETRY_SECONDS = 5
 log = structlog.get_logger()
 
@@ -32,25 +34,20 @@ log = structlog.get_logger()
 class Attempt:
     def __init__(self, site: Site, begun: Begun) -> None:
         self._site, self._begun = site, begun
-        self._marker = f"{site.host}-{checked(begun.id)}"
         self._folder = site.folders.attempt(begun.work, begun.id)
-        # Not under the host's own folder, whose path can be too long for the sockets that tools make here.
-        self._temp = Path(tempfile.gettempdir(), f"plait-{self._marker}")
-        self._stopped: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._progress = Progress(begun)
         self.transcript = Transcript(self._folder / "transcript")
-
-    def stop(self, reason: str) -> None:
-        if not self._stopped.done():
-            self._stopped.set_result(reason)
+        self.steering = Steering()
+        self.news: list[str] = []  # for its next prompt
 
     async def run(self, launch: pb.Launch | None) -> None:
         with closing(self.transcript):
             try:
                 outcome = await self._perform(launch) if launch else Outcome(False, "its host has no record of it")
-            except Exception as error:
+            except Exception:
                 log.exception("an attempt broke", attempt=self._begun.id)
                 await self._sweep()
-                outcome = Outcome(False, "its host could not run it", str(error))
+                outcome = Outcome(False, "its host could not run it; the host's log says why")
         await self._conclude(outcome)
 
     async def recover(self) -> None:
@@ -60,71 +57,81 @@ class Attempt:
         await self._conclude(Outcome(False, "its host's daemon was restarted"))
 
     async def _sweep(self) -> None:
+        marker = preparing.marker(self._site, self._begun.id)
         try:
-            await processes.sweep(self._marker)
+            await processes.sweep(marker)
+            for each in mcp.markers(marker, declared.servers(self._site.folders.root)):
+                await processes.sweep(each)
         except PlaitError as error:
             log.error("an attempt left processes behind", attempt=self._begun.id, error=str(error))
 
     async def _perform(self, launch: pb.Launch) -> Outcome:
-        site, begun = self._site, self._begun
-        await self._unless_stopped(site.journal.until_held(begun.work, launch.needs))
-        if self._stopped.done():
-            return Outcome(False, self._stopped.result())
+        site, begun, steering = self._site, self._begun, self.steering
+        await unless(steering, bool, site.journal.until_held(begun.work, launch.needs))
+        if steering.stopped:
+            return Outcome(False, steering.stopped)
         site.journal.begin(begun)
         try:
-            harness = site.offers.harness(launch.harness)
+            equipment = Equipment.load(site.folders)
+            harness, servers = equipment.harness(launch.harness), equipment.servers_for(launch.servers)
         except PlaitError as error:
-            return Outcome(False, f"the harness {launch.harness} is not set up on its host", str(error))
+            return Outcome(False, f"its host is not set up for it to run with {launch.harness}", str(error))
+        standing, host = await site.offers.standing(equipment, launch.harness), equipment.config.host
+        permission = Permission.granted(launch.permission, not standing.unconfined, host.max_permission)
+        if permission is Permission.ASK and harness.abilities.approvals and not harness.abilities.asks_always:
+            return Outcome(False, f"{harness.title} cannot ask before every command, which {site.name} requires")
         try:
-            task = await site.projects.run(self._prepare, launch)
+            prepared = await site.projects.run(
+                preparing.prepare, site, begun, launch, equipment, permission, not standing.unconfined
+            )
         except (PlaitError, OSError) as error:
             return Outcome(False, "its copy could not be made", str(error))
-        actions: asyncio.Queue[str] = asyncio.Queue()
+
+        task, redact = prepared.task, Redactor(equipment.secrets())
+        servers = servers if harness.abilities.mcp else []
+        setup = pb.Setup(
+            tool=harness.title,
+            version=standing.probe.version,
+            model=launch.model,
+            effort=launch.effort,
+            permission=permission if harness.abilities.approvals else Permission.UNATTENDED,
+            confined=not standing.unconfined,
+            account=standing.probe.account,
+            servers=[server.name for server in servers],
+            args=map(redact, harness.config.args),
+            variables=sorted({*harness.config.env, *harness.config.pass_env}),
+        )
+        self._progress.state.setup.CopyFrom(setup)
+        explain = partial(explained, harness=harness, host=site.name)
+        recorder = Recorder(
+            self.transcript,
+            self._progress,
+            steering,
+            redact,
+            Policy(permission, task.copy, task.temp, harness.footprint().project, site.folders.allowed(begun.project)),
+            explain,
+            note=partial(notes.put, site.folders, begun.work),
+            remember=partial(preparing.remember, site, begun, launch.harness),
+        )
+        recorder.conversation = prepared.conversation
+        for notice in prepared.notices:
+            recorder.notice(notice)
+        turns = Turns(harness, task, prepared.going_on, servers, host.stall_seconds, recorder, self._progress, steering, self.news)
         async with asyncio.TaskGroup() as tasks:
-            reporting = tasks.create_task(self._report_actions(actions))
-            outcome = await self._unless_stopped(harness.run(task, self.transcript, actions.put_nowait))
+            reporting = tasks.create_task(self._progress.keep_reporting(site.journal))
+            outcome = await turns.run()
             reporting.cancel()
-        return outcome or Outcome(False, self._stopped.result())
-
-    def _prepare(self, launch: pb.Launch) -> Task:
-        begun = self._begun
-        project = self._site.projects[begun.project]
-        brief = self._folder / "brief"
-        brief.write_bytes(launch.brief.encode())
-        self._temp.mkdir(mode=0o700)
-        restore = commit_id(launch.resume.item.commit) if launch.HasField("resume") else None
-        if details := notes.get(self._site.folders, begun.work, launch.resume.item.details):
-            write_private(self._site.folders.inherited(begun.work, begun.id), details)
-        project.running.add(begun.id)
-        copy = project.copies.take(begun.id, commit_id(launch.start), restore)
-        text = prompt.compose(launch, project.store, partial(notes.get, self._site.folders, begun.work), copy.missing())
-        return Task(self._marker, launch.agent, begun.fence, text, brief, copy.path, self._temp, launch.writer)
-
-    async def _unless_stopped(self, work: Coroutine[Any, Any, T]) -> T | None:
-        async with asyncio.TaskGroup() as tasks:
-            task = tasks.create_task(work)
-            either: list[asyncio.Future[Any]] = [task, self._stopped]
-            if not self._stopped.done():
-                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            task.cancel()
-        return None if task.cancelled() else task.result()
-
-    async def _report_actions(self, actions: asyncio.Queue[str]) -> None:
-        """The newest action, at most once a second: each one is a transaction on the coordinator."""
-        running = pb.Running(attempt_id=self._begun.id, fence=self._begun.fence)
-        while True:
-            with suppress(sqlite3.Error):  # a full disk is no reason to end the agent
-                self._site.journal.report(pb.Report(work_id=self._begun.work, running=running))
-            await asyncio.sleep(_ACTION_SECONDS)
-            running.last_action = await actions.get()
-            while not actions.empty():
-                running.last_action = actions.get_nowait()
+        self._progress.state.trouble = outcome.trouble or ""
+        reason = explain(outcome.trouble) if outcome.trouble else outcome.reason
+        if outcome.report and harness.abilities.conversation:
+            self.transcript.write("report", redact(outcome.report))
+        return replace(outcome, reason=reason, detail=redact(outcome.detail), report=redact(outcome.report))
 
     async def _conclude(self, outcome: Outcome) -> None:
         site, begun = self._site, self._begun
         while True:
             try:
-                ended = await site.projects.run(checkpoints.record, site, begun, outcome, self.transcript.path)
+                ended = await site.projects.run(checkpoints.record, site, begun, outcome, self._progress.state)
                 site.journal.report(pb.Report(work_id=begun.work, ended=ended), holding=ended.item)
                 break
             except (OSError, sqlite3.Error) as error:
@@ -145,7 +152,7 @@ class Attempt:
             release(self._site, self._begun.project, self._begun.work, self._begun.id)
         self.transcript.path.unlink(missing_ok=True)
         (self._folder / "brief").unlink(missing_ok=True)
-        remove_tree(self._temp)
+        remove_tree(preparing.temp(self._site, self._begun.id))
 
 
 def release(site: Site, project: str, work: str, attempt: str) -> None:

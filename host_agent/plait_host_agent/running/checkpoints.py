@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from plait_host_agent.harnesses import Outcome
+from plait_host_agent.harnesses.base import Outcome
 from plait_host_agent.holdings import notes
 from plait_host_agent.journal import Begun
 from plait_host_agent.site import Site
@@ -13,10 +13,12 @@ from plait_proto.v1 import host_pb2 as pb
 from plait_proto.words import counted
 
 
-def record(site: Site, attempt: Begun, outcome: Outcome, transcript: Path) -> pb.Ended:
-    ended = pb.Ended(attempt_id=attempt.id, fence=attempt.fence, refused=outcome.refused)
+def record(site: Site, attempt: Begun, outcome: Outcome, last: pb.Running) -> pb.Ended:
+    ended = pb.Ended(attempt_id=attempt.id, fence=attempt.fence, last=last)
     details = pb.Details(error=outcome.detail.encode(errors="replace").decode())
-    fault = ""
+    if (conversation := site.folders.conversation(attempt.work, attempt.id)).exists():
+        details.conversation.ParseFromString(conversation.read_bytes())
+    fault, transcript = "", site.folders.attempt(attempt.work, attempt.id) / "transcript"
     if attempt.writer:
         try:
             if snapshot := _snapshot(site, attempt, outcome.finished):
@@ -26,10 +28,12 @@ def record(site: Site, attempt: Begun, outcome: Outcome, transcript: Path) -> pb
                 ended.item.commit, ended.files, ended.omitted = snapshot.commit, snapshot.files, len(snapshot.omissions)
                 details.omissions.extend(pb.Omission(path=o.path, why=o.why) for o in snapshot.omissions)
                 ended.copy_kept = bool(snapshot.omissions or snapshot.unmerged)
-                fault = _fault(snapshot, outcome, details)
+                fault = _fault(snapshot, last.refused, details)
         except (PlaitError, OSError) as error:
             fault, ended.copy_kept = "its files could not be checkpointed", True
             details.error = f"{error}\n{details.error}".encode(errors="replace").decode().strip()
+    # A person is still in it.
+    ended.copy_kept |= site.folders.baseline(attempt.work, attempt.id).exists()
     ended.finished = outcome.finished and not fault
     ended.reason = fault if outcome.finished else outcome.reason
     ended.item.id = attempt.id
@@ -57,7 +61,7 @@ def _snapshot(site: Site, attempt: Begun, finished: bool) -> Snapshot | None:
     return snapshot
 
 
-def _fault(snapshot: Snapshot, outcome: Outcome, details: pb.Details) -> str:
+def _fault(snapshot: Snapshot, refused: int, details: pb.Details) -> str:
     """Why these files are no success, whatever the tool said."""
     if snapshot.unmerged:
         details.unmerged.extend(snapshot.unmerged)
@@ -65,6 +69,6 @@ def _fault(snapshot: Snapshot, outcome: Outcome, details: pb.Details) -> str:
         return f"it ended in the middle of a merge, with {counted(len(snapshot.unmerged), 'unmerged file')}"
     if blocking := [omission for omission in snapshot.omissions if omission.blocking]:
         return f"{counted(len(blocking), 'edit')} cannot travel in a checkpoint"
-    if outcome.refused and not snapshot.files:
-        return f"it changed nothing, after being denied {counted(outcome.refused, 'tool call')}"
+    if refused and not snapshot.files:
+        return f"it changed nothing, after being denied {counted(refused, 'tool call')}"
     return ""

@@ -1,9 +1,11 @@
 """The prompt that an attempt starts with."""
 
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 
+from plait_host_agent.harnesses.streams import ending
 from plait_integration.git import readable
 from plait_integration.store import Store
 from plait_proto.ids import commit_id
@@ -11,21 +13,26 @@ from plait_proto.v1 import host_pb2 as pb
 
 MAX_PATCH = 32 << 10
 MAX_FILES = 200
+MAX_SUMMARY = 8 << 10
+_SUMMED_UP = ("text", "tool", "stdout")
 
 _WRITER = (
     "Work only in the current directory, a private copy of the repository. Leave your changes in its files: Plait "
     "records them and combines them with the other agents', so there is no need to commit, and nowhere to push."
 )
 _READER = "The current directory is a private copy of the repository. Only your report counts: edits are dropped."
+INTERRUPTED = "You were interrupted, and commands that were running have been ended. Go on with your task."
 
 
-def compose(launch: pb.Launch, store: Store, note: Callable[[str], bytes], missing: list[str]) -> str:
+def opening(launch: pb.Launch, store: Store, note: Callable[[str], bytes], missing: list[str]) -> str:
     parts = [
         f"You are {launch.agent}, one of the agents on this request. Your responsibility: {launch.responsibility}.",
         _WRITER if launch.writer else _READER,
         f"# The request\n\n{launch.request}",
         f"# Your brief\n\n{launch.brief}",
     ]
+    if launch.instructions:
+        parts.append(f"# Instructions\n\n{launch.instructions}")
     if missing:
         parts.append(f"This host lacks the content of these submodules and LFS files:\n\n{_listed(missing)}")
     if launch.dependencies:
@@ -43,15 +50,48 @@ def compose(launch: pb.Launch, store: Store, note: Callable[[str], bytes], missi
         )
         parts.append(_change(launch.redo, store))
     if launch.HasField("resume"):
-        why = f" ({launch.resume.reason})" if launch.resume.reason else ""
-        parts.append(f"# Go on from your last attempt\n\nIt ended{why}. Its edits are in your copy, uncommitted.")
-        details = pb.Details.FromString(note(launch.resume.item.details))
-        if details.unmerged:
-            parts.append(f"Resolve the conflict markers that it left in:\n\n{_listed(list(details.unmerged))}")
-        if omitted := [f"{omission.path}: {omission.why}" for omission in details.omissions]:
-            parts.append(f"What it did to these could not be kept, and is not in your copy:\n\n{_listed(omitted)}")
+        parts += _hand_off(launch.resume, store, note)
     parts.append("End with a short report: what you did, and what is left. People and later agents read it.")
-    return "\n\n".join(parts) + "\n"
+    return extended("\n\n".join(parts), (), launch.guidance)
+
+
+def going_on(launch: pb.Launch, details: pb.Details) -> str:
+    """For a conversation that a new attempt takes up."""
+    edits = "with the edits made so far" if launch.writer else "without your edits"
+    return "\n\n".join(
+        [
+            f"You now work in a new copy of the repository, {edits}. It is the current directory: use no path of the "
+            "old one. Go on with your task, and end with a report on all of it.",
+            *_left_over(details),
+        ]
+    )
+
+
+def extended(prompt: str, news: Sequence[str], guidance: Sequence[str]) -> str:
+    parts = [prompt.rstrip("\n"), *news, *(f"# Guidance from a person\n\n{text}" for text in guidance)]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _hand_off(earlier: pb.Earlier, store: Store, note: Callable[[str], bytes]) -> Iterator[str]:
+    """What a new conversation, perhaps with another tool, needs of the last attempt."""
+    why = f" ({earlier.reason})" if earlier.reason else ""
+    yield f"# Go on from the last attempt\n\nIt ended{why}."
+    if earlier.item.commit and earlier.item.commit != earlier.start:
+        paths = list(map(readable, store.touched(commit_id(earlier.start), commit_id(earlier.item.commit))))
+        yield f"Its edits to these files are in your copy, uncommitted:\n\n{_listed(paths)}"
+    yield from _left_over(pb.Details.FromString(note(earlier.item.details)))
+    # A crash can leave the last line unfinished.
+    events = map(json.loads, note(earlier.item.transcript).split(b"\n")[-1000:-1])
+    steps = [f"> {e['text']}\n" if e["kind"] == "tool" else e["text"] for e in events if e["kind"] in _SUMMED_UP]
+    if summary := ending("".join(steps), MAX_SUMMARY).strip():
+        yield f"What it said and did last:\n\n{_fenced(summary)}"
+
+
+def _left_over(details: pb.Details) -> Iterator[str]:
+    if details.unmerged:
+        yield f"Resolve the conflict markers that are left in:\n\n{_listed(list(details.unmerged))}"
+    if omitted := [f"{omission.path}: {omission.why}" for omission in details.omissions]:
+        yield f"What was done to these could not be kept, and is not in your copy:\n\n{_listed(omitted)}"
 
 
 def _change(earlier: pb.Earlier, store: Store) -> str:

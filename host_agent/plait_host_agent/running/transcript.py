@@ -1,11 +1,12 @@
-"""What an attempt said and did, as a text file that can be followed while it grows."""
+"""What an attempt said and did: one JSON event on each line of a file that can be followed while it grows."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator
 from pathlib import Path
 
 LIMIT = 8 << 20
-CUT = "[earlier output was cut]\n"
+CUT = b'{"kind": "notice", "text": "Earlier output was cut."}\n'
 _CHUNK = 1 << 16
 
 
@@ -19,8 +20,11 @@ class Transcript:
         self._shift = 0  # How far cuts have moved the text towards the start of the file.
         self._changed = asyncio.Event()
 
-    def write(self, text: str) -> None:
-        data = text.encode(errors="replace")
+    def write(self, kind: str, text: str, **more: object) -> None:
+        """A long text becomes several events."""
+        pieces = (text[start : start + _CHUNK] for start in range(0, len(text) or 1, _CHUNK))
+        lines = (json.dumps({"kind": kind, "text": piece, **more}, ensure_ascii=False) + "\n" for piece in pieces)
+        data = "".join(lines).encode(errors="replace")
         if self._file.tell() + len(data) > LIMIT:
             self._cut(self.path.read_bytes() + data)
         else:
@@ -32,16 +36,16 @@ class Transcript:
         self._file.close()
         self._wake()
 
-    async def follow(self, offset: int = 0) -> AsyncIterator[bytes]:
-        """The file from byte `offset`, then what is written until it is closed. One who falls behind gets the mark."""
-        shift = self._shift
+    async def follow(self) -> AsyncIterator[bytes]:
+        """Whole lines: what is there, then what is written until it is closed. One who falls behind gets the mark."""
+        offset, shift = 0, self._shift
         while True:
             if shift != self._shift:
                 moved, shift = offset - (self._shift - shift), self._shift
                 offset = moved if moved >= len(CUT) else 0
             with self.path.open("rb") as file:
                 file.seek(offset)
-                chunk = file.read(_CHUNK)
+                chunk = b"".join(file.readlines(_CHUNK))
             offset += len(chunk)
             if chunk:
                 yield chunk
@@ -51,7 +55,7 @@ class Transcript:
                 await self._changed.wait()
 
     def _cut(self, whole: bytes) -> None:
-        kept = CUT.encode() + whole[-LIMIT // 2 :].decode(errors="ignore").encode()
+        kept = CUT + whole[-LIMIT // 2 :].partition(b"\n")[2]
         # Replaced in one step, so that a reader or a crash never finds it half written.
         draft = self.path.with_name(self.path.name + ".cut")
         draft.write_bytes(kept)

@@ -120,7 +120,7 @@ class ConnectRequest(_message.Message):
     KEYS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def offer(self) -> Global___Offer:
-        """The first message of a connection."""
+        """The first message of a connection, and again when the probes have answered."""
 
     @_builtins.property
     def reports(self) -> Global___Reports: ...
@@ -150,21 +150,34 @@ class Offer(_message.Message):
     MAX_AGENTS_FIELD_NUMBER: _builtins.int
     HARNESSES_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
+    MAX_PERMISSION_FIELD_NUMBER: _builtins.int
+    UNCONFINED_FIELD_NUMBER: _builtins.int
+    SERVERS_FIELD_NUMBER: _builtins.int
     max_agents: _builtins.int
     problem: _builtins.str
     """What is wrong with the host's configuration, if anything."""
+    max_permission: _builtins.str
+    unconfined: _builtins.str
+    """Why the host cannot confine, if it cannot."""
     @_builtins.property
     def harnesses(self) -> _containers.RepeatedCompositeFieldContainer[Global___Harness]: ...
+    @_builtins.property
+    def servers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of its MCP servers."""
+
     def __init__(
         self,
         *,
         max_agents: _builtins.int = ...,
         harnesses: _abc.Iterable[Global___Harness] | None = ...,
         problem: _builtins.str = ...,
+        max_permission: _builtins.str = ...,
+        unconfined: _builtins.str = ...,
+        servers: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["harnesses", b"harnesses", "max_agents", b"max_agents", "problem", b"problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["harnesses", b"harnesses", "max_agents", b"max_agents", "max_permission", b"max_permission", "problem", b"problem", "servers", b"servers", "unconfined", b"unconfined"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -178,10 +191,29 @@ class Harness(_message.Message):
     READY_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
+    CHECKING_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
+    PROTOCOL_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
+    MODELS_FIELD_NUMBER: _builtins.int
+    ABILITIES_FIELD_NUMBER: _builtins.int
+    UNCONFINED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     ready: _builtins.bool
     version: _builtins.str
     problem: _builtins.str
+    checking: _builtins.bool
+    """Its probe has not answered yet."""
+    title: _builtins.str
+    protocol: _builtins.str
+    account: _builtins.str
+    """Which sign-in is billed."""
+    unconfined: _builtins.str
+    """Why it would run unconfined, if it would."""
+    @_builtins.property
+    def models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def abilities(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -189,10 +221,17 @@ class Harness(_message.Message):
         ready: _builtins.bool = ...,
         version: _builtins.str = ...,
         problem: _builtins.str = ...,
+        checking: _builtins.bool = ...,
+        title: _builtins.str = ...,
+        protocol: _builtins.str = ...,
+        account: _builtins.str = ...,
+        models: _abc.Iterable[_builtins.str] | None = ...,
+        abilities: _abc.Iterable[_builtins.str] | None = ...,
+        unconfined: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "problem", b"problem", "ready", b"ready", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abilities", b"abilities", "account", b"account", "checking", b"checking", "models", b"models", "name", b"name", "problem", b"problem", "protocol", b"protocol", "ready", b"ready", "title", b"title", "unconfined", b"unconfined", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -320,29 +359,220 @@ Global___Report: _TypeAlias = Report  # noqa: Y015
 
 @_typing.final
 class Running(_message.Message):
+    """All that there is to say of an attempt that has begun. It replaces the one before."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     ATTEMPT_ID_FIELD_NUMBER: _builtins.int
     FENCE_FIELD_NUMBER: _builtins.int
     LAST_ACTION_FIELD_NUMBER: _builtins.int
+    STEER_FIELD_NUMBER: _builtins.int
+    TROUBLE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    RESUMES_IN_FIELD_NUMBER: _builtins.int
+    ASKS_FIELD_NUMBER: _builtins.int
+    APPLIED_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    SETUP_FIELD_NUMBER: _builtins.int
+    REFUSED_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     fence: _builtins.int
     last_action: _builtins.str
     """Kinds and counts only, such as "edited 3 files"."""
+    steer: _builtins.int
+    """The last AttemptOrder.steer that has taken effect."""
+    trouble: _builtins.str
+    reason: _builtins.str
+    """A fixed phrase for the trouble, with its remedy."""
+    resumes_in: _builtins.int
+    """Seconds until it tries again, while it waits for a usage limit to lift."""
+    refused: _builtins.int
+    @_builtins.property
+    def asks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Ask]: ...
+    @_builtins.property
+    def applied(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Ids of the guidance that is part of its conversation."""
+
+    @_builtins.property
+    def usage(self) -> Global___Usage: ...
+    @_builtins.property
+    def setup(self) -> Global___Setup: ...
     def __init__(
         self,
         *,
         attempt_id: _builtins.str = ...,
         fence: _builtins.int = ...,
         last_action: _builtins.str = ...,
+        steer: _builtins.int = ...,
+        trouble: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        resumes_in: _builtins.int | None = ...,
+        asks: _abc.Iterable[Global___Ask] | None = ...,
+        applied: _abc.Iterable[_builtins.str] | None = ...,
+        usage: Global___Usage | None = ...,
+        setup: Global___Setup | None = ...,
+        refused: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_resumes_in", b"_resumes_in", "resumes_in", b"resumes_in", "setup", b"setup", "usage", b"usage"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_resumes_in", b"_resumes_in", "applied", b"applied", "asks", b"asks", "attempt_id", b"attempt_id", "fence", b"fence", "last_action", b"last_action", "reason", b"reason", "refused", b"refused", "resumes_in", b"resumes_in", "setup", b"setup", "steer", b"steer", "trouble", b"trouble", "usage", b"usage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__resumes_in: _TypeAlias = _typing.Literal["resumes_in"]  # noqa: Y015
+    _WhichOneofArgType__resumes_in: _TypeAlias = _typing.Literal["_resumes_in", b"_resumes_in"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__resumes_in) -> _WhichOneofReturnType__resumes_in | None: ...
+
+Global___Running: _TypeAlias = Running  # noqa: Y015
+
+@_typing.final
+class Ask(_message.Message):
+    """What a tool wants from a person. Its words are in a note."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    kind: _builtins.str
+    """"question", or for an approval one of "read", "edit", "command" and "other"."""
+    note: _builtins.str
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        note: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "fence", b"fence", "last_action", b"last_action"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "kind", b"kind", "note", b"note"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Running: _TypeAlias = Running  # noqa: Y015
+Global___Ask: _TypeAlias = Ask  # noqa: Y015
+
+@_typing.final
+class AskDetails(_message.Message):
+    """The content of an Ask's note."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    LIKE_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    detail: _builtins.str
+    like: _builtins.str
+    """What "always" would allow."""
+    @_builtins.property
+    def options(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        detail: _builtins.str = ...,
+        options: _abc.Iterable[_builtins.str] | None = ...,
+        like: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "like", b"like", "options", b"options", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AskDetails: _TypeAlias = AskDetails  # noqa: Y015
+
+@_typing.final
+class Usage(_message.Message):
+    """What is not set is unknown."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    OUTPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    COST_USD_FIELD_NUMBER: _builtins.int
+    input_tokens: _builtins.int
+    output_tokens: _builtins.int
+    cost_usd: _builtins.float
+    def __init__(
+        self,
+        *,
+        input_tokens: _builtins.int | None = ...,
+        output_tokens: _builtins.int | None = ...,
+        cost_usd: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cost_usd", b"_cost_usd", "_input_tokens", b"_input_tokens", "_output_tokens", b"_output_tokens", "cost_usd", b"cost_usd", "input_tokens", b"input_tokens", "output_tokens", b"output_tokens"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost_usd", b"_cost_usd", "_input_tokens", b"_input_tokens", "_output_tokens", b"_output_tokens", "cost_usd", b"cost_usd", "input_tokens", b"input_tokens", "output_tokens", b"output_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cost_usd: _TypeAlias = _typing.Literal["cost_usd"]  # noqa: Y015
+    _WhichOneofArgType__cost_usd: _TypeAlias = _typing.Literal["_cost_usd", b"_cost_usd"]  # noqa: Y015
+    _WhichOneofReturnType__input_tokens: _TypeAlias = _typing.Literal["input_tokens"]  # noqa: Y015
+    _WhichOneofArgType__input_tokens: _TypeAlias = _typing.Literal["_input_tokens", b"_input_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__output_tokens: _TypeAlias = _typing.Literal["output_tokens"]  # noqa: Y015
+    _WhichOneofArgType__output_tokens: _TypeAlias = _typing.Literal["_output_tokens", b"_output_tokens"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cost_usd) -> _WhichOneofReturnType__cost_usd | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__input_tokens) -> _WhichOneofReturnType__input_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__output_tokens) -> _WhichOneofReturnType__output_tokens | None: ...
+
+Global___Usage: _TypeAlias = Usage  # noqa: Y015
+
+@_typing.final
+class Setup(_message.Message):
+    """What an attempt ran with. It holds no secret."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOOL_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    EFFORT_FIELD_NUMBER: _builtins.int
+    PERMISSION_FIELD_NUMBER: _builtins.int
+    CONFINED_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
+    SERVERS_FIELD_NUMBER: _builtins.int
+    ARGS_FIELD_NUMBER: _builtins.int
+    VARIABLES_FIELD_NUMBER: _builtins.int
+    tool: _builtins.str
+    version: _builtins.str
+    model: _builtins.str
+    effort: _builtins.str
+    permission: _builtins.str
+    confined: _builtins.bool
+    account: _builtins.str
+    @_builtins.property
+    def servers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def args(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def variables(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only their names."""
+
+    def __init__(
+        self,
+        *,
+        tool: _builtins.str = ...,
+        version: _builtins.str = ...,
+        model: _builtins.str = ...,
+        effort: _builtins.str = ...,
+        permission: _builtins.str = ...,
+        confined: _builtins.bool = ...,
+        account: _builtins.str = ...,
+        servers: _abc.Iterable[_builtins.str] | None = ...,
+        args: _abc.Iterable[_builtins.str] | None = ...,
+        variables: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "args", b"args", "confined", b"confined", "effort", b"effort", "model", b"model", "permission", b"permission", "servers", b"servers", "tool", b"tool", "variables", b"variables", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Setup: _TypeAlias = Setup  # noqa: Y015
 
 @_typing.final
 class Ended(_message.Message):
@@ -357,7 +587,7 @@ class Ended(_message.Message):
     ITEM_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
     OMITTED_FIELD_NUMBER: _builtins.int
-    REFUSED_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
     COPY_KEPT_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     fence: _builtins.int
@@ -366,10 +596,11 @@ class Ended(_message.Message):
     """A fixed phrase. The tool's own words are in the details note."""
     files: _builtins.int
     omitted: _builtins.int
-    refused: _builtins.int
     copy_kept: _builtins.bool
     @_builtins.property
     def item(self) -> Global___Item: ...
+    @_builtins.property
+    def last(self) -> Global___Running: ...
     def __init__(
         self,
         *,
@@ -380,12 +611,12 @@ class Ended(_message.Message):
         item: Global___Item | None = ...,
         files: _builtins.int = ...,
         omitted: _builtins.int = ...,
-        refused: _builtins.int = ...,
+        last: Global___Running | None = ...,
         copy_kept: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item", "last", b"last"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "copy_kept", b"copy_kept", "fence", b"fence", "files", b"files", "finished", b"finished", "item", b"item", "omitted", b"omitted", "reason", b"reason", "refused", b"refused"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "copy_kept", b"copy_kept", "fence", b"fence", "files", b"files", "finished", b"finished", "item", b"item", "last", b"last", "omitted", b"omitted", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -517,6 +748,7 @@ class Details(_message.Message):
     OMISSIONS_FIELD_NUMBER: _builtins.int
     CONFLICTS_FIELD_NUMBER: _builtins.int
     UNMERGED_FIELD_NUMBER: _builtins.int
+    CONVERSATION_FIELD_NUMBER: _builtins.int
     error: _builtins.str
     @_builtins.property
     def omissions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Omission]: ...
@@ -524,6 +756,8 @@ class Details(_message.Message):
     def conflicts(self) -> _containers.RepeatedCompositeFieldContainer[Global___ConflictedFile]: ...
     @_builtins.property
     def unmerged(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def conversation(self) -> Global___Conversation: ...
     def __init__(
         self,
         *,
@@ -531,14 +765,41 @@ class Details(_message.Message):
         omissions: _abc.Iterable[Global___Omission] | None = ...,
         conflicts: _abc.Iterable[Global___ConflictedFile] | None = ...,
         unmerged: _abc.Iterable[_builtins.str] | None = ...,
+        conversation: Global___Conversation | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conflicts", b"conflicts", "error", b"error", "omissions", b"omissions", "unmerged", b"unmerged"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conflicts", b"conflicts", "conversation", b"conversation", "error", b"error", "omissions", b"omissions", "unmerged", b"unmerged"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Details: _TypeAlias = Details  # noqa: Y015
+
+@_typing.final
+class Conversation(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOST_ID_FIELD_NUMBER: _builtins.int
+    HARNESS_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    host_id: _builtins.str
+    harness: _builtins.str
+    state: _builtins.str
+    """As JSON, in the harness's own terms."""
+    def __init__(
+        self,
+        *,
+        host_id: _builtins.str = ...,
+        harness: _builtins.str = ...,
+        state: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["harness", b"harness", "host_id", b"host_id", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Conversation: _TypeAlias = Conversation  # noqa: Y015
 
 @_typing.final
 class Omission(_message.Message):
@@ -735,14 +996,27 @@ class AttemptOrder(_message.Message):
     FENCE_FIELD_NUMBER: _builtins.int
     STOP_FIELD_NUMBER: _builtins.int
     LAUNCH_FIELD_NUMBER: _builtins.int
+    PAUSE_FIELD_NUMBER: _builtins.int
+    STEER_FIELD_NUMBER: _builtins.int
+    GUIDANCE_FIELD_NUMBER: _builtins.int
+    REPLIES_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     fence: _builtins.int
     """The attempt's number. Only an agent's highest can change its state."""
     stop: _builtins.bool
+    pause: _builtins.bool
+    steer: _builtins.int
+    """Counts each Pause and Resume."""
     @_builtins.property
     def launch(self) -> Global___Launch:
         """Left out once the attempt runs."""
 
+    @_builtins.property
+    def guidance(self) -> _containers.RepeatedCompositeFieldContainer[Global___Guidance]:
+        """All that it has been given. The host applies each once."""
+
+    @_builtins.property
+    def replies(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reply]: ...
     def __init__(
         self,
         *,
@@ -750,14 +1024,69 @@ class AttemptOrder(_message.Message):
         fence: _builtins.int = ...,
         stop: _builtins.bool = ...,
         launch: Global___Launch | None = ...,
+        pause: _builtins.bool = ...,
+        steer: _builtins.int = ...,
+        guidance: _abc.Iterable[Global___Guidance] | None = ...,
+        replies: _abc.Iterable[Global___Reply] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["launch", b"launch"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "fence", b"fence", "launch", b"launch", "stop", b"stop"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "fence", b"fence", "guidance", b"guidance", "launch", b"launch", "pause", b"pause", "replies", b"replies", "steer", b"steer", "stop", b"stop"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AttemptOrder: _TypeAlias = AttemptOrder  # noqa: Y015
+
+@_typing.final
+class Guidance(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    text: _builtins.str
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Guidance: _TypeAlias = Guidance  # noqa: Y015
+
+@_typing.final
+class Reply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ASK_ID_FIELD_NUMBER: _builtins.int
+    ALLOW_FIELD_NUMBER: _builtins.int
+    ALWAYS_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    ask_id: _builtins.str
+    allow: _builtins.bool
+    always: _builtins.bool
+    text: _builtins.str
+    """An answer, or the reason for a denial."""
+    def __init__(
+        self,
+        *,
+        ask_id: _builtins.str = ...,
+        allow: _builtins.bool = ...,
+        always: _builtins.bool = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "always", b"always", "ask_id", b"ask_id", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Reply: _TypeAlias = Reply  # noqa: Y015
 
 @_typing.final
 class Launch(_message.Message):
@@ -774,6 +1103,13 @@ class Launch(_message.Message):
     RESUME_FIELD_NUMBER: _builtins.int
     REDO_FIELD_NUMBER: _builtins.int
     NEEDS_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    EFFORT_FIELD_NUMBER: _builtins.int
+    PERMISSION_FIELD_NUMBER: _builtins.int
+    INSTRUCTIONS_FIELD_NUMBER: _builtins.int
+    SERVERS_FIELD_NUMBER: _builtins.int
+    GUIDANCE_FIELD_NUMBER: _builtins.int
+    BASE_FIELD_NUMBER: _builtins.int
     request: _builtins.str
     agent: _builtins.str
     responsibility: _builtins.str
@@ -781,11 +1117,17 @@ class Launch(_message.Message):
     brief: _builtins.str
     harness: _builtins.str
     start: _builtins.str
+    model: _builtins.str
+    effort: _builtins.str
+    permission: _builtins.str
+    """What was asked for, if anything. The host decides."""
+    instructions: _builtins.str
+    base: _builtins.str
     @_builtins.property
     def dependencies(self) -> _containers.RepeatedCompositeFieldContainer[Global___Earlier]: ...
     @_builtins.property
     def resume(self) -> Global___Earlier:
-        """An attempt whose files to go on from."""
+        """An attempt to go on from: its files, and its conversation or a summary of it."""
 
     @_builtins.property
     def redo(self) -> Global___Earlier:
@@ -794,6 +1136,12 @@ class Launch(_message.Message):
     @_builtins.property
     def needs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Ids of the items that the host must hold first."""
+
+    @_builtins.property
+    def servers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def guidance(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What earlier attempts were given."""
 
     def __init__(
         self,
@@ -809,10 +1157,17 @@ class Launch(_message.Message):
         resume: Global___Earlier | None = ...,
         redo: Global___Earlier | None = ...,
         needs: _abc.Iterable[_builtins.str] | None = ...,
+        model: _builtins.str = ...,
+        effort: _builtins.str = ...,
+        permission: _builtins.str = ...,
+        instructions: _builtins.str = ...,
+        servers: _abc.Iterable[_builtins.str] | None = ...,
+        guidance: _abc.Iterable[_builtins.str] | None = ...,
+        base: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["redo", b"redo", "resume", b"resume"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "brief", b"brief", "dependencies", b"dependencies", "harness", b"harness", "needs", b"needs", "redo", b"redo", "request", b"request", "responsibility", b"responsibility", "resume", b"resume", "start", b"start", "writer", b"writer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "base", b"base", "brief", b"brief", "dependencies", b"dependencies", "effort", b"effort", "guidance", b"guidance", "harness", b"harness", "instructions", b"instructions", "model", b"model", "needs", b"needs", "permission", b"permission", "redo", b"redo", "request", b"request", "responsibility", b"responsibility", "resume", b"resume", "servers", b"servers", "start", b"start", "writer", b"writer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1140,15 +1495,19 @@ class Query(_message.Message):
     TRANSCRIPT_FIELD_NUMBER: _builtins.int
     OPEN_CONFLICT_FIELD_NUMBER: _builtins.int
     CLOSE_CONFLICT_FIELD_NUMBER: _builtins.int
+    OPEN_COPY_FIELD_NUMBER: _builtins.int
+    CLOSE_COPY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     project_id: _builtins.str
     work_id: _builtins.str
-    offer: _builtins.bool
-    """Answered with an Offer from the host's configuration as it is now. If true, each harness is probed again."""
     head: _builtins.bool
     """Answered with the commit that the host's checkout is at."""
     note: _builtins.str
     """A note's digest."""
+    @_builtins.property
+    def offer(self) -> Global___Probes:
+        """Answered with an Offer from the host's configuration as it is now."""
+
     @_builtins.property
     def diff(self) -> Global___Range: ...
     @_builtins.property
@@ -1161,29 +1520,159 @@ class Query(_message.Message):
     def close_conflict(self) -> Global___Item:
         """A conflict. Answered with the Item that records the resolution in that folder."""
 
+    @_builtins.property
+    def open_copy(self) -> Global___Edit:
+        """Answered with Opened."""
+
+    @_builtins.property
+    def close_copy(self) -> Global___Edit:
+        """Answered with Edited."""
+
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
         project_id: _builtins.str = ...,
         work_id: _builtins.str = ...,
-        offer: _builtins.bool = ...,
+        offer: Global___Probes | None = ...,
         head: _builtins.bool = ...,
         note: _builtins.str = ...,
         diff: Global___Range | None = ...,
         transcript: Global___Transcript | None = ...,
         open_conflict: Global___Item | None = ...,
         close_conflict: Global___Item | None = ...,
+        open_copy: Global___Edit | None = ...,
+        close_copy: Global___Edit | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "close_conflict", b"close_conflict", "diff", b"diff", "head", b"head", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "transcript", b"transcript"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "diff", b"diff", "head", b"head", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "transcript", b"transcript"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "close_conflict", b"close_conflict", "diff", b"diff", "head", b"head", "id", b"id", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "project_id", b"project_id", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "diff", b"diff", "head", b"head", "id", b"id", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "project_id", b"project_id", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict", "open_copy", "close_copy"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
 Global___Query: _TypeAlias = Query  # noqa: Y015
+
+@_typing.final
+class Probes(_message.Message):
+    """Which harnesses to probe again first."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ALL_FIELD_NUMBER: _builtins.int
+    UNREADY_FIELD_NUMBER: _builtins.int
+    HARNESS_FIELD_NUMBER: _builtins.int
+    all: _builtins.bool
+    unready: _builtins.bool
+    """Those that are not ready: all of them, or the one named."""
+    harness: _builtins.str
+    def __init__(
+        self,
+        *,
+        all: _builtins.bool = ...,
+        unready: _builtins.bool = ...,
+        harness: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "harness", b"harness", "unready", b"unready"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Probes: _TypeAlias = Probes  # noqa: Y015
+
+@_typing.final
+class Edit(_message.Message):
+    """A person's turn in a copy."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COPY_ID_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    PERSON_FIELD_NUMBER: _builtins.int
+    ITEM_ID_FIELD_NUMBER: _builtins.int
+    KEEP_COPY_FIELD_NUMBER: _builtins.int
+    copy_id: _builtins.str
+    """A paused attempt's own copy, or a new one with the files of `source` over `start`."""
+    start: _builtins.str
+    person: _builtins.str
+    """At the close."""
+    item_id: _builtins.str
+    keep_copy: _builtins.bool
+    @_builtins.property
+    def source(self) -> Global___Item: ...
+    def __init__(
+        self,
+        *,
+        copy_id: _builtins.str = ...,
+        start: _builtins.str = ...,
+        source: Global___Item | None = ...,
+        person: _builtins.str = ...,
+        item_id: _builtins.str = ...,
+        keep_copy: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["copy_id", b"copy_id", "item_id", b"item_id", "keep_copy", b"keep_copy", "person", b"person", "source", b"source", "start", b"start"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Edit: _TypeAlias = Edit  # noqa: Y015
+
+@_typing.final
+class Opened(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    CONVERSATION_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    @_builtins.property
+    def conversation(self) -> Global___Conversation: ...
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        conversation: Global___Conversation | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Opened: _TypeAlias = Opened  # noqa: Y015
+
+@_typing.final
+class Edited(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEM_FIELD_NUMBER: _builtins.int
+    EDITED_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    OMITTED_FIELD_NUMBER: _builtins.int
+    edited: _builtins.int
+    """Changed by the person; and changed since the start commit."""
+    files: _builtins.int
+    omitted: _builtins.int
+    @_builtins.property
+    def item(self) -> Global___Item: ...
+    def __init__(
+        self,
+        *,
+        item: Global___Item | None = ...,
+        edited: _builtins.int = ...,
+        files: _builtins.int = ...,
+        omitted: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["edited", b"edited", "files", b"files", "item", b"item", "omitted", b"omitted"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Edited: _TypeAlias = Edited  # noqa: Y015
 
 @_typing.final
 class Range(_message.Message):

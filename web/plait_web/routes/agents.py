@@ -15,10 +15,6 @@ from plait_web.routes.works import Delivered, OnHost
 router = APIRouter(prefix="/agents", tags=["agents"])
 
 
-class StartAgain(Document):
-    fresh: bool = Field(default=False, description="Start without the files of its last checkpoint.")
-
-
 @router.get("")
 def list_agents(core: Core, project: InProject = None, limit: Limit = 100) -> list[views.Agent]:
     """The agents of open works, the newest work's first."""
@@ -28,24 +24,12 @@ def list_agents(core: Core, project: InProject = None, limit: Limit = 100) -> li
 
 @router.get("/{agent}")
 async def get_agent(core: Core, agent: Id) -> views.Agent:
-    return _among(await core.reader.view(await asyncio.to_thread(core.works.get, work_of(agent))), agent)
-
-
-@router.post("/{agent}/stop")
-async def stop_agent(core: Core, agent: Id) -> views.Agent:
-    """Returns once its processes are gone and its files are checkpointed, unless its host is away."""
-    return _among(views.view(await core.stop(work_of(agent), agent)), agent)
-
-
-@router.post("/{agent}/start")
-def start_agent(core: Core, agent: Id, how: StartAgain | None = None) -> views.Agent:
-    """Start Again. What was built on the agent becomes stale, and runs again after it."""
-    return _among(views.view(core.works.start_again(work_of(agent), agent, bool(how and how.fresh))), agent)
+    return among(await core.reader.view(await asyncio.to_thread(core.works.get, work_of(agent))), agent)
 
 
 @router.get("/{agent}/transcript", response_class=Text, status_code=200)
 async def get_transcript(core: Core, agent: Id, attempt: AttemptNumber = None, follow: bool = False) -> Text:
-    """With `follow`, it streams until the attempt ends."""
+    """One JSON event on each line. With `follow`, it streams until the attempt ends."""
     return await relayed(core.reader.transcript(*await _attempt(core, agent, attempt), follow))
 
 
@@ -65,7 +49,7 @@ async def deliver_checkpoint(core: Core, agent: Id, to: OnHost, attempt: Attempt
     """Bring an attempt's checkpoint into a host's store. Returns once it is there."""
     work, found = await _attempt(core, agent, attempt)
     item = queries.checkpoint(work, found)
-    await core.deliver(work, item.id, to.host)
+    await core.takeover.deliver(work, item.id, to.host)
     return Delivered(commit=item.commit)
 
 
@@ -74,7 +58,7 @@ async def _attempt(core: Coordinator, agent: str, number: int | None) -> tuple[W
     return work, queries.attempt(work, agent, number)
 
 
-def _among(work: views.Work, id: str) -> views.Agent:
+def among(work: views.Work, id: str) -> views.Agent:
     for agent in work.agents:
         if agent.id == id:
             return agent

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from plait_coordinator.access import INVITATION_LIFE
 from plait_coordinator.rules.fleet import Host
 from plait_proto.documents import Document
+from plait_proto.v1 import host_pb2 as pb
 from plait_web.parameters import Core
 
 router = APIRouter(tags=["hosts"])
@@ -28,7 +29,7 @@ async def list_hosts(
     core: Core, probe: Annotated[bool, Query(description="Have each host check its harnesses first.")] = False
 ) -> list[Host]:
     if probe:
-        await core.refresh_offers(list(core.relay.connections), probe=True)
+        await core.refresh_offers(list(core.relay.connections), pb.Probes(all=True))
     return await asyncio.to_thread(core.hosts.all)
 
 

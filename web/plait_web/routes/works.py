@@ -6,10 +6,10 @@ from pydantic import BaseModel, Field
 
 from plait_coordinator.rules import queries, views
 from plait_coordinator.rules.attention import Attention, attention
-from plait_coordinator.works import NewAgents, NewWork, Resolution
+from plait_coordinator.requests import NewAgents, NewWork, Resolution
 from plait_proto.documents import Document
 from plait_proto.errors import Kind, PlaitError
-from plait_proto.ids import ID, Commit, HostId, WorkId
+from plait_proto.ids import COMMIT, ID, Commit, HostId, WorkId
 from plait_web.parameters import Core, Id, InProject, Limit, Text, relayed
 
 router = APIRouter(tags=["works"])
@@ -17,6 +17,10 @@ router = APIRouter(tags=["works"])
 
 class OnHost(Document):
     host: Annotated[HostId, Field(pattern=ID)]
+
+
+class Applied(Document):
+    commit: Annotated[Commit, Field(pattern=COMMIT)]
 
 
 class Folder(BaseModel):
@@ -30,7 +34,7 @@ class Delivered(BaseModel):
 @router.post("/works/preview")
 async def preview_work(core: Core, new: NewWork) -> views.Preview:
     """Check a work and show its split. Nothing is created."""
-    return views.preview(await core.preview(new))
+    return await core.preview(new)
 
 
 @router.post("/works", status_code=201)
@@ -62,10 +66,9 @@ def list_works(
 
 
 @router.get("/attention")
-def list_attention(core: Core, project: InProject = None, limit: Limit = 1000) -> list[Attention]:
-    """What waits for a person."""
-    works = core.works.newest(project, ("running", "conflict", "failed", "stopped"), None, limit)
-    return [entry for work in works for entry in attention(views.view(work))]
+async def list_attention(core: Core, project: InProject = None, limit: Limit = 1000) -> list[Attention]:
+    """What waits for a person, the most urgent first."""
+    return await core.attention(project, limit)
 
 
 @router.get("/works/{work}")
@@ -98,8 +101,14 @@ async def deliver_result(core: Core, work: Id, to: OnHost) -> Delivered:
     """Bring the combined result into a host's store. Returns once it is there."""
     found = await asyncio.to_thread(core.works.get, work)
     item = queries.result(found)
-    await core.deliver(found, item.id, to.host)
+    await core.takeover.deliver(found, item.id, to.host)
     return Delivered(commit=item.commit)
+
+
+@router.post("/works/{work}/applied")
+def note_applied(core: Core, work: Id, result: Applied) -> views.Work:
+    """Record that this result is in a checkout, so that the work does not count as forgotten."""
+    return views.view(core.works.note_applied(work, result.commit))
 
 
 @router.post("/works/{work}/resolution")
@@ -111,10 +120,10 @@ def resolve(core: Core, work: Id, how: Resolution) -> views.Work:
 @router.post("/works/{work}/by-hand")
 async def open_conflict(core: Core, work: Id, on: OnHost) -> Folder:
     """A folder on the host in which to resolve the conflict. Asked again, it gives the same one."""
-    return Folder(path=await core.open_conflict(work, on.host))
+    return Folder(path=await core.takeover.open_conflict(work, on.host))
 
 
 @router.post("/works/{work}/by-hand/done")
 async def close_conflict(core: Core, work: Id, on: OnHost) -> views.Work:
     """Take that folder's files as the resolution, and go on combining."""
-    return views.view(await core.close_conflict(work, on.host))
+    return views.view(await core.takeover.close_conflict(work, on.host))

@@ -27,6 +27,7 @@ def upgrade() -> None:
     )
     op.create_table("projects", _key("id"), _text("name"))
     op.create_table("marks", _key("mark"), _key("project", "projects"))
+    op.create_table("personas", _key("name"), _text("state"))
     op.create_table("hosts", _key("id"), _text("name", unique=True), _text("state"))
     op.create_table(
         "links", _key("project", "projects"), _key("host", "hosts"), _text("haves"), sa.Index("links_by_host", "host")
@@ -51,6 +52,7 @@ def upgrade() -> None:
         sa.Column("queued", sa.Boolean, nullable=False, index=True),
         sa.Column("unsettled", sa.Boolean, nullable=False, index=True),
         sa.Column("behind", sa.Boolean, nullable=False, index=True),
+        sa.Column("noticeable", sa.Boolean, nullable=False, index=True),
         sa.Index("works_by_project", "project", "position"),
     )
     op.create_table(

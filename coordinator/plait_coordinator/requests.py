@@ -1,0 +1,79 @@
+"""What people send to make and change works."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from plait_coordinator.rules import commands, editing, queries, steering
+from plait_coordinator.rules.fleet import Fleet, by_preference
+from plait_coordinator.rules.split import AgentSpec, Choice, Preset, Reference, Text, preset
+from plait_coordinator.rules.work import ItemId, Reply, Work
+from plait_coordinator.store.records import Records
+from plait_coordinator.transactions import State
+from plait_proto.documents import Document
+from plait_proto.errors import invalid, refused
+from plait_proto.ids import COMMIT, ID, Commit, HostId, ProjectId, WorkId, new_id
+from plait_proto.v1 import host_pb2 as pb
+
+
+class Team(Document):
+    agents: list[AgentSpec] = []
+
+
+class NewAgents(Choice):
+    """Its settings are for agents that give none."""
+
+    team: Team
+
+
+class StartAgain(Choice):
+    """Settings that are given replace the agent's. Another harness gets a summary in place of the conversation."""
+
+    fresh: bool = Field(default=False, description="Start without its last checkpoint and its conversation.")
+
+    @property
+    def changes(self) -> bool:
+        return bool(self.model_dump(exclude_none=True, exclude={"fresh"}))
+
+
+class NewWork(Choice):
+    """Its settings are for agents that give none."""
+
+    project: Annotated[ProjectId, Field(pattern=ID)] | None = Field(
+        description="Only a preview may have none. In a preview, `host` need not have linked it yet."
+    )
+    request: Text
+    preset: Preset | None = Field(default=None, description="Default: implement-test-review, unless a team is given.")
+    team: Team | None = None
+    host: Annotated[HostId, Field(pattern=ID)] | None = Field(
+        default=None, description="The host that has the base, where agents run unless they name another."
+    )
+    base: Annotated[Commit, Field(pattern=COMMIT)] | None = Field(
+        default=None, description="Default: the commit that the host's checkout is at."
+    )
+    uncommitted: bool = Field(default=False, description="The base is a snapshot of uncommitted edits.")
+
+    @model_validator(mode="after")
+    def _one_split(self) -> Self:
+        if self.preset and self.team:
+            raise ValueError("give a preset or a team, not both")
+        return self
+
+
+class Resolution(Document):
+    """One of the three ways on that need no editing."""
+
+    skip: Reference | None = None
+    order: list[Reference] | None = Field(default=None, max_length=64)
+    redo: Reference | None = None
+
+    @model_validator(mode="after")
+    def _exactly_one(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("give exactly one of skip, order and redo")
+        return self
+
+

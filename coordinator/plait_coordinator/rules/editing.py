@@ -1,0 +1,106 @@
+"""Taking over: a person's edits to an agent's copy, or to the combined result."""
+
+import re
+from datetime import datetime
+from functools import partial
+
+from plait_coordinator.rules import commands, queries, steering
+from plait_coordinator.rules.fleet import Host
+from plait_coordinator.rules.split import INTEGRATION, Responsibility
+from plait_coordinator.rules.work import Agent, Attempt, Edit, Editing, Item, Status, Work, checkpoints
+from plait_proto.errors import refused
+from plait_proto.ids import HostId
+from plait_proto.v1 import host_pb2 as pb
+from plait_proto.words import counted
+
+
+def key(work: Work, name: str) -> str:
+    return INTEGRATION if queries.is_integration(work.id, name) else work.round.agent(name).name
+
+
+def begin(work: Work, name: str, host: Host) -> None:
+    """A live agent is paused, and its own copy handed over. Anything else gets a new copy of its files."""
+    round, name = work.round, key(work, name)
+    if (editing := round.editing.get(name)) and editing.host != host.id:
+        raise refused(f"{name} is open on {editing.host_name}.", "Finish there with `plait open --done`.")
+    if editing:
+        return
+    here = partial(Editing, host=host.id, host_name=host.name, copy_id=work.new_id("o"), item=work.new_id("e"))
+    if name == INTEGRATION:
+        result = queries.result(work).id
+        editing = here(start=result, inputs=checkpoints(round.writers()))
+    elif (attempt := round.agent(name).current) and attempt.live:
+        if attempt.host != host.id:
+            raise refused(f"The copy of {name} is on {attempt.host_name}.", "Run this there, or stop the agent first.")
+        steering.pause(work, name)
+        editing = here(copy_id=attempt.id, start=attempt.start, source=attempt.id)
+    elif attempt and attempt.id in work.items:
+        editing = here(start=attempt.start, source=attempt.id)
+    else:
+        raise refused(f"{name} has no files to open: it is {round.agent(name).status}.")
+    round.editing[name] = editing
+    for needed in (editing.start, editing.source):
+        if needed and needed in work.items:
+            commands.deliver(work, needed, host.id)
+
+
+def opened(work: Work, name: str, host: HostId) -> Editing:
+    editing = work.round.editing.get(key(work, name))
+    if not editing or editing.host != host:
+        raise refused(f"{key(work, name)} is not open on this host.", "Open it with `plait open`.")
+    return editing
+
+
+def counts(work: Work, name: str, editing: Editing) -> bool:
+    """Whether edits can still become part of the work. If not, their copy is kept."""
+    if key(work, name) == INTEGRATION:
+        return True
+    agent = work.round.agent(name)
+    return bool(agent.writer and agent.current and agent.current.id == editing.source and not agent.stale)
+
+
+def end(work: Work, name: str, host: Host, person: str, edited: pb.Edited, now: datetime) -> None:
+    editing = opened(work, name, host.id)
+    del work.round.editing[key(work, name)]
+    if not edited.edited or not counts(work, name, editing):
+        return
+    work.items[editing.item] = Item.reported(edited.item, f"the edits of {person}", [editing.start], host.id)
+    agent = _on_top(work, person, editing) if key(work, name) == INTEGRATION else work.round.agent(name)
+    agent.edits.append(Edit(person=person, files=edited.edited, commit=work.commit(editing.item), at=now))
+    before = agent.current
+    if before and before.live:
+        return
+    attempt = Attempt(
+        id=editing.item,
+        number=len(agent.attempts) + 1,
+        host=host.id,
+        host_name=host.name,
+        person=person,
+        inputs=before.inputs if before else editing.inputs,
+        start=editing.start,
+        released=True,
+        last_action=f"{person} edited {counted(edited.edited, 'file')}",
+        files=edited.files,
+        omitted=edited.omitted,
+        copy_kept=bool(edited.omitted),
+        started_at=now,
+    )
+    # Editing an unfinished agent's files does not finish its task.
+    attempt.end(before.status if before else Status.FINISHED, before.reason if before else None, now)
+    agent.attempts.append(attempt)
+    agent.next = None
+    commands.outdate(work.round, agent, now)
+
+
+def _on_top(work: Work, person: str, editing: Editing) -> Agent:
+    """Edits to the result are one more writer, who comes after those that the result had."""
+    stem = re.sub(r"[^a-z0-9]+", "-", person.lower()).strip("-")[:24] or "person"
+    taken = {agent.name.lower() for agent in work.round.agents}
+    name = next(name for n in range(1, len(taken) + 2) if (name := f"{stem}-edit-{n}") not in taken)
+    after = [agent.name for agent, attempt in work.round.attempts() if attempt.id in editing.inputs]
+    brief = f"Edits by {person} to the combined result."
+    agent = Agent(
+        id=work.new_id("a"), name=name, responsibility=Responsibility.IMPLEMENT, brief=brief, after=after, person=person
+    )
+    work.round.agents.append(agent)
+    return agent

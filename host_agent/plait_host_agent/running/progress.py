@@ -1,0 +1,38 @@
+"""What the coordinator is told of a running attempt: states, kinds and counts."""
+
+import asyncio
+import sqlite3
+import time
+from contextlib import suppress
+
+from plait_host_agent.journal import Begun, Journal
+from plait_proto.v1 import host_pb2 as pb
+
+_CALM_SECONDS = 1
+
+
+class Progress:
+    def __init__(self, begun: Begun) -> None:
+        self._work = begun.work
+        self.state = pb.Running(attempt_id=begun.id, fence=begun.fence)
+        self.resumes_at: float | None = None
+        self._changed, self._urgent = asyncio.Event(), asyncio.Event()
+
+    def changed(self, urgent: bool = True) -> None:
+        self._changed.set()
+        if urgent:
+            self._urgent.set()
+
+    async def keep_reporting(self, journal: Journal) -> None:
+        """Each report is a transaction on the coordinator, so what is not urgent goes at most once a second."""
+        while True:
+            self._changed.clear()
+            self._urgent.clear()
+            report = pb.Report(work_id=self._work, running=self.state)
+            if self.resumes_at:
+                report.running.resumes_in = max(0, round(self.resumes_at - time.time()))
+            with suppress(sqlite3.Error):  # a full disk is no reason to end the agent
+                journal.report(report)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._urgent.wait(), _CALM_SECONDS)
+            await self._changed.wait()

@@ -1,0 +1,138 @@
+"""Running a harness until its agent is done, through pauses, usage limits and late guidance."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from plait_host_agent.declared import Server
+from plait_host_agent.harnesses.base import Harness, Outcome, Task
+from plait_host_agent.mcp import gateway
+from plait_host_agent.running import processes, prompt
+from plait_host_agent.running.progress import Progress
+from plait_host_agent.running.recorder import Recorder
+from plait_host_agent.running.steering import Steering
+from plait_proto.agents import Trouble
+
+T = TypeVar("T")
+# When a tool does not say when its limit lifts: the first wait, which doubles up to the longest.
+_FIRST_WAIT, _LONGEST_WAIT = 30, 1800
+
+
+@dataclass
+class Turns:
+    harness: Harness
+    task: Task  # with the whole prompt, for a new conversation
+    going_on: str  # the prompt for the conversation that there is
+    servers: Sequence[Server]
+    stall_seconds: float
+    recorder: Recorder
+    progress: Progress
+    steering: Steering
+    news: list[str]  # for its next prompt
+
+    async def run(self) -> Outcome:
+        steering, wait = self.steering, float(_FIRST_WAIT)
+        while True:
+            await self._rest()
+            if steering.stopped:
+                return Outcome(False, steering.stopped)
+            outcome = await self._turn()
+            self.going_on = prompt.INTERRUPTED
+            if outcome is None:
+                continue
+            if outcome.forgot and self.recorder.conversation:
+                self.recorder.notice("Its conversation was not found, so a new one begins.")
+                self.recorder.conversation = None
+                continue
+            self.recorder.prompted()
+            if outcome.trouble is Trouble.RATE_LIMITED:
+                await self._sit_out(max(outcome.retry_after, 1) if outcome.retry_after is not None else wait)
+                wait = min(2 * wait, _LONGEST_WAIT)
+            elif outcome.finished and self.recorder.conversation and self.recorder.undelivered():
+                self.going_on = ""
+            else:
+                return outcome
+
+    async def _rest(self) -> None:
+        """For as long as a person has it paused."""
+        steering = self.steering
+        while True:
+            steer = self.progress.state.steer = steering.order.steer
+            self.progress.changed(urgent=bool(steer))
+            if steering.stopped or not steering.order.pause:
+                return
+            await steering.until(lambda: steering.stopped or steering.order.steer != steer)  # noqa: B023
+
+    async def _turn(self) -> Outcome | None:
+        """None if it was paused or stopped."""
+        recorder, steering, abilities = self.recorder, self.steering, self.harness.abilities
+        conversation = recorder.conversation
+        applied = [each.text for each in steering.order.guidance if each.id in self.progress.state.applied]
+        guidance = [*([] if conversation else applied), *(each.text for each in recorder.starting())]
+        text = prompt.extended(self.going_on if conversation else self.task.prompt, self.news, guidance)
+        self.news.clear()
+        if not abilities.conversation:
+            recorder.prompted()
+        ask = recorder.ask if abilities.mcp and not abilities.questions else None
+
+        async def converse() -> Outcome:
+            async with gateway(self.task, self.servers, ask, recorder) as servers:
+                task = replace(self.task, prompt=text, conversation=conversation, servers=servers)
+                return await self.harness.run(task, recorder)
+
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                running = tasks.create_task(converse())
+                while not (running.done() or steering.stopped):
+                    await self._attend(running)
+                    if steering.order.pause and not (running.done() or steering.stopped):
+                        if abilities.conversation:
+                            break
+                        await self._freeze()
+                running.cancel()
+        finally:
+            recorder.flush()
+        return None if running.cancelled() else running.result()
+
+    async def _attend(self, running: asyncio.Task[Outcome]) -> None:
+        """Until the run ends, or a person steps in."""
+        steering, state = self.steering, self.progress.state
+        async with asyncio.TaskGroup() as tasks:
+            watching = tasks.create_task(self.recorder.watch_for_stall(self.stall_seconds))
+            await unless(steering, lambda: steering.order.steer != state.steer, asyncio.wait([running]))
+            watching.cancel()
+        if not steering.order.pause and state.steer != steering.order.steer:
+            await self._rest()
+
+    async def _freeze(self) -> None:
+        """Pause for a harness that has no conversation to come back to."""
+        await processes.freeze(self.task.marker)
+        await self._rest()
+        await processes.thaw(self.task.marker)
+        self.recorder.heard_at = time.monotonic()
+
+    async def _sit_out(self, seconds: float) -> None:
+        """Until a usage limit lifts, or a person steps in. By the wall clock, which counts a laptop's sleep."""
+        steering, progress = self.steering, self.progress
+        self.recorder.trouble(Trouble.RATE_LIMITED)
+        until = progress.resumes_at = time.time() + seconds
+        progress.changed()
+        while (left := until - time.time()) > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(left, 60)):
+                    await steering.until(lambda: steering.stopped or steering.order.steer != progress.state.steer)
+                    break
+        progress.resumes_at = None
+        progress.changed()
+
+
+async def unless(steering: Steering, also: Callable[[], object], work: Coroutine[Any, Any, T]) -> None:
+    """Do `work` until it is done, the attempt is stopped, or `also` holds."""
+    async with asyncio.TaskGroup() as tasks:
+        both = tasks.create_task(work), tasks.create_task(steering.until(lambda: steering.stopped or also()))
+        await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+        for task in both:
+            task.cancel()
