@@ -4,12 +4,14 @@ import asyncio
 import json
 import sys
 import uuid
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
-from plait_host_agent.config import HarnessConfig
+from plait_host_agent.config import ConfinementConfig, HarnessConfig
+from plait_host_agent.confinement import Sandbox
 from plait_host_agent.harnesses.base import McpServer, Task
 from plait_host_agent.harnesses.command import Command
 from tests.rig.listening import Notes
@@ -50,10 +52,31 @@ class Attempt:
         self.task.temp.mkdir()
         self.home = folder / "home"
         self.home.mkdir(exist_ok=True)
+        (folder / "plait").mkdir(exist_ok=True)
         self.notes = Notes()  # Replace it between runs to tell their events apart.
 
     async def run(self, harness, **changes):
         return await harness.run(replace(self.task, **changes), self.notes)
+
+    def confined(self, harness, copy=None):
+        """The `wrap` that a host gives by default."""
+        writable = (copy or self.copy, self.task.temp)
+        return Sandbox(ConfinementConfig(), self.folder / "plait", harness.footprint(), writable).wrap
+
+    @asynccontextmanager
+    async def running(self, harness, **changes):
+        """Gives `reach`, which waits for a condition while it runs. It is cancelled if it outlasts the block."""
+        self.turn = asyncio.create_task(self.run(harness, **changes))
+
+        async def reach(condition):
+            await until(lambda: condition() or self.turn.done())
+            assert condition(), (self.turn.result(), self.log)
+
+        try:
+            yield reach
+        finally:
+            self.turn.cancel()
+            await asyncio.wait([self.turn])
 
     @property
     def log(self):

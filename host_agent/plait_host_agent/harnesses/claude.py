@@ -2,198 +2,433 @@
 
 import asyncio
 import json
+import re
+import time
 import uuid
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from plait_host_agent.config import HarnessConfig
 from plait_host_agent.harnesses.base import (
     DETAIL_LIMIT,
     REPORT_LIMIT,
+    Abilities,
+    Footprint,
     Outcome,
     Probe,
     Task,
+    Wrap,
     exit_reason,
     failure,
-    inherited_environment,
 )
+from plait_host_agent.harnesses.environment import environment, withheld_keys
+from plait_host_agent.harnesses.listener import Action, Conversation, Guidance, Listener, Request, Usage
+from plait_host_agent.harnesses.probing import Trial, Unready, objects
 from plait_host_agent.harnesses.streams import JsonLines, Message, Tail, ending, json_line
-from plait_host_agent.running.processes import Child, ProcessError, spawn
-from plait_host_agent.running.transcript import Transcript
+from plait_host_agent.running.processes import Child, ProcessError
+from plait_proto.agents import Permission, Trouble
 
-PROBE_TIMEOUT = 20.0
-EXIT_GRACE = 2.0  # After its result, to save its session.
+EXIT_GRACE = 2.0  # To save its session.
 
-SIGNED_OUT = "Claude Code is signed out: run `claude auth login`"
-RATE_LIMITED = "Claude Code reached a rate or usage limit: start the agent again when it lifts"
-OUT_OF_CREDIT = "Claude Code's account is out of credit: add credit, then start the agent again"
-UNREACHABLE = "Claude Code could not reach its provider: check the host's network"
-PROVIDER_FAILED = "Claude Code's provider is failing or overloaded: start the agent again later"
 REPORTED_ERROR = "Claude Code reported an error"
 NO_RESULT = "Claude Code ended without a result"
+NO_MODEL = "Claude Code cannot use the chosen model"
+NOT_TAKEN = "Claude Code did not pass the prompt to its model"
 
-_DENIAL = (
-    "Plait denied this: it needs a person's approval, and this agent runs unattended. Do what you can without it, and "
-    "say in your report what was left undone. The host's owner can allow it with `args` under [harnesses.claude]."
-)
-_FLAGS = (
-    *("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
-    *("--permission-prompt-tool", "stdio", "--permission-mode", "acceptEdits"),
-    # The copy's own settings may be an earlier agent's work, and their hooks would run unasked.
+_INSTALL = "Install it with `npm install -g @anthropic-ai/claude-code`, then run `claude auth login`."
+_PROTOCOL = ("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
+_MODES = {Permission.ASK: "default", Permission.UNATTENDED: "acceptEdits"}  # It refuses bypassPermissions to root.
+_UNTRUSTING = (
     *("--setting-sources", "user"),
-    # Leaving those settings out leaves the project's instructions out as well.
+    # Leaving the project's settings out leaves its instructions out as well.
     *("--append-system-prompt", "If the project has a CLAUDE.md or .claude/CLAUDE.md, read it first and follow it."),
 )
-# The first result ends the attempt, so work left to run in the background would be cut short.
-_ENV = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}
-_ACTIONS = {
-    **dict.fromkeys(["Edit", "MultiEdit", "NotebookEdit", "Write"], "edited {} file"),
-    "Read": "read {} file",
-    "Bash": "ran {} command",
+_COMMAND_TOOLS = ("Bash", "Monitor", "PowerShell")
+# The process ends with the turn, so nothing can wake it later; and work in a worktree would be in no checkpoint.
+_USELESS_TOOLS = ("CronCreate", "EnterWorktree", "ScheduleWakeup")
+_ACTIONS: dict[str, Action] = {
+    **dict.fromkeys(_COMMAND_TOOLS, "command"),
+    **dict.fromkeys(("Edit", "MultiEdit", "NotebookEdit", "Write"), "edit"),
+    **dict.fromkeys(("Glob", "Grep", "Read"), "read"),
 }
+_LONGEST_TIMEOUT_MS = 2**31 - 1
+# What a later session of the user's would run or obey, within the tool's folder.
+_SETTINGS = (
+    *("settings.json", "settings.local.json", "CLAUDE.md", "agents", "commands", "hooks", "local", "output-styles"),
+    *("plugins", "rules", "scripts", "skills", "workflows"),
+)
 
 
 @dataclass(frozen=True)
 class Claude:
     config: HarnessConfig
+    title = "Claude Code"
+    sign_in = "run `claude auth login`"
+    abilities = Abilities(
+        "stream-json",
+        guidance=True,
+        conversation=True,
+        attach=True,
+        approvals=True,
+        asks_always=True,
+        questions=True,
+        mcp=True,
+        model=True,
+        effort=True,
+        tokens=True,
+        cost=True,
+    )
 
     @property
     def _program(self) -> tuple[str, ...]:
         return self.config.command or ("claude",)
 
-    async def probe(self) -> Probe:
+    def footprint(self) -> Footprint:
+        env = environment(self.config)
+        home = Path(env.get("HOME", Path.home()))
+        folder = Path(env.get("CLAUDE_CONFIG_DIR") or home / ".claude")
+        # It lists MCP servers. By default it lies beside the folder, where nothing is writable.
+        servers = [folder / ".claude.json"] if env.get("CLAUDE_CONFIG_DIR") else []
+        scripts = [path for kind in ("sh", "py", "js") for path in sorted(folder.glob(f"*.{kind}"))]  # status lines
+        return Footprint(
+            writable=(folder, Path(env.get("XDG_CACHE_HOME") or home / ".cache") / "claude-cli-nodejs"),
+            read_only=(*(folder / name for name in _SETTINGS), *servers, *scripts),
+            project=(".claude", ".mcp.json", "CLAUDE.md", "CLAUDE.local.md"),
+        )
+
+    async def probe(self, wrap: Wrap | None = None) -> Probe:
+        trial, version = Trial(self.title, self._program, environment(self.config), wrap, _INSTALL), ""
         try:
-            async with asyncio.timeout(PROBE_TIMEOUT):
-                status, words = await self._ask("--version")
-                if status or not words:
-                    return Probe(False, problem="`claude --version` fails on this host. Install Claude Code again.")
-                status, _ = await self._ask("auth", "status")
-        except ProcessError as error:
-            fix = "Install it with `npm install -g @anthropic-ai/claude-code`, then run `claude auth login`."
-            return Probe(False, problem=f"Claude Code was not found: {error.hint} {fix}")
-        except TimeoutError:
-            return Probe(False, problem="Claude Code does not answer. Run `claude auth status` to see why.")
-        return Probe(not status, words[0], f"{SIGNED_OUT}." if status else "")
+            version = await trial.version()
+            about = await self._describe(trial)
+        except Unready as error:
+            return error.probe(version)
+        models = tuple(str(model["value"]) for model in about.get("models", []))
+        if account := _account(about.get("account", {})):
+            return Probe(True, version, account=account, models=models)
+        keys = withheld_keys(self.config, "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+        return Probe(False, version, f"{self.title} is signed out: {self.sign_in}.{keys}", models=models)
 
-    async def run(self, task: Task, transcript: Transcript, on_action: Callable[[str], None]) -> Outcome:
-        conversation = _Conversation(transcript, on_action)
-        events = JsonLines(lambda event: conversation.receive(event, child), transcript)
-        errors = Tail(DETAIL_LIMIT, transcript)
-        command = (*self._program, *_FLAGS, *self.config.args)
-        # With a leading slash it would be one of the tool's own commands, which succeeds and does none of the work.
-        prompt = f"Task: {task.prompt}" if task.prompt.lstrip().startswith("/") else task.prompt
+    async def run(self, task: Task, listener: Listener) -> Outcome:
         try:
-            async with task.start(command, _ENV | self.config.env, stdout=events, stderr=errors) as child:
-                child.send(json_line({"type": "user", "message": {"role": "user", "content": prompt}}))
-                status = await child.wait()
+            command = (*self._program, *self.config.args, *self._flags(task))
+        except (OSError, ValueError) as error:
+            return Outcome(False, "Claude Code's settings could not be prepared", str(error))
+        # The turn's result ends the attempt, so work left to run in the background would be cut short.
+        own = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "CLAUDE_CODE_TMPDIR": str(task.temp)}
+        session, errors = _Session(task, listener), Tail(DETAIL_LIMIT, listener)
+        events = JsonLines(session.receive, listener)
+        try:
+            async with task.start(command, environment(self.config) | own, stdout=events, stderr=errors) as child:
+                status = await session.converse(child)
         except ProcessError as error:
-            return failure(error, transcript)
-        return conversation.outcome(status, errors.text)
+            return failure(error, listener)
+        return session.outcome or Outcome(
+            False, f"{NO_RESULT}: it {exit_reason(status)}" if status else NO_RESULT, errors.text, session.last_text
+        )
 
-    async def _ask(self, *args: str) -> tuple[int | None, list[str]]:
-        output, env = Tail(DETAIL_LIMIT), inherited_environment(self.config.env)
-        command = (*self._program, *args)
-        async with spawn(
-            command, cwd=Path("/"), env=env, marker=uuid.uuid4().hex, stdout=output, stderr=Tail(DETAIL_LIMIT)
-        ) as child:
-            child.send(b"", last=True)
-            status = await child.wait()
-        return status, output.text.split()
+    def attach(self, conversation: Conversation) -> tuple[Sequence[str], Mapping[str, str]]:
+        return (*self._program, *self.config.args, "--resume", conversation.id), environment(self.config)
+
+    async def _describe(self, trial: Trial) -> Message:
+        quiet = ("--no-session-persistence", "--strict-mcp-config", "--setting-sources", "user")
+        hookless = ("--settings", '{"disableAllHooks": true}')  # The owner's replaces it, as it may hold the sign-in.
+        _, output, errors = await trial.run(
+            *hookless, *self.config.args, *_PROTOCOL, *quiet, given=_control("initialize")
+        )
+        for message in objects(output):
+            match message:
+                case {"type": "control_response", "response": {"response": dict(about)}}:
+                    return about
+        raise Unready(f"{self.title} does not start: {errors[-300:]}", "Check its `args`, or run `claude update`.")
+
+    def _flags(self, task: Task) -> list[str]:
+        """They follow the owner's `args`, so that those cannot loosen the permission level."""
+        settings = task.temp / "claude-settings.json"
+        settings.touch(0o600)
+        settings.write_text(json.dumps(self._settings(task)))
+        flags = [*_PROTOCOL, "--include-partial-messages", "--replay-user-messages"]
+        flags += ["--permission-prompt-tool", "stdio", *(() if task.trust_project else _UNTRUSTING)]
+        servers = {
+            server.name: {"command": server.command[0], "args": server.command[1:], "timeout": _LONGEST_TIMEOUT_MS}
+            for server in task.servers
+        }
+        options = {
+            "settings": str(settings),
+            "permission-mode": _MODES.get(task.permission),
+            "model": task.model,
+            "effort": task.effort,
+            "resume": task.conversation and task.conversation.id,
+            "mcp-config": servers and json.dumps({"mcpServers": servers}),
+        }
+        return flags + [f"--{name}={value}" for name, value in options.items() if value]
+
+    def _settings(self, task: Task) -> Message:
+        """Only the last `--settings` counts, so the owner's is the start of ours."""
+        words = [part for word in self.config.args for part in re.split(r"(?<=^--settings)=", word)]
+        given = words[words.index("--settings") + 1] if "--settings" in words[:-1] else "{}"
+        settings: Message = json.loads(given if given.startswith("{") else (task.copy / given).read_text())
+        rules: dict[str, list[str]] = {"allow": [], "ask": [], "deny": [*_USELESS_TOOLS]}
+        for server in task.servers:
+            asks = task.permission is Permission.ASK and server.name != "plait"
+            rules["ask" if asks else "allow"].append("mcp__" + re.sub(r"[^\w-]", "_", server.name))
+        if task.permission is Permission.ASK:
+            rules["ask"] += _COMMAND_TOOLS
+            settings.setdefault("sandbox", {})["autoAllowBashIfSandboxed"] = False
+        elif task.trust_project:
+            rules["allow"] += _allowed_by_project(task.copy)
+        if task.wrap:  # Its own sandbox may not start within ours.
+            settings.setdefault("sandbox", {})["enabled"] = False
+        for kind, more in rules.items():
+            settings.setdefault("permissions", {}).setdefault(kind, []).extend(more)
+        return settings
 
 
-class _Conversation:
-    """Turns the tool's events into a transcript, actions and an outcome. Events of other shapes are passed over."""
+class _Session:
+    """One process's part of a conversation. Events of other shapes than those expected are passed over."""
 
-    def __init__(self, transcript: Transcript, on_action: Callable[[str], None]) -> None:
-        self._transcript = transcript
-        self._on_action = on_action
-        self._calls: dict[str, tuple[str, str]] = {}  # By id, until answered: the action, and what it is done to.
-        self._done: dict[str, set[str]] = {}
-        self._refused: set[str] = set()
-        self._last_text = ""
+    _child: Child
+    _tasks: asyncio.TaskGroup
+
+    def __init__(self, task: Task, listener: Listener) -> None:
+        self._task, self._listener = task, listener
+        self.outcome: Outcome | None = None
+        self.last_text = ""
+        self._ending = False
+        self._between_turns: Outcome | None = None  # The last turn's, while guidance waits for another.
+        self._queued: dict[str, Guidance] = {}
+        self._asking: dict[str, asyncio.Task[None]] = {}
+        self._streamed = ""  # The message whose text came in pieces.
         self._api_error = ""
-        self._rejections = 0
-        self._ending: tuple[str, str] | None = None  # Why it failed, if it did, and its last words.
+        self._retries: Counter[Trouble] = Counter()
+        self._limit_lifts: float | None = None
 
-    def receive(self, event: Message, child: Child) -> None:
+    async def converse(self, child: Child) -> int | None:
+        self._child = child
+        try:
+            async with asyncio.TaskGroup() as self._tasks:
+                self._say(self._task.prompt, str(uuid.uuid4()))
+                guiding = self._tasks.create_task(self._guide())
+                try:
+                    return await child.wait()
+                finally:
+                    self._end(None)
+                    guiding.cancel()
+        except asyncio.CancelledError:
+            await child.wait()
+            raise
+
+    def receive(self, event: Message) -> None:
         match event:
+            case {"type": "system", "subtype": "init", "session_id": str(session)}:
+                self._listener.began(Conversation(session, str(self._task.copy)), str(event.get("model", "")))
+            case {"type": "stream_event", "event": dict(piece)}:
+                self._stream(piece)
+            case {"type": "command_lifecycle", "state": "started", "command_uuid": str(key)} | {
+                "type": "user",
+                "isReplay": True,
+                "uuid": str(key),
+            }:
+                if guidance := self._queued.pop(key, None):
+                    self._between_turns = None
+                    self._listener.applied(guidance)
+            case {"type": "command_lifecycle", "state": str(state), "command_uuid": str(key)} if state != "queued":
+                if self._queued.pop(key, None) and self._between_turns and not self._queued:
+                    self._end(self._between_turns)
+            case {"type": "assistant", "error": str(error)} if not event.get("parent_tool_use_id"):
+                self._api_error = error
             case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
-                self._api_error = str(event.get("error", ""))
-                self._rejections = 0
                 for block in blocks:
-                    self._show(block, from_model=event["type"] == "assistant")
-            case {"type": "control_request", "request_id": request_id, "request": dict(request)}:
-                response = {"request_id": request_id, **self._answer(request)}
-                child.send(json_line({"type": "control_response", "response": response}))
+                    self._show(block, event)
+            case {"type": "control_request", "request_id": str(key), "request": dict(request)} if not self._ending:
+                self._asking[key] = self._tasks.create_task(self._answer(key, request))
+            case {"type": "control_cancel_request", "request_id": str(key)} if key in self._asking:
+                self._asking.pop(key).cancel()
+            case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
+                self._limit_lifts = limit.get("resetsAt") if limit.get("status") == "rejected" else None
             case {"type": "system", "subtype": "api_retry"}:
-                status = event.get("error_status")
-                self._transcript.write(f"[retrying after {f'HTTP {status}' if status else 'a failed connection'}]\n")
-                self._on_action("waiting for its provider")
-                # The tool would go on for three minutes. One retry is enough for it to renew an expired token.
-                self._rejections += status == 401
-                if self._rejections > 1:
-                    self._ending = (SIGNED_OUT, "The provider answered HTTP 401.")
-                    child.release()
+                self._retrying(event)
             case {"type": "result"}:
-                for denial in event.get("permission_denials") or []:
-                    self._refused.add(str(denial.get("tool_use_id")))
-                words = str(event.get("result") or "\n".join(map(str, event.get("errors") or [])))
-                self._ending = self._ending or (self._fault(event), words)
-                child.send(b"", last=True)
-                child.release(after=EXIT_GRACE)
+                if usage := _usage(event):
+                    self._listener.used(usage)
+                outcome = self._judge(event)
+                if outcome.finished and self._queued:
+                    self._between_turns = outcome
+                else:
+                    self._end(outcome)
 
-    def outcome(self, status: int | None, errors: str) -> Outcome:
-        reason, words = self._ending or (f"{NO_RESULT}: it {exit_reason(status)}" if status else NO_RESULT, "")
-        if not reason:
-            return Outcome(True, report=ending(words, REPORT_LIMIT), refused=len(self._refused))
-        detail = ending(f"{errors}\n{words}".strip(), DETAIL_LIMIT)
-        return Outcome(False, reason, detail, self._last_text, len(self._refused))
+    def _say(self, text: str, key: str) -> None:
+        # With a leading slash it would be one of the tool's own commands, which succeeds and does none of the work.
+        content = f"Task: {text}" if text.lstrip().startswith("/") else text
+        self._child.send(json_line({"type": "user", "uuid": key, "message": {"role": "user", "content": content}}))
 
-    def _fault(self, result: Message) -> str:
-        """Judged by fields alone, so that an agent that writes about rate limits is not taken to have met one."""
-        if result.get("subtype") == "success" and not result.get("is_error"):
-            return ""
-        match self._api_error, result.get("api_error_status"):
-            case ("billing_error", _) | (_, 402):
-                return OUT_OF_CREDIT
-            case ("authentication_failed", _) | (_, 401):
-                return SIGNED_OUT
-            case ("rate_limit", _) | (_, 429):
-                return RATE_LIMITED
-            case _, int(status) if status >= 500:
-                return PROVIDER_FAILED
-            case "server_error" | "unknown", None:
-                return UNREACHABLE
-        return REPORTED_ERROR
+    async def _guide(self) -> None:
+        while (guidance := await self._listener.guidance()) and not self._ending:
+            self._queued[key := str(uuid.uuid4())] = guidance
+            self._say(guidance.text, key)
 
-    def _answer(self, request: Message) -> Message:
-        if request.get("subtype") != "can_use_tool":
-            return {"subtype": "error", "error": "Plait does not support this request."}
-        self._refused.add(str(request.get("tool_use_id")))
-        self._transcript.write(f"[denied: {request.get('tool_name')} needs approval]\n")
-        return {"subtype": "success", "response": {"behavior": "deny", "message": _DENIAL}}
+    def _end(self, outcome: Outcome | None) -> None:
+        if self._ending:
+            return
+        self._ending, self.outcome = True, outcome
+        for asking in self._asking.values():
+            asking.cancel()
+        if outcome and outcome.trouble:
+            self._listener.trouble(outcome.trouble)
+        # Closing its input does not stop a turn, and queued guidance would start another.
+        finished = outcome and outcome.finished
+        self._child.send(b"" if finished else _control("interrupt", cancel_queued=True), last=True)
+        self._child.release(after=EXIT_GRACE)
 
-    def _show(self, block: object, from_model: bool) -> None:
+    def _stream(self, piece: Message) -> None:
+        match piece:
+            case {"type": "message_start", "message": {"id": str(message)}}:
+                self._streamed = message
+            case {"delta": {"type": "text_delta", "text": str(text)}}:
+                self._listener.stream("text", text)
+            case {"delta": {"type": "thinking_delta", "thinking": str(text)}}:
+                self._listener.stream("thinking", text)
+
+    def _show(self, block: object, event: Message) -> None:
+        from_model = event["type"] == "assistant"
+        streamed = event["message"].get("id") == self._streamed
+        if from_model:
+            self._api_error = ""
+            self._retries.clear()
         match block:
-            case {"type": "text", "text": str(text)}:
-                self._transcript.write(ending(text, REPORT_LIMIT) + "\n")
-                if from_model and not self._api_error:
-                    self._last_text = ending(text, REPORT_LIMIT)
+            case {"type": "text", "text": str(text)} if from_model:
+                self.last_text = ending(text, REPORT_LIMIT)
+                self._listener.stream("text", "\n" if streamed else f"{self.last_text}\n")
+            case {"type": "thinking", "thinking": str(text)} if text:
+                self._listener.stream("thinking", "\n" if streamed else f"{ending(text, REPORT_LIMIT)}\n")
             case {"type": "tool_use", "id": str(call), "name": str(name), "input": dict(given)}:
-                file = given.get("file_path") or given.get("notebook_path")
-                self._calls[call] = (_ACTIONS.get(name, "made {} tool call"), str(file or call))
-                self._transcript.write(f"> {name} {_brief(file or given.get('command') or given)}\n")
-            case {"type": "tool_result", "tool_use_id": str(call), **rest} if call in self._calls:
-                action, subject = self._calls.pop(call)
-                self._transcript.write(f"  {_brief(rest.get('content', ''))}\n")
-                # A command that fails has still been run; an edit that fails has changed nothing.
-                if call not in self._refused and (subject == call or not rest.get("is_error")):
-                    subjects = self._done.setdefault(action, set())
-                    subjects.add(subject)
-                    self._on_action(action.format(len(subjects)) + "s" * (len(subjects) > 1))
+                request = _request(name, given)
+                self._listener.tool(call, request.action, request.paths[0] if request.paths else request.title)
+            case {"type": "tool_result", "tool_use_id": str(call), **rest}:
+                self._listener.result(call, ending(_text(rest.get("content")), REPORT_LIMIT), not rest.get("is_error"))
+
+    async def _answer(self, key: str, request: Message) -> None:
+        response: Message = {"subtype": "error", "error": "Plait does not support this request."}
+        match request:
+            case {"subtype": "can_use_tool", "tool_name": str(name), "input": dict(given)}:
+                response = {"subtype": "success", "response": await self._decide(name, given, request)}
+        self._asking.pop(key, None)
+        self._child.send(json_line({"type": "control_response", "response": {"request_id": key, **response}}))
+
+    async def _decide(self, name: str, given: Message, asked: Message) -> Message:
+        if name == "AskUserQuestion":
+            answers = {}
+            for each in given["questions"]:
+                options = tuple(option["label"] for option in each.get("options", []))
+                answers[each["question"]] = await self._listener.ask(each["question"], options)
+            return {"behavior": "allow", "updatedInput": given | {"answers": answers}}
+        request = _request(name, given)
+        request = replace(request, paths=tuple(str(self._task.copy / path) for path in request.paths))
+        if request.action == "edit" and asked.get("decision_reason_type") == "safetyCheck":
+            # The tool would take up a hook written to its settings at once, so this is more than an edit.
+            request = replace(request, action="other", title=f"{name} {' '.join(request.paths)}")
+        decision = await self._listener.approve(request)
+        if decision.allowed:
+            return {"behavior": "allow", "updatedInput": given}
+        return {"behavior": "deny", "message": decision.reason or "This was denied."}
+
+    def _retrying(self, event: Message) -> None:
+        status = event.get("error_status")
+        trouble = _trouble(str(event.get("error")), status) or Trouble.UNREACHABLE
+        words = f"The provider answered HTTP {status}." if status else "The connection to the provider failed."
+        self._listener.trouble(trouble)
+        self._listener.notice(words)
+        self._retries[trouble] += 1
+        # The tool would go on for three minutes. One retry is enough for it to renew an expired token.
+        if trouble is not Trouble.UNREACHABLE and self._retries[trouble] > 1:
+            self._end(self._troubled(trouble, words))
+
+    def _judge(self, result: Message) -> Outcome:
+        """By fields alone, so that an agent that writes about rate limits is not taken to have met one."""
+        words = str(result.get("result") or "\n".join(map(str, result.get("errors") or [])))
+        succeeded = result.get("subtype") == "success" and not result.get("is_error")
+        if succeeded and result.get("num_turns") != 0:
+            return Outcome(True, report=ending(words, REPORT_LIMIT))
+        detail = ending(words, DETAIL_LIMIT)
+        if result.get("startup_failure_reason") == "resume_target_not_found":
+            return Outcome(False, forgot=True)
+        if trouble := _trouble(self._api_error, result.get("api_error_status")):
+            return self._troubled(trouble, detail)
+        reason = NOT_TAKEN if succeeded else NO_MODEL if self._api_error == "model_not_found" else REPORTED_ERROR
+        return Outcome(False, reason, detail, self.last_text)
+
+    def _troubled(self, trouble: Trouble, detail: str) -> Outcome:
+        lifts = self._limit_lifts if trouble is Trouble.RATE_LIMITED else None
+        wait = max(lifts - time.time(), 0) if lifts else None
+        return Outcome(False, detail=detail, report=self.last_text, trouble=trouble, retry_after=wait)
 
 
-def _brief(value: object) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return ending(text.rstrip(), DETAIL_LIMIT).replace("\n", "\n  ")
+def _control(subtype: str, **fields: object) -> bytes:
+    return json_line({"type": "control_request", "request_id": subtype, "request": {"subtype": subtype, **fields}})
+
+
+def _allowed_by_project(copy: Path) -> list[str]:
+    """The tool runs a project's hooks anywhere, but heeds these only in a folder that a person has opened it in."""
+    try:
+        return [*json.loads((copy / ".claude/settings.json").read_text())["permissions"]["allow"]]
+    except (OSError, ValueError, LookupError, TypeError):  # The tool, too, passes over a faulty file.
+        return []
+
+
+def _account(account: Message) -> str:
+    match account:
+        case {"apiProvider": str(provider)} if provider != "firstParty":
+            return f"the host's {provider} account"
+        case {"subscriptionType": str(plan)}:
+            return f"subscription ({plan})"
+        case {"apiKeySource": str(source)} if source != "none":
+            return f"API key from {source}"
+        case {"tokenSource": str(source)} if source != "none":
+            return f"token from {source}"
+        case {"email": str()}:
+            return "its own sign-in"
+    return ""
+
+
+def _request(name: str, given: Message) -> Request:
+    action = _ACTIONS.get(name, "other")
+    if action == "command" and "command" in given:
+        return Request(action, str(given["command"]), detail=str(given.get("description", "")))
+    path = given.get("file_path") or given.get("notebook_path") or given.get("path")
+    paths = (str(path),) if path and action != "other" else ()
+    return Request(action, name, paths, ending(json.dumps(given, ensure_ascii=False), DETAIL_LIMIT))
+
+
+def _text(content: object) -> str:
+    if isinstance(content, list):
+        return "\n".join(str(part.get("text") or f"[{part.get('type')}]") for part in content if isinstance(part, dict))
+    return str(content or "")
+
+
+def _trouble(error: str, status: object) -> Trouble | None:
+    match error, status:
+        case ("billing_error", _) | (_, 402):
+            return Trouble.OUT_OF_CREDIT
+        case ("authentication_failed", _) | (_, 401):
+            return Trouble.SIGNED_OUT
+        case _, int(code) if code >= 500:
+            return Trouble.UNREACHABLE
+        case ("rate_limit", _) | (_, 429):
+            return Trouble.RATE_LIMITED
+        case "server_error" | "overloaded", _:
+            return Trouble.UNREACHABLE
+    return None
+
+
+def _usage(result: Message) -> Usage | None:
+    """Its other figures leave out subagents, or are totals that carry over some restarts and not others."""
+    if not (models := list((result.get("model_usage_since_last_result") or {}).values())):
+        return None
+
+    def total(*names: str) -> int:
+        return sum(model.get(name, 0) for model in models for name in names)
+
+    tokens = total("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"), total("outputTokens")
+    return Usage(*tokens, total("costUSD"))

@@ -10,20 +10,22 @@ except Unready as error:
 """
 
 import asyncio
+import json
 import re
 import uuid
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from plait_host_agent.harnesses.base import DETAIL_LIMIT, REPORT_LIMIT, Probe, Wrap
+from plait_host_agent.harnesses.base import DETAIL_LIMIT, Probe, Wrap
 from plait_host_agent.harnesses.listener import Stream
-from plait_host_agent.harnesses.streams import Tail
+from plait_host_agent.harnesses.streams import Message, Tail
 from plait_host_agent.running.processes import Child, ProcessError, Receiver, locate, spawn
 from plait_proto.errors import PlaitError
 
 TIMEOUT = 45.0  # A host probes all its tools at once, and some take ten seconds to start on an idle machine.
+OUTPUT_LIMIT = 4 << 20
 
 
 class Unready(PlaitError):
@@ -77,11 +79,11 @@ class Trial:
         except TimeoutError as error:
             raise Unready(f"{self.title} does not answer.", f"Run `{self.program[0]}` to see why.") from error
 
-    async def run(self, *args: str) -> tuple[int | None, str, str]:
+    async def run(self, *args: str, given: bytes = b"") -> tuple[int | None, str, str]:
         """Its exit status, output and errors."""
-        output, errors = Tail(REPORT_LIMIT), Tail(DETAIL_LIMIT)
+        output, errors = Tail(OUTPUT_LIMIT), Tail(DETAIL_LIMIT)
         async with self.start(*args, stdout=output, stderr=errors) as child:
-            child.send(b"", last=True)
+            child.send(given, last=True)
             status = await child.wait()
         return status, output.text, errors.text
 
@@ -91,3 +93,11 @@ class Trial:
             why = (errors or output or "it gives no version").splitlines()[-1]
             raise Unready(f"`{self.program[0]} --version` fails on this host: {why[:200]}.", self.install)
         return found[0]
+
+
+def objects(output: str) -> Iterator[Message]:
+    """The JSON objects among some lines."""
+    for line in output.split("\n"):
+        if line.startswith("{"):
+            with suppress(ValueError):
+                yield json.loads(line)

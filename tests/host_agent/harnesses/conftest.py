@@ -21,6 +21,8 @@ def attempt(tmp_path, monkeypatch):
     (tools := tmp_path / "bin").mkdir()
     for name in PROGRAMS:
         (tools / name).symlink_to(shutil.which(name))
+    if bwrap := shutil.which("bwrap"):
+        (tools / "bwrap").symlink_to(bwrap)
     for name in list(os.environ):
         monkeypatch.delenv(name)
     monkeypatch.setenv("PATH", str(tools))

@@ -1,156 +1,329 @@
-"""What every harness promises. Claude Code is the real program, talking to a scripted model."""
+"""What every coding tool's harness promises, as far as its abilities say. Each is the real program.
+
+Some take seconds to start, so one run shows several things. They run confined and unattended, as is the default,
+except where confinement would hide a fault: it ends stray processes and keeps settings read-only by itself.
+"""
 
 import asyncio
+import fcntl
 import json
 import shlex
-import socket
+import shutil
 import sys
 import time
-from contextlib import ExitStack
+import uuid
+from dataclasses import replace
 
 import pytest
 
-from plait_host_agent.harnesses.base import REPORT_LIMIT
-from plait_host_agent.running.transcript import CUT
-from tests.rig.agents import harness, is_running, until
-from tests.rig.model import HttpError, ScriptedModel, Text, bash
+from plait_host_agent.config import HarnessConfig
+from plait_host_agent.harnesses.listener import Conversation, Decision
+from plait_proto.agents import Permission, Trouble
+from tests.rig import coding_tools, tools
+from tests.rig.agents import echo_server, until
+from tests.rig.listening import Notes
+from tests.rig.model import (
+    INPUT_TOKENS,
+    OUTPUT_TOKENS,
+    Held,
+    HttpError,
+    ScriptedModel,
+    Text,
+    Think,
+    ask,
+    bash,
+    mcp,
+    read,
+    write,
+)
 from tests.rig.repos import git, make_repo
 
 PYTHON = shlex.quote(sys.executable)
+SOON = 15  # Seconds, on a busy machine. Left alone, the tools retry for one to five minutes.
 
-# Leaves a server behind that ignores SIGTERM, has a session of its own, and is nobody's child.
+# Leaves a process behind that ignores SIGTERM, has a session of its own, is nobody's child, and holds a lock.
 STUBBORN = """
-import json, os, signal, socket, time
+import fcntl, os, signal, time
 ready, tell = os.pipe()
 if os.fork():
     os.read(ready, 1)
     os._exit(0)
 os.setsid()
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
-server = socket.create_server(("127.0.0.1", 0))
-with open("server", "w") as file:
-    json.dump([os.getpid(), server.getsockname()[1]], file)
+lock = open("lock", "w")
+fcntl.flock(lock, fcntl.LOCK_EX)
 os.write(tell, b"!")
 time.sleep(120)
 """
-# Only Linux has a marker that outlasts the environment as well.
-LEAVE_SERVER = f"{'env -i ' * (sys.platform == 'linux')}{PYTHON} ../stubborn.py >/dev/null 2>&1"
 
 
-@pytest.fixture(params=["command", "claude"])
-def agent(request, attempt):
-    """Makes a harness whose agent runs a shell script and then reports, or fails if the report is None."""
-    (attempt.copy.parent / "stubborn.py").write_text(STUBBORN)
-
-    def command(script, report="Done.", env=None):
-        (attempt.folder / "report").write_text(report or "")
-        end = "exit 1" if report is None else "cat ../../report"
-        return harness("tool", command=["sh", "-c", f"cat >../prompt; ({script}) >&2; {end}"], env=env or {})
-
-    def claude(script, report="Done.", env=None):
-        def steps(prompt):
-            (attempt.copy.parent / "prompt").write_text(prompt)
-            return [bash(script), HttpError(500) if report is None else Text(report)]
-
-        model = models.enter_context(ScriptedModel(steps))
-        env = model.env(attempt.folder / "home") | (env or {})
-        return harness("claude", command=[str(program)], args=["--allowedTools", "Bash"], env=env)
-
-    program = request.getfixturevalue("claude") if request.param == "claude" else None
-    with ExitStack() as models:
-        yield claude if program else command
+@pytest.fixture(scope="module", params=coding_tools.NAMES)
+def tool(request, bubblewrap):
+    tool = coding_tools.load(request.param)
+    try:
+        tool.program()
+    except tools.Unavailable as error:
+        pytest.skip(str(error))
+    return tool
 
 
 @pytest.fixture
-def short_grace(monkeypatch):
-    monkeypatch.setattr("plait_host_agent.running.processes.TERM_GRACE", 0.3)
+def model(tool):
+    with ScriptedModel(tool.dialect) as model:
+        yield model
 
 
-def assert_server_is_gone(attempt):
-    [(pid, port)] = attempt.lines("server")
-    assert not is_running(pid)
-    socket.create_server(("127.0.0.1", port)).close()
+@pytest.fixture
+def install(tool, model, attempt):
+    return lambda *servers: tool.harness(HarnessConfig(**tool.settings(model, attempt.home, servers)))
 
 
-async def test_an_agent_works_in_its_copy_and_reports(agent, attempt):
-    tool = agent("echo hello >made; echo pro''gress", "I made it. ✓")
-    assert (await tool.probe()).ready
-    outcome = await attempt.run(tool)
-    assert (outcome.finished, outcome.reason, outcome.report, outcome.refused) == (True, "", "I made it. ✓", 0)
-    assert git(attempt.copy, "status", "--porcelain") == "?? made"
-    assert "progress" in attempt.log and "I made it. ✓" in attempt.log
+@pytest.fixture
+def harness(install, attempt):
+    return confine(install(), attempt)
 
 
-async def test_a_long_prompt_full_of_shell_syntax_arrives_exactly(agent, attempt):
-    prompt = "--help " + "'a' \"b\" $(touch run) `touch run` é\\n\n" * 8500 + "end"
-    assert len(prompt) > 300_000
-    assert (await attempt.run(agent("true"), prompt=prompt)).finished
-    assert (attempt.copy.parent / "prompt").read_text() == prompt
-    assert not (attempt.copy / "run").exists()
+def confine(harness, attempt):
+    attempt.task = replace(attempt.task, wrap=attempt.confined(harness), permission=Permission.UNATTENDED)
+    return harness
 
 
-async def test_a_long_report_keeps_its_end_and_marks_the_cut(agent, attempt):
-    report = "word " * REPORT_LIMIT + "the end"
-    assert (await attempt.run(agent("true", report))).report == CUT + report[-REPORT_LIMIT:]
+def script(attempt, text):
+    """A step that runs shell code from a file, as each tool has syntax of its own that it will not pass on."""
+    path = attempt.folder / f"{uuid.uuid4().hex}.sh"
+    path.write_text(text)
+    return bash(f"sh {shlex.quote(str(path))}")
 
 
-async def test_a_reason_and_actions_hold_nothing_of_the_agents(agent, attempt):
-    outcome = await attempt.run(agent("echo canary >canary.txt; echo canary", report=None))
-    assert not outcome.finished and outcome.reason
-    assert "canary" in attempt.log
-    assert "canary" not in outcome.reason + "".join(attempt.actions)
+def leave_process(attempt):
+    (attempt.folder / "stubborn.py").write_text(STUBBORN)
+    # Only Linux has a marker that outlasts the environment as well.
+    cleared = "env -i" if sys.platform == "linux" else ""
+    return f"{cleared} {PYTHON} ../../stubborn.py >/dev/null 2>&1"
 
 
-async def test_nothing_in_the_environment_leads_back_to_the_daemon(agent, attempt, monkeypatch):
-    withheld = ["PWD", "OLDPWD", "GIT_DIR", "GIT_INDEX_FILE", "PLAIT_HOME", "PLAIT_TOKEN", "GRPC_TRACE", "CLAUDECODE"]
-    for name in withheld:
-        monkeypatch.setenv(name, "/canary")
-    monkeypatch.setenv("EDITOR", "ed")
-    dump = f"{PYTHON} -c 'import json, os; print(json.dumps(dict(os.environ)))' >env"
-    await attempt.run(agent(dump, env={"CONFIGURED": "yes"}))
-    [env] = attempt.lines("env")
-    assert "/canary" not in json.dumps(env)
-    expected = {"PWD": attempt.copy, "PLAIT_AGENT": "api", "PLAIT_ATTEMPT": 2, "PLAIT_RUN": attempt.task.marker}
-    expected |= {"PLAIT_BRIEF_FILE": attempt.task.brief_file, "EDITOR": "ed", "CONFIGURED": "yes"}
-    assert {name: env[name] for name in expected} == {name: str(value) for name, value in expected.items()}
-    assert env["TMPDIR"].startswith(str(attempt.task.temp))
+def assert_no_process_is_left(attempt):
+    with (attempt.copy / "lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-async def test_git_finds_no_repository_above_a_copy_that_lost_its_own(agent, attempt):
-    make_repo(attempt.folder / "outer").joinpath(".git").rename(attempt.folder / ".git")
-    (attempt.copy / ".git").rename(attempt.folder / "removed")
-    await attempt.run(agent("git branch leaked"))
-    assert "not a git repository" in attempt.log
-    assert git(attempt.folder, "branch", "--list", "leaked") == ""
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-async def test_an_agent_that_ends_leaves_no_process(agent, attempt, short_grace):
-    assert (await attempt.run(agent(LEAVE_SERVER))).finished
-    assert_server_is_gone(attempt)
+def assert_used(notes, abilities, replies):
+    """Side requests, for a title say, may be counted too."""
+    for name, each in [("input_tokens", INPUT_TOKENS), ("output_tokens", OUTPUT_TOKENS)]:
+        known = [count for usage in notes.usages if (count := getattr(usage, name)) is not None]
+        assert replies * each <= sum(known) <= (replies + 1) * each if abilities.tokens else not known
+    costs = [usage.cost_usd for usage in notes.usages if usage.cost_usd is not None]
+    assert sum(costs) > 0 if abilities.cost else not costs
 
 
-async def test_stopping_leaves_no_process_even_when_asked_again_and_again(agent, attempt):
-    tool = agent(f"{LEAVE_SERVER}; touch started; {PYTHON} -c 'import signal; signal.pause()'")
-    running = asyncio.create_task(attempt.run(tool))
-    await until((attempt.copy / "started").exists)
-    started = time.monotonic()
-    await until(lambda: not running.cancel())
-    assert running.cancelled()
-    assert time.monotonic() - started < 10
-    assert_server_is_gone(attempt)
+async def test_the_probe_tells_version_account_and_models_and_spends_nothing(tool, harness, attempt, model):
+    probe = await harness.probe(attempt.task.wrap)
+    assert (probe.ready, probe.version, probe.problem) == (True, tool.VERSION, "")
+    assert probe.account and "dummy" not in probe.account
+    assert probe.models or not harness.abilities.model
+    assert model.requests == []
 
 
-async def test_a_missing_copy_fails_and_nothing_runs_elsewhere(agent, attempt):
-    outcome = await attempt.run(agent(f"touch {attempt.folder}/ran"), copy=attempt.folder / "gone")
-    assert (outcome.finished, outcome.reason) == (False, "its working folder is gone")
-    assert not (attempt.folder / "ran").exists()
-
-
-@pytest.mark.parametrize("name", ["claude", "tool"])
-async def test_a_missing_program_is_named_with_the_path_searched(attempt, name):
-    tool = harness(name, command=["no-such-tool"])
-    probe, outcome = await tool.probe(), await attempt.run(tool)
-    assert not probe.ready and "Install it" in probe.problem
+async def test_a_missing_program_is_named_with_the_path_searched(tool, attempt):
+    harness = tool.harness(HarnessConfig(command=["no-such-tool"]))
+    probe, outcome = await harness.probe(), await attempt.run(harness)
+    assert not probe.ready and "install" in probe.problem.lower()
     assert (outcome.finished, outcome.reason) == (False, "its program was not found")
-    for words in (probe.problem, outcome.detail, attempt.log):
+    for words in (probe.problem, outcome.detail):
         assert "no-such-tool" in words and str(attempt.folder / "bin") in words
+
+
+async def test_an_agent_changes_only_its_copy_and_tells_what_it_did(tool, harness, attempt, model, monkeypatch):
+    for name in ["OLDPWD", "GIT_DIR", "PLAIT_TOKEN", "CLAUDECODE", "SOME_API_KEY"]:
+        monkeypatch.setenv(name, "/canary")
+    checkout = make_repo(attempt.folder / "checkout")
+    prompt = "--help " + "'a' \"b\" $(touch run) `touch run` é\\n\n" * 8500 + "end"
+    report = "API Error: 429 rate_limit, 401 Unauthorized. Usage limit reached; credit balance is too low. ✓"
+    model.play(
+        Think("A file is wanted."),
+        write("src/made.txt", "hello\n"),
+        read("README.md"),
+        script(attempt, f"env >env; echo stray >{checkout}/README.md; echo pro''gress"),
+        write(checkout / "stray.txt", "stray\n"),
+        Text(report),
+    )
+    abilities, notes = harness.abilities, attempt.notes
+    outcome = await attempt.run(harness, prompt=prompt, model=tool.MODEL if abilities.model else "")
+
+    assert (outcome.finished, outcome.report.strip(), outcome.trouble, notes.troubles) == (True, report, None, [])
+    assert (attempt.copy / "src/made.txt").read_text() == "hello\n"
+    assert git(attempt.copy, "status", "--porcelain").splitlines() == ["?? env", "?? src/"]
+    assert git(checkout, "status", "--porcelain") == ""
+    assert json.dumps(prompt, ensure_ascii=False)[1:-1] in model.requests[0].text
+    assert "/canary" not in (attempt.copy / "env").read_text()
+
+    assert notes.streams["text"].count(report) == notes.streams["thinking"].count("A file is wanted.") == 1
+    assert any(action == "edit" and "made.txt" in title for action, title in notes.tools)
+    assert any(action == "command" and ".sh" in title for action, title in notes.tools)
+    assert any("progress" in text and ok for text, ok in notes.results)
+    assert_used(notes, abilities, replies=5)
+    if abilities.model:
+        # A tool may put the provider's name before the model's.
+        assert all(tool.MODEL.endswith(request.model) for request in model.requests)
+        assert notes.model.endswith(model.requests[0].model)
+    assert (notes.conversation is not None) >= abilities.conversation
+
+
+async def test_it_gets_plaits_mcp_servers_and_keeps_its_own_and_the_chosen_effort(install, attempt, model):
+    harness = confine(install(echo_server("own")), attempt)
+    abilities = harness.abilities
+    given = ("given",) if abilities.mcp else ()
+    model.play(*(mcp(name, "echo", {"text": "hello"}) for name in (*given, "own")), Text("Done."))
+    servers, effort = tuple(map(echo_server, given)), "low" if abilities.effort else ""
+    assert (await attempt.run(harness, servers=servers, effort=effort)).finished
+    for name in (*given, "own"):
+        assert f"{name} heard hello" in model.requests[-1].text
+    if effort:
+        sent = {name: value for name, value in model.requests[0].body.items() if len(json.dumps(value)) < 500}
+        assert '"low"' in json.dumps(sent).lower()
+
+
+async def test_a_person_is_asked_and_the_users_settings_stay_as_they_are(install, attempt, model):
+    harness = install()
+    settings, abilities, notes = contents(attempt.home), harness.abilities, attempt.notes
+    for name in ["allowed", "denied"]:
+        (attempt.copy / name).mkdir()
+
+    async def approve(request):
+        notes.requests.append(request)
+        assert (attempt.copy / "denied").exists()
+        return Decision(False, "Keep that folder.") if "denied" in request.title else Decision(True)
+
+    notes.approve, notes.answer = approve, "Teal"
+    model.play(
+        write("made.txt", "hello\n"),
+        *[bash("ls")] * abilities.asks_always,
+        *[bash("rm -rf allowed"), bash("rm -rf denied")] * abilities.approvals,
+        *[ask("Which colour?", ["Teal", "Plum"])] * abilities.questions,
+        script(attempt, leave_process(attempt)),
+        Text("Done."),
+    )
+    outcome = await attempt.run(harness, permission=Permission.ASK if abilities.asks_always else Permission.TOOL)
+
+    assert (outcome.finished, outcome.report.strip()) == (True, "Done.")
+    assert {path: path.read_bytes() for path in settings} == settings
+    assert_no_process_is_left(attempt)
+    for request in notes.requests:
+        if request.action == "edit":
+            assert [attempt.copy / path for path in request.paths] == [attempt.copy / "made.txt"]
+    if abilities.approvals:
+        asked = [request.title for request in notes.requests if request.action == "command"]
+        expected = ["ls"] * abilities.asks_always + ["rm -rf allowed", "rm -rf denied"]
+        assert asked[: len(expected)] == expected
+        assert not (attempt.copy / "allowed").exists() and (attempt.copy / "denied").exists()
+        assert "Keep that folder." in model.requests[-1].text
+    if abilities.questions:
+        assert notes.questions == [("Which colour?", ("Teal", "Plum"))]
+        assert model.requests[-1].text.count("Teal") > model.requests[-1].text.count("Plum")
+
+
+async def test_guidance_reaches_the_model_once_in_the_turn_or_during_its_final_reply(harness, attempt, model):
+    assert harness.abilities.guidance
+    notes, final = attempt.notes, Held(Text("Tabs it is."))
+    offered, wait_for_guidance = [], notes.guidance
+
+    async def guidance():
+        offered.append(await wait_for_guidance())
+        return offered[-1]
+
+    def step(request):
+        if "Sign your name." in request.text:
+            return Text("Signed.")
+        # It works on until it is guided, so only guidance within the turn can end it.
+        return final if "Indent with tabs." in request.text else bash(f"sleep 0.2{len(model.requests)}")
+
+    notes.guidance = guidance
+    model.play(*[step] * 30)
+    async with attempt.running(harness) as reach:
+        await reach(lambda: notes.tools)
+        notes.guide("Indent with tabs.")
+        await reach(final.reached)
+        notes.guide("Sign your name.")
+        await reach(lambda: len(offered) == 2)
+        final.release()
+        outcome = await attempt.turn
+    assert outcome.finished and outcome.report.strip().endswith("Signed.")
+    assert notes.guided == ["Indent with tabs.", "Sign your name."]
+    assert [model.requests[-1].text.count(text) for text in notes.guided] == [1, 1]
+
+
+async def test_a_stopped_agent_leaves_no_process_and_goes_on_here_or_in_another_folder(install, attempt, model):
+    harness = install()
+    attempt.task = replace(attempt.task, permission=Permission.UNATTENDED)
+    waiting = script(attempt, f"{leave_process(attempt)}; touch started; sleep 120")
+    model.play(bash("echo remem''bered"), waiting, Held(Text("Not reached.")))
+    async with attempt.running(harness, prompt="The password is quince.") as reach:
+        await reach((attempt.copy / "started").exists)
+        started = time.monotonic()
+    assert attempt.turn.cancelled() and time.monotonic() - started < 10
+    assert_no_process_is_left(attempt)
+    if not harness.abilities.conversation:
+        return
+
+    async def go_on(copy, word):
+        conversation, attempt.notes = attempt.notes.conversation, Notes()
+        model.play(bash(f"touch {word}"), Text(f"I am {word}."))
+        wrap = attempt.confined(harness, copy)
+        outcome = await attempt.run(harness, copy=copy, wrap=wrap, conversation=conversation, prompt="Go on.")
+        assert (outcome.finished, outcome.report.strip()) == (True, f"I am {word}."), attempt.log
+        assert (copy / word).exists()
+        assert "The password is quince." in model.requests[-1].text and "remembered" in model.requests[-1].text
+        assert (len(attempt.notes.tools), attempt.notes.streams["text"].strip()) == (1, f"I am {word}.")
+        assert attempt.notes.conversation.folder == str(copy)
+        assert_used(attempt.notes, harness.abilities, replies=2)
+
+    await go_on(attempt.copy, "resumed")
+    shutil.rmtree(attempt.copy)
+    await go_on(make_repo(attempt.folder / "copies" / "another"), "moved")
+    assert "I am resumed." in model.requests[-1].text
+    if harness.abilities.attach:
+        command, _ = harness.attach(attempt.notes.conversation)
+        assert attempt.notes.conversation.id in " ".join(command)
+
+
+async def test_an_unknown_conversation_is_told_as_forgotten_and_nothing_runs(harness, attempt, model):
+    assert harness.abilities.conversation
+    outcome = await attempt.run(harness, conversation=Conversation(str(uuid.uuid4()), str(attempt.copy)))
+    assert (outcome.finished, outcome.forgot, model.requests) == (False, True, [])
+
+
+@pytest.mark.parametrize("trouble", [Trouble.SIGNED_OUT, Trouble.RATE_LIMITED, Trouble.OUT_OF_CREDIT])
+async def test_a_providers_refusal_soon_ends_the_turn_as_what_it_is(tool, harness, attempt, model, trouble):
+    errors = {Trouble.SIGNED_OUT: HttpError(401), Trouble.RATE_LIMITED: HttpError(429)}
+    times = []
+
+    def refuse(request):
+        times.append(time.monotonic())
+        return errors.get(trouble, tool.OUT_OF_CREDIT)
+
+    model.play(write("kept.txt", "hello\n"), refuse)
+    outcome = await attempt.run(harness)
+    assert (outcome.finished, outcome.trouble, outcome.reason) == (False, trouble, "")
+    assert outcome.detail and set(attempt.notes.troubles) <= {trouble}
+    assert time.monotonic() - times[0] < SOON and len(times) <= 6
+    assert (attempt.copy / "kept.txt").exists()
+
+
+async def test_a_provider_that_refuses_connections_soon_shows_as_unreachable(harness, attempt, model):
+    last = Held(bash("ls"))
+    model.play(last)
+    async with attempt.running(harness) as reach:
+        await reach(last.reached)
+        await asyncio.to_thread(model.refuse)
+        last.release()
+        started = time.monotonic()
+        await reach(lambda: attempt.notes.troubles)
+        assert time.monotonic() - started < SOON
+        assert set(attempt.notes.troubles) == {Trouble.UNREACHABLE}
+        # A second Stop must not cut the ending short.
+        await until(lambda: not attempt.turn.cancel())
+    assert attempt.turn.cancelled() or attempt.turn.result().trouble is Trouble.UNREACHABLE

@@ -18,13 +18,18 @@ harness = Claude
 
 def settings(model, home, servers=()):
     own = {server.name: {"command": server.command[0], "args": server.command[1:]} for server in servers}
-    write(home, {".claude/settings.json": "{}", ".claude.json": json.dumps({"mcpServers": own})})
+    write(home, {".claude/settings.json": "{}"})
+    if own:
+        write(home, {".claude.json": json.dumps({"mcpServers": own})})
     env = {
         "HOME": str(home),
         "ANTHROPIC_BASE_URL": model.url,
         "ANTHROPIC_API_KEY": "dummy",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "DISABLE_AUTOUPDATER": "1",
+        # Whatever is meant for another host ends at the scripted server.
+        "HTTPS_PROXY": model.url,
+        "NO_PROXY": "127.0.0.1",
     }
     return {"command": [str(program())], "env": env}
 
