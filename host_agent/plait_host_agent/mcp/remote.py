@@ -72,7 +72,8 @@ class _Remote:
         async def post(message: Message) -> None:
             if is_request(message):
                 self._open[message["id"]] = message
-            self._open.pop(withdrawn(message) or "", None)
+            if (id := withdrawn(message)) is not None:
+                self._open.pop(id, None)
             parsed = jsonrpc_message_adapter.validate_python(message)
             await send(SessionMessage(parsed, ClientMessageMetadata(headers=self._headers)))
 
