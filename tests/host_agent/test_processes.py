@@ -4,10 +4,11 @@ import sys
 import uuid
 from contextlib import contextmanager
 
+import psutil
 import pytest
 
 from plait_host_agent.running import processes
-from plait_host_agent.running.processes import spawn, sweep
+from plait_host_agent.running.processes import freeze, spawn, sweep, thaw
 from tests.rig.agents import is_running, until
 
 ENV = {"PATH": os.defpath}
@@ -114,3 +115,45 @@ async def test_a_receivers_error_ends_the_program_and_reaches_the_owner(marker, 
         async with run("echo $$; sleep 600", tmp_path, marker, full) as child:
             await child.wait()
     assert not is_running(int(output))
+
+
+def states(pids):
+    return {psutil.Process(int(pid)).status() for pid in pids}
+
+
+async def test_a_frozen_family_halts_whole_and_goes_on_when_thawed(either_way, marker, tmp_path):
+    output, others = bytearray(), bytearray()
+    script = "(env -i sleep 600 & echo $!); setsid sleep 600 & echo $! $$ ready; read word; echo $word"
+    async with run("cat", tmp_path, marker + "0", others.extend) as other:
+        async with run(script, tmp_path, marker, output.extend) as child:
+            await until(lambda: output.endswith(b"ready\n"))
+            pids = output.split()[:3]
+            await freeze(marker)
+            assert states(pids) == {psutil.STATUS_STOPPED}
+            other.send(b"not frozen", last=True)
+            assert (await other.wait(), others) == (0, b"not frozen")
+            await thaw(marker)
+            assert psutil.STATUS_STOPPED not in states(pids)
+            child.send(b"again\n")
+            await until(lambda: output.endswith(b"again\n"))
+
+
+async def test_freezing_catches_a_family_that_keeps_forking(marker, tmp_path):
+    output = bytearray()
+    script = "echo $$; for _ in 1 2; do while :; do sh -c 'sleep 0.01; :'; done & done; wait"
+    async with run(script, tmp_path, marker, output.extend):
+        await until(lambda: output.endswith(b"\n"))
+        for _ in range(10):
+            await freeze(marker)
+            family = psutil.Process(int(output)).children(recursive=True)
+            assert not states(process.pid for process in family) & {psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING}
+            await thaw(marker)
+
+
+async def test_a_frozen_family_gets_its_grace_when_it_is_ended(marker, tmp_path):
+    output = bytearray()
+    async with run("trap 'echo saved; exit' TERM; sleep 600 & echo $!; wait", tmp_path, marker, output.extend):
+        await until(lambda: output.endswith(b"\n"))
+        await freeze(marker)
+    pid, word = output.split()
+    assert (is_running(int(pid)), word) == (False, b"saved")

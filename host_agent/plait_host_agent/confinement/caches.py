@@ -1,4 +1,4 @@
-"""Package caches for confined programs alone. The user's own stay read-only, since unconfined programs run from them."""
+"""Package caches for confined programs alone. The user's own stay read-only: unconfined programs run from them."""
 
 import os
 from contextlib import suppress

@@ -114,7 +114,7 @@ def _program() -> str:
     searched = os.pathsep.join(os.get_exec_path())
     raise ProcessError(
         "bubblewrap is not installed",
-        f"Install it, such as with `apt install bubblewrap`: `bwrap` is not on the PATH that was searched ({searched}).",
+        f"Install it, such as with `apt install bubblewrap`: `bwrap` is not on this host's PATH ({searched}).",
     )
 
 

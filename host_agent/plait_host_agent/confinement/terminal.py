@@ -34,12 +34,17 @@ def _run(command: list[str]) -> int:
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         process = subprocess.Popen(command, stdin=inner, stdout=inner, stderr=inner, start_new_session=True)
         exited, running = os.pipe()
-        Thread(target=lambda: (process.wait(), os.close(running)), daemon=True).start()
+        Thread(target=_wait, args=[process, running], daemon=True).start()
         Thread(target=_type, args=[outer], daemon=True).start()
         # Output comes first, so the last of it is shown.
         while outer in select.select([outer, exited], [], [])[0]:
             _write(1, os.read(outer, 1 << 16))
         return process.returncode if process.returncode >= 0 else 128 - process.returncode
+
+
+def _wait(process: subprocess.Popen[bytes], running: int) -> None:
+    process.wait()
+    os.close(running)
 
 
 def _type(outer: int) -> None:

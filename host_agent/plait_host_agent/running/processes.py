@@ -28,6 +28,7 @@ from plait_proto.errors import PlaitError
 MARKER_VARIABLE = "PLAIT_RUN"
 TERM_GRACE = 2.0  # Seconds from SIGTERM to SIGKILL.
 KILL_GRACE = 6.0
+FREEZE_GRACE = 6.0
 PIPE_GRACE = 0.5  # For a filter such as `tee`, which passes on the last output after the program has exited.
 
 _RLIMIT_LOCKS = 10
@@ -35,6 +36,14 @@ _MARK_BY_LIMIT = sys.platform == "linux" and resource.getrlimit(_RLIMIT_LOCKS)[1
 # Holds the program back until it is marked. A `preexec_fn` could mark it too, but crashes beside gRPC's threads.
 _GATE = ("/bin/sh", "-c", 'read -r _ && exec "$@"', "sh")
 _GONE = (psutil.Error, OSError)
+# Bubblewrap reports a signal as a shell does. Only those that end a process are read back: 145 is a tool's own status.
+_FATAL = (
+    *("HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL"),
+    *("USR1", "SEGV", "USR2", "PIPE", "ALRM", "TERM", "XCPU", "XFSZ", "SYS"),
+)
+_SIGNALLED = {128 + signal.Signals[f"SIG{name}"] for name in _FATAL}
+# The marker of each session that `spawn` has open.
+_sessions: dict[int, str] = {}
 
 Receiver = Callable[[bytes], None]
 
@@ -46,9 +55,10 @@ class ProcessError(PlaitError):
 class Child:
     """A running program. Its output goes to the receivers as it comes, followed by b"" at the end."""
 
-    def __init__(self, process: subprocess.Popen[bytes], stdout: Receiver, stderr: Receiver) -> None:
+    def __init__(self, process: subprocess.Popen[bytes], stdout: Receiver, stderr: Receiver, wrapped: bool) -> None:
         assert process.stdin and process.stdout and process.stderr
         self._loop = asyncio.get_running_loop()
+        self._wrapped = wrapped
         self._stdin = process.stdin
         self._unsent = bytearray()
         self._last_sent = False
@@ -85,7 +95,8 @@ class Child:
         with suppress(TimeoutError):
             async with asyncio.timeout(PIPE_GRACE):
                 await self._silent.wait()
-        return self._exit.result()
+        status = self._exit.result()
+        return 128 - status if self._wrapped and status in _SIGNALLED else status
 
     def _write(self) -> None:
         try:
@@ -167,14 +178,18 @@ async def spawn(
         )
     except (OSError, ValueError) as error:
         raise ProcessError("its program could not be started", str(error)) from error
-    family = _Family(marker, session=process.pid)
-    child = Child(process, stdout, stderr)
+    family = _Family(marker, ours=True)
+    child = Child(process, stdout, stderr, wrapped=wrap is not None)
+    _sessions[process.pid] = marker
     try:
         family.mark(process.pid)
         child.send(b"\n")
         yield child
     finally:
-        await _uninterrupted(child._end(family))
+        try:
+            await _uninterrupted(child._end(family))
+        finally:
+            _sessions.pop(process.pid, None)
     if child._failure:
         raise child._failure
 
@@ -184,13 +199,23 @@ async def sweep(marker: str) -> None:
     await _uninterrupted(_Family(marker).end())
 
 
+async def freeze(marker: str) -> None:
+    """Halt every process that carries `marker`. They can still be ended."""
+    await _uninterrupted(_Family(marker, ours=marker in _sessions.values()).freeze())
+
+
+async def thaw(marker: str) -> None:
+    """Let what `freeze` halted go on."""
+    _Family(marker, ours=marker in _sessions.values()).thaw()
+
+
 class _Family:
     """The processes that descend from one start."""
 
-    def __init__(self, marker: str, session: int | None = None) -> None:
+    def __init__(self, marker: str, ours: bool = False) -> None:
         self._marker = marker
         self._limit = int.from_bytes(hashlib.sha256(marker.encode()).digest()[:7]) | 1 << 56
-        self._session = session
+        self._ours = ours
         # Remembered, because one that is known only through its parent is orphaned when that parent ends.
         self._members: set[psutil.Process] = set()
 
@@ -217,6 +242,21 @@ class _Family:
             # Only a parent is told of an exit, so the rest have to be looked at.
             await asyncio.sleep(min(0.005 + waited / 2, 0.1))
 
+    async def freeze(self) -> None:
+        deadline = time.monotonic() + FREEZE_GRACE
+        halted: set[psutil.Process] = set()
+        # One may fork before the signal reaches it, so the last search starts when all those known have halted.
+        while (members := self._find()) - halted:
+            if time.monotonic() > deadline:
+                raise ProcessError("some of its processes could not be paused", "Stop it instead.")
+            # Parents first, and the reverse to thaw: a shell that saw its job halt would go on to the next command.
+            _send(signal.SIGSTOP, sorted(members - halted, key=_depth))
+            await asyncio.sleep(0.002)
+            halted = set(filter(_is_halted, members))
+
+    def thaw(self) -> None:
+        _send(signal.SIGCONT, sorted(self._find(), key=_depth, reverse=True))
+
     def _find(self) -> set[psutil.Process]:
         seen = {os.getpid()}
         known = set(filter(_is_alive, self._members))
@@ -236,12 +276,12 @@ class _Family:
         return self._members
 
     def _is_marked(self, pid: int) -> bool:
-        if os.getsid(pid) == self._session:
+        if _sessions.get(os.getsid(pid)) == self._marker:
             return True
         if sys.platform == "linux" and _MARK_BY_LIMIT:
             if resource.prlimit(pid, _RLIMIT_LOCKS)[0] == self._limit:
                 return True
-            if self._session:  # Reading every environment is slow, and adds nothing when the start was ours.
+            if self._ours:  # Reading every environment is slow, and adds nothing when the start was ours.
                 return False
         return psutil.Process(pid).environ().get(MARKER_VARIABLE) == self._marker
 
@@ -258,6 +298,27 @@ def _with_descendants(parents: set[psutil.Process]) -> set[psutil.Process]:
     for member in family:
         family += children.pop(member.pid, [])
     return set(family)
+
+
+def _send(number: signal.Signals, members: Sequence[psutil.Process]) -> None:
+    for member in members:
+        with suppress(*_GONE):
+            member.send_signal(number)
+
+
+def _depth(process: psutil.Process) -> int:
+    try:
+        return len(process.parents())
+    except _GONE:
+        return 0
+
+
+def _is_halted(process: psutil.Process) -> bool:
+    """One that waits in the kernel, as for the child of a vfork, will halt before it runs again."""
+    try:
+        return process.status() not in (psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING)
+    except _GONE:
+        return True
 
 
 def _is_alive(process: psutil.Process) -> bool:
