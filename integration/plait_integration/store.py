@@ -87,9 +87,12 @@ class Store:
                 _replace(path / "HEAD", b"ref: refs/heads/unused\n")
         return store
 
-    def commit(self, tree: str, parents: Sequence[Commit], message: str) -> Commit:
+    def commit(self, tree: str, parents: Sequence[Commit], message: str, author: str | None = None) -> Commit:
         flags = [flag for parent in parents for flag in ("-p", parent)]
-        return Commit(self.git.text("commit-tree", tree, *flags, input=message.encode()))
+        # Git drops these characters from a name's ends, and refuses a name that has no others.
+        named = author and re.search(r"""[^\0- .,:;<>"\\']""", author)
+        git = self.git.having(GIT_AUTHOR_NAME=author.replace("\0", "")) if author and named else self.git
+        return Commit(git.text("commit-tree", tree, *flags, input=message.encode()))
 
     def has(self, commit: Commit) -> bool:
         return not self.lacking([commit])

@@ -387,3 +387,11 @@ def test_after_any_edits_the_snapshot_is_the_files_and_a_recycled_copy_equals_a_
             assert everything(spare.path) == expected
             edit(spare.path, first)
             assert host.tree(spare.snapshot().commit) == files_of(spare.path)
+
+
+@pytest.mark.parametrize(("author", "shown"), [("Zoë <O'Neil>\n\0", "Zoë O'Neil"), ("<.>", "Plait"), (None, "Plait")])
+def test_a_persons_edits_are_committed_under_their_name_at_the_fixed_dates(host, author, shown):
+    copy = host.take()
+    write(copy.path, {"a": "edited"})
+    said = git(host.store.path, "log", "-1", "--format=%an|%as|%cn|%cs", copy.snapshot(author).commit)
+    assert said == f"{shown}|2000-01-01|Plait|2099-01-01"

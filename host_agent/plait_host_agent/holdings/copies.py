@@ -4,12 +4,14 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from plait_host_agent.holdings import local_files
 from plait_host_agent.holdings.copy_slots import State, claim, fresh, make_writable, move, names, prune, slots
+from plait_host_agent.holdings.local_files import LocalFiles
 from plait_integration.checkout import Checkout
 from plait_integration.git import readable
 from plait_integration.snapshots.snapshot import Snapshot, snapshot_worktree
@@ -35,16 +37,22 @@ class Copy:
     start: Commit
     _worktree: Worktree = field(repr=False, compare=False)
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, author: str | None = None) -> Snapshot:
+        """`author` is the name of a person whose edits these are."""
         self._check_present()
         try:
-            return snapshot_worktree(self._worktree, self.start, self._worktree.state / "excludes")
+            local = LocalFiles.of(self._worktree).placed
+            return snapshot_worktree(self._worktree, self.start, self._worktree.state / "excludes", local, author)
         finally:
             self._check_present()
 
     def missing(self) -> list[str]:
         """Submodules left empty and LFS files left as pointers, because the linked checkout lacks their content."""
         return [readable(os.fsencode(path)) for path in self._worktree.layout().missing]
+
+    def left_behind(self) -> list[str]:
+        """Local files that were asked for, but were too many, too large or unreadable."""
+        return [readable(os.fsencode(path)) for path in LocalFiles.of(self._worktree).left]
 
     def _check_present(self) -> None:
         readable_folder = is_folder(self.path) and os.access(self.path, os.R_OK | os.X_OK)
@@ -62,8 +70,11 @@ class Copies:
         self._awaiting = threading.Lock()
         self._sizes: dict[Commit | None, int] = {}
 
-    def take(self, id: str, start: Commit, restore: Commit | None = None) -> Copy:
-        """A copy at `start`, with the files of `restore` as uncommitted edits. Asked again, it gives the same one."""
+    def take(self, id: str, start: Commit, restore: Commit | None = None, local: Sequence[str] = ()) -> Copy:
+        """A copy at `start`, with the files of `restore` as uncommitted edits. Asked again, it gives the same one.
+
+        It also gets the checkout's ignored files at or under the paths in `local`, which never enter a snapshot.
+        """
         if os.path.lexists(self._slot(id)):
             if (copy := self.find(id)) and copy.start == start and is_folder(copy.path):
                 return copy
@@ -76,9 +87,9 @@ class Copies:
                     self._await_spare()
                 with claim(*self._reusable()) as slot:
                     if slot and (layout := self._reset(slot, start, settings)):
-                        return self._hand_over(slot, id, layout, restore, settings)
+                        return self._hand_over(slot, id, layout, restore, settings, local)
             with fresh(self.folder) as slot:
-                return self._hand_over(slot, id, self._worktree(slot).fill(start, settings), restore, settings)
+                return self._hand_over(slot, id, self._worktree(slot).fill(start, settings), restore, settings, local)
 
     def find(self, id: str) -> Copy | None:
         worktree = self._worktree(self._slot(id))
@@ -154,13 +165,18 @@ class Copies:
         except (PlaitError, OSError):
             return None
 
-    def _hand_over(self, slot: Path, id: str, layout: Layout, restore: Commit | None, settings: Settings) -> Copy:
+    def _hand_over(
+        self, slot: Path, id: str, layout: Layout, restore: Commit | None, settings: Settings, local: Sequence[str]
+    ) -> Copy:
         worktree = self._worktree(slot)
         repositories.create(worktree, layout, slot / ".git", settings.excludes)
         if restore and restore != layout.commit:
             # To the host the restored files are then tracked, whatever ignores them.
             worktree.reset(restore, settings)
         worktree.hand_over()
+        borrowed = local_files.place(worktree, self._checkout() if local else None, local)
+        if borrowed.placed:
+            (slot / ".git/info/exclude").write_bytes(settings.excludes + borrowed.patterns())
         (slot / ".git").rename(worktree.root / ".git")
         (worktree.state / "excludes").write_bytes(settings.excludes)
         (worktree.state / "start").write_text(layout.commit)

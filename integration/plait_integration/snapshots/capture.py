@@ -2,9 +2,10 @@
 
 import os
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from plait_integration.git import Git, readable
@@ -27,6 +28,7 @@ from plait_integration.worktrees.listings import Drift, entries, is_special, wit
 from plait_proto.errors import PlaitError
 
 _HEAD_BYTES = 16 << 10
+_DISTINCTIVE_BYTES = 16  # Two shorter files, such as `{}`, may well be alike by chance.
 _READ_BY_GIT = (".gitignore", ".gitattributes")
 
 
@@ -39,6 +41,7 @@ class Capture:
     base: str
     filters: Collection[str] = ()
     trust_modes: bool = True
+    borrowed: Mapping[str, rules.Borrowed] = field(default_factory=dict)
     omissions: rules.Omissions = field(default_factory=rules.Omissions)
 
     def find_new(self, drift: Drift) -> list[str]:
@@ -47,9 +50,12 @@ class Capture:
             self.omissions.add(folder, rules.UNREADABLE, blocking=True)
         files: list[str] = []
         level = drift.new
+        # Entered even if ignored, to tell the borrowed files, which are nobody's work, from those beside them.
+        holders = {f"{folder}/" for path in self.borrowed for folder in Path(path).parents}
         while level := [path for path in level if os.path.basename(path.removesuffix("/")) != ".git"]:
             self._refuse_endless_reads(level)
-            kept, level = self._not_ignored(level), []
+            judged = [path for path in level if path not in holders and path not in self.borrowed]
+            kept, level = [*holders.intersection(level), *self._not_ignored(judged)], []
             for path in kept:
                 if not path.endswith("/"):
                     files.append(path)
@@ -131,15 +137,29 @@ class Capture:
                 with open(file, "rb", buffering=0) as stream:
                     secret = not tracked and rules.is_secret(path, stream.read(_HEAD_BYTES))
                 # A committed test key that is only moved gives nothing away.
-                if not secret or blob_id(Path(file), self.base) in known:
+                if secret and blob_id(Path(file), self.base) not in known:
+                    why = rules.SECRET
+                elif not tracked and self._is_borrowed(Path(file), status.st_size, known):
+                    why = rules.BORROWED
+                else:
                     return EXECUTABLE if self.trust_modes and status.st_mode & stat.S_IXUSR else FILE
-                why = rules.SECRET
         except (FileNotFoundError, NotADirectoryError):
             return ABSENT
         except PermissionError:
             why = rules.UNREADABLE
         self.omissions.add(path, why, blocking=tracked)
         return None
+
+    def _is_borrowed(self, file: Path, size: int, known: Collection[str]) -> bool:
+        """Whether it is a local file under another name."""
+        if size not in self._borrowed_sizes:
+            return False
+        id = blob_id(file, self.base)
+        return id not in known and (size, id) in self.borrowed.values()
+
+    @cached_property
+    def _borrowed_sizes(self) -> set[int]:
+        return {size for size, _ in self.borrowed.values() if size >= _DISTINCTIVE_BYTES}
 
     def _set_aside_filtered(
         self, modes: dict[str, str], old: dict[str, Entry], suspects: Collection[str]

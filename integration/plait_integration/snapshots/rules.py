@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from plait_integration.git import readable
 
@@ -15,6 +16,7 @@ _NAMED_PER_RULE = 20
 
 SECRET = "looks like a secret"
 EXCLUDED = "ignored by this member's own git settings, not by the project"
+BORROWED = "has the content of one of this member's local files"
 SPECIAL = "a FIFO, socket or device"
 UNREADABLE = "cannot be read"
 FORBIDDEN = "git does not allow this name"
@@ -56,6 +58,13 @@ class Omission:
     path: str
     why: str
     blocking: bool
+
+
+class Borrowed(NamedTuple):
+    """What a member's local file held when it was put into a copy."""
+
+    size: int
+    id: str
 
 
 def is_junk(path: str) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,13 +36,15 @@ class Snapshot:
     unmerged: list[str]
 
 
-def snapshot_worktree(worktree: Worktree, start: Commit, excludes: Path) -> Snapshot:
-    """A copy's files. Its own `.git` is only asked for unmerged paths, and never configures git."""
+def snapshot_worktree(
+    worktree: Worktree, start: Commit, excludes: Path, borrowed: Mapping[str, rules.Borrowed], author: str | None
+) -> Snapshot:
+    """A copy's files, less the `borrowed`. Its `.git` is only asked for unmerged paths, and never configures git."""
     layout = worktree.layout()
     with _scratch(worktree.store) as scratch:
         shutil.copy2(worktree.index, scratch / "index")
         git = configured(worktree.git, {"core.excludesFile": str(excludes)}).having(GIT_INDEX_FILE=scratch / "index")
-        capture = Capture(git, scratch, layout.commit)
+        capture = Capture(git, scratch, layout.commit, borrowed=borrowed)
         drift = listings.drift(worktree.root, layout.listing, skip=layout.submodules)
         laid = layout.listing[""][1].split("/")
         if drift.gone.issuperset(laid) and not os.path.lexists(worktree.root / ".git"):
@@ -55,7 +57,7 @@ def snapshot_worktree(worktree: Worktree, start: Commit, excludes: Path) -> Snap
     git_dir = worktree.root / ".git"
     interrupted = any(os.path.exists(git_dir / name) for name in _INTERRUPTED) and os.path.isfile(git_dir / "index")
     unmerged = _unmerged(worktree.git.having(GIT_INDEX_FILE=git_dir / "index")) if interrupted else []
-    return _commit(worktree.store, start, tree, capture, unmerged)
+    return _commit(worktree.store, start, tree, capture, unmerged, author)
 
 
 def snapshot_checkout(store: Store, checkout: Checkout) -> Snapshot:
@@ -93,7 +95,9 @@ def _unmerged(git: Git) -> list[str]:
     return sorted({readable(os.fsencode(line.partition("\t")[2])) for line in lines})
 
 
-def _commit(store: Store, start: Commit, tree: str, capture: Capture, unmerged: list[str]) -> Snapshot:
+def _commit(
+    store: Store, start: Commit, tree: str, capture: Capture, unmerged: list[str], author: str | None = None
+) -> Snapshot:
     files = len(store.touched(start, tree))
-    commit = store.commit(tree, [start], MESSAGE) if files else start
+    commit = store.commit(tree, [start], MESSAGE, author) if files else start
     return Snapshot(commit, tree, files, capture.omissions.told(), unmerged)
