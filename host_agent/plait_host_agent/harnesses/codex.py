@@ -102,7 +102,9 @@ class Codex:
         )
 
     async def probe(self, wrap: Wrap | None = None) -> Probe:
-        trial = Trial(self.title, self._program, environment(self.config), wrap, _INSTALL)
+        # A confined probe has no temporary folder, and Codex needs one to set up its databases.
+        env = environment(self.config, {"SQLITE_TMPDIR": str(self.footprint().writable[0])})
+        trial = Trial(self.title, self._program, env, wrap, _INSTALL)
         peer, errors, version = Peer(cast(Listener, Unheard()), lambda *_: None), Tail(DETAIL_LIMIT), ""
         try:
             version = await trial.version()
@@ -608,7 +610,7 @@ def _describe(item: Message) -> tuple[Action, str]:
 
 
 def _script(command: str) -> str:
-    """Without the shell that Codex puts around it. The model can name any program as that, so only a real one goes."""
+    """Without the shell that Codex puts around it. Any other program in that place stays in view."""
     with suppress(ValueError):
         match shlex.split(command):
             case [shell, "-c" | "-lc", script] if _SYSTEM_SHELL.fullmatch(shell):
