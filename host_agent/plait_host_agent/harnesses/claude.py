@@ -54,7 +54,8 @@ _ACTIONS: dict[str, Action] = {
     **dict.fromkeys(("Glob", "Grep", "Read"), "read"),
 }
 _LONGEST_TIMEOUT_MS = 2**31 - 1
-# What a later session of the user's would run or obey, within the tool's folder.
+# What a later session of the user's would run or obey, within the tool's folder. `shell-snapshots` and
+# `session-env` are sourced too, but if they are read-only its commands lose their PATH and what hooks export.
 _SETTINGS = (
     *("settings.json", "settings.local.json", "CLAUDE.md", "agents", "commands", "hooks", "local", "output-styles"),
     *("plugins", "rules", "scripts", "skills", "workflows"),
@@ -91,6 +92,8 @@ class Claude:
         folder = Path(env.get("CLAUDE_CONFIG_DIR") or home / ".claude")
         # It lists MCP servers. By default it lies beside the folder, where nothing is writable.
         servers = [folder / ".claude.json"] if env.get("CLAUDE_CONFIG_DIR") else []
+        # Its older name. A placeholder under that name would hide the user's file from the tool.
+        servers += folder.glob(".config.json")
         scripts = [path for kind in ("sh", "py", "js") for path in sorted(folder.glob(f"*.{kind}"))]  # status lines
         return Footprint(
             writable=(folder, Path(env.get("XDG_CACHE_HOME") or home / ".cache") / "claude-cli-nodejs"),

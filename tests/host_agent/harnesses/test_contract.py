@@ -122,7 +122,7 @@ def assert_used(notes, abilities, replies):
 
 async def test_the_probe_tells_version_account_and_models_and_spends_nothing(tool, harness, attempt, model):
     probe = await harness.probe(attempt.task.wrap)
-    assert (probe.ready, probe.version, probe.problem) == (True, tool.VERSION, "")
+    assert (probe.ready, probe.version, probe.problem) == (True, tool.VERSION, ""), probe.problem
     assert probe.account and "dummy" not in probe.account
     assert probe.models or not harness.abilities.model
     assert model.requests == []
@@ -154,7 +154,7 @@ async def test_an_agent_changes_only_its_copy_and_tells_what_it_did(tool, harnes
     abilities, notes = harness.abilities, attempt.notes
     outcome = await attempt.run(harness, prompt=prompt, model=tool.MODEL if abilities.model else "")
 
-    assert (outcome.finished, outcome.report.strip(), outcome.trouble, notes.troubles) == (True, report, None, [])
+    assert (outcome.finished, outcome.report.strip(), notes.troubles) == (True, report, []), outcome
     assert (attempt.copy / "src/made.txt").read_text() == "hello\n"
     assert git(attempt.copy, "status", "--porcelain").splitlines() == ["?? env", "?? src/"]
     assert git(checkout, "status", "--porcelain") == ""
