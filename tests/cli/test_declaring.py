@@ -241,6 +241,11 @@ def test_a_command_is_added_tested_changed_and_removed(plait, root):
     assert declared.servers(root) == []
 
 
+def test_a_value_with_a_password_in_it_is_a_secret_although_it_was_typed(plait):
+    added = plait(f"mcp add db --json --env DATABASE=postgres://me:{KEY}@db/app --env DOCS=https://a:1/@b -- true")
+    assert added["env"] == {"DATABASE": "[secret]", "DOCS": "https://a:1/@b"}
+
+
 def test_testing_a_command_that_fails_gives_its_words_without_its_key(plait):
     plait("mcp add broken --secret-env MY_KEY --", "sh", "-c", 'echo "bad key $MY_KEY" >&2; exit 4')
     assert "status 4.\nIts last output: bad key [secret]" in plait("mcp test broken", expect=1)

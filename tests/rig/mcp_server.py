@@ -54,6 +54,7 @@ class Web:
 
     def __init__(self, key=None):
         self.key, self.port, self.frozen = key, 0, False
+        self.methods = []
 
     @property
     def url(self):
@@ -65,6 +66,7 @@ class Web:
         app = make().streamable_http_app()
 
         async def guarded(scope, receive, send):
+            self.methods.append(scope.get("method"))
             if scope["type"] == "http" and self.frozen:
                 while (await receive())["type"] != "http.disconnect":
                     pass

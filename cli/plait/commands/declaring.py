@@ -274,8 +274,6 @@ def _changed_server(
     tools: Words,
     always: bool | None,
 ) -> Server:
-    from plait_host_agent.harnesses.environment import is_secret
-
     if (command and url) or not (command or url or old.command or old.url):
         raise invalid("A server needs either a command or a URL.", "End with `-- COMMAND...`, or give --url.")
     url = "" if command else _read("URL") if url == "-" else url or old.url
@@ -303,7 +301,7 @@ def _changed_server(
     values = {**(old.headers if url else old.env), **typed, **hidden}
     if url and not all(value.isascii() and value.isprintable() and value == value.strip() for value in values.values()):
         raise invalid("A header's value must be printable ASCII, with no space at its ends.")
-    plain = {*old.plain, *typed} - {*hidden, "Authorization", "Cookie"}
+    plain = {*old.plain, *typed} - {*hidden}
     new = Server(
         old.name,
         command=() if url else command or old.command,
@@ -312,11 +310,18 @@ def _changed_server(
         headers=values if url else {},
         tools=tuple(dict.fromkeys(tools)) or old.tools,
         always=old.always if always is None else always,
-        plain=tuple(name for name in values if name in plain and not is_secret(name.replace("-", "_"))),
+        plain=tuple(name for name, value in values.items() if name in plain and not _looks_secret(name, value)),
     )
     if url and (url != old.url or typed or hidden):
         check_url(url, has_key=bool(new.secrets()), allow_http=allow_http)
     return new
+
+
+def _looks_secret(name: str, value: str) -> bool:
+    from plait_host_agent.harnesses.environment import is_secret
+
+    has_password = re.search(r"://[^/]*:[^/]*@", value)
+    return name in ("Authorization", "Cookie") or is_secret(name.replace("-", "_")) or bool(has_password)
 
 
 def _save_endpoint(endpoint: Endpoint, done: str, as_json: bool) -> None:

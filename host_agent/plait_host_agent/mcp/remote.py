@@ -98,7 +98,7 @@ class _Remote:
         message = received.message.model_dump(by_alias=True, mode="json", exclude_unset=True)
         id = answered(message)
         asked = {} if id is None else self._open.pop(id, {})
-        cause = getattr(received.metadata, "cause", None)
+        kind, cause = getattr(received.metadata, "error_type", None), getattr(received.metadata, "cause", None)
         fault = unreachable(self._server.url, cause) if cause else self._refusal() if "error" in message else None
         if asked.get("method") == "initialize":
             if "error" in message:
@@ -106,13 +106,13 @@ class _Remote:
             self._greeting = asked
             self._headers = {MCP_PROTOCOL_VERSION_HEADER: str(part(message, "result").get("protocolVersion"))}
             self._greeted.set()
-        elif getattr(received.metadata, "error_type", None) is SessionNotFoundError and asked is not self._again:
+        elif kind is SessionNotFoundError and asked and asked is not self._again:
             self._forget(asked)
             return False
         elif fault:
             self._line.warn(fault)
             message = error(id, UNAVAILABLE, str(fault))
-        elif getattr(received.metadata, "error_type", None) is ConnectionClosedError:
+        elif kind is ConnectionClosedError:
             self._line.warn(PlaitError("It closed the connection during a call."))
         if id != _GREETING_AGAIN:
             self._line.reply(message)

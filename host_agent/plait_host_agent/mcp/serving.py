@@ -56,7 +56,7 @@ async def gateway(
 class _Connections:
     def __init__(self, task: Task, ask: asking.Ask | None, listener: Listener) -> None:
         self._task, self._ask, self._listener = task, ask, listener
-        self._open: set[asyncio.Task[None]] = set()
+        self._open: dict[asyncio.Task[None], asyncio.StreamWriter] = {}
         self._markers: set[str] = set()
         self._told: set[str] = set()
         self._closed = False
@@ -66,14 +66,14 @@ class _Connections:
             writer.transport.abort()
             return
         connection = asyncio.create_task(self._talk(server, reader, writer))
-        self._open.add(connection)
-        connection.add_done_callback(self._open.discard)
-        connection.add_done_callback(lambda _: writer.transport.abort())
+        self._open[connection] = writer
+        connection.add_done_callback(lambda _: self._open.pop(connection).transport.abort())
 
     async def close(self) -> None:
         self._closed = True
-        for connection in self._open:
-            connection.cancel()
+        # Hung up on and not cancelled, which would cut short one that is already ending its server's session.
+        for writer in self._open.values():
+            writer.transport.abort()
         await asyncio.gather(*self._open, return_exceptions=True)
 
     async def _talk(self, server: Server, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

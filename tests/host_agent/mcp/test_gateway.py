@@ -139,6 +139,7 @@ async def test_the_allowlist_holds_for_listing_and_for_calling(task, notes, web,
         with pytest.raises(MCPError, match="write is not on this host's allowlist"):
             await call(client, "write", path=str(task.copy / "made"))
     assert (notes.notices, list(task.copy.iterdir())) == ([], [])
+    assert ("DELETE" in web.methods) == (kind == "http")  # The session was ended.
 
 
 async def test_no_other_spelling_of_a_call_reaches_the_server(task, notes):
