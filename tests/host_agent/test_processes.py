@@ -124,18 +124,20 @@ def states(pids):
 async def test_a_frozen_family_halts_whole_and_goes_on_when_thawed(either_way, marker, tmp_path):
     output, others = bytearray(), bytearray()
     script = "(env -i sleep 600 & echo $!); setsid sleep 600 & echo $! $$ ready; read word; echo $word"
-    async with run("cat", tmp_path, marker + "0", others.extend) as other:
-        async with run(script, tmp_path, marker, output.extend) as child:
-            await until(lambda: output.endswith(b"ready\n"))
-            pids = output.split()[:3]
-            await freeze(marker)
-            assert states(pids) == {psutil.STATUS_STOPPED}
-            other.send(b"not frozen", last=True)
-            assert (await other.wait(), others) == (0, b"not frozen")
-            await thaw(marker)
-            assert psutil.STATUS_STOPPED not in states(pids)
-            child.send(b"again\n")
-            await until(lambda: output.endswith(b"again\n"))
+    async with (
+        run("cat", tmp_path, marker + "0", others.extend) as other,
+        run(script, tmp_path, marker, output.extend) as child,
+    ):
+        await until(lambda: output.endswith(b"ready\n"))
+        pids = output.split()[:3]
+        await freeze(marker)
+        assert states(pids) == {psutil.STATUS_STOPPED}
+        other.send(b"not frozen", last=True)
+        assert (await other.wait(), others) == (0, b"not frozen")
+        await thaw(marker)
+        assert psutil.STATUS_STOPPED not in states(pids)
+        child.send(b"again\n")
+        await until(lambda: output.endswith(b"again\n"))
 
 
 async def test_freezing_catches_a_family_that_keeps_forking(marker, tmp_path):

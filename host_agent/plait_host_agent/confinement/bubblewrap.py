@@ -8,7 +8,6 @@ from pathlib import Path
 from plait_host_agent.confinement import launcher
 from plait_host_agent.confinement.view import Access, View
 
-_PYTHON = (sys.executable, "-I", "-S")
 # Not --die-with-parent: the outer process ends at SIGTERM, and would take the tool along before it has saved its state.
 _ISOLATION = ("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
 
@@ -28,8 +27,12 @@ def wrap(
     if not abstract and (steps or _has_abstract_sockets()):
         steps.append("scope=")
     if steps:  # Only then, as it doubles the cost of a start.
-        wrapped = [*_PYTHON, launcher.__file__, *steps, "--", *wrapped]
-    return [*_PYTHON, str(Path(__file__).with_name("terminal.py")), *wrapped] if terminal else wrapped
+        wrapped = [*_script("launcher.py"), *steps, "--", *wrapped]
+    return [*_script("terminal.py"), *wrapped] if terminal else wrapped
+
+
+def _script(name: str) -> list[str]:
+    return [sys.executable, "-I", "-S", str(Path(__file__).with_name(name))]
 
 
 def _mounts(view: View) -> list[str]:

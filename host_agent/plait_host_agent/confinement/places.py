@@ -4,6 +4,7 @@ import os
 import stat
 import tempfile
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from glob import glob
 from pathlib import Path
 
@@ -41,13 +42,13 @@ _SECRETS = (
     *("~/.config/github-copilot", "~/.bash_history", "~/.zsh_history", "~/.local/share/fish/fish_history"),
     *("/etc/shadow", "/etc/ssl/private", "/etc/ssh/ssh_host_*_key"),
 )
-# One group for each coding tool.
+# One group for each coding tool. Only the named files are followed if they are links: tools share their instructions.
 _SIGN_INS = (
-    ("~/.claude", "~/.claude.json", "$CLAUDE_CONFIG_DIR"),
-    ("~/.codex", "$CODEX_HOME"),
-    ("~/.gemini",),
-    ("~/.local/share/opencode",),
-    ("~/.hermes", "$HERMES_HOME"),
+    ("~/.claude", "~/.claude/.credentials.json", "~/.claude.json", "$CLAUDE_CONFIG_DIR"),
+    ("~/.codex", "~/.codex/auth.json", "$CODEX_HOME"),
+    ("~/.gemini", "~/.gemini/oauth_creds.json", "~/.gemini/.env"),
+    ("~/.local/share/opencode", "~/.local/share/opencode/auth.json"),
+    ("~/.hermes", "~/.hermes/.env", "~/.hermes/auth.json", "$HERMES_HOME"),
 )
 # Within those: the programs themselves, and what other tools read too.
 _SHARED = (
@@ -85,12 +86,21 @@ def temporary_folders() -> Path:
 
 def secrets(own: Sequence[Path]) -> list[Path]:
     """All the usual ones, but for the sign-in of the tool that keeps its state in `own`."""
-    found = _present(_SECRETS)
+    found = [place for path in _present(_SECRETS) for place in (path, *linked_from(path))]
     for group in map(_present, _SIGN_INS):
         stores = [Path(os.path.realpath(path)) for path in group]
         if not any(path.is_relative_to(store) for path in own for store in stores):
             found += group
     return found
+
+
+def linked_from(folder: Path) -> list[Path]:
+    """Where the links in a folder lead. A dotfile manager keeps the files themselves elsewhere."""
+    targets = []
+    with suppress(OSError), os.scandir(folder) as entries:
+        targets = [Path(os.path.realpath(entry)) for entry in entries if entry.is_symlink()]
+    stored = [path for path in targets if os.path.isfile(path) or os.path.isdir(path)]
+    return [path for path in stored if not Path.home().resolve().is_relative_to(path)]
 
 
 def sockets() -> list[Path]:

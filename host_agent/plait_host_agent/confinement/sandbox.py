@@ -5,7 +5,6 @@ import shutil
 import sys
 import uuid
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,7 +70,7 @@ class Sandbox:
         opened = _present(_expanded(name for name in self.config.readable + self.config.sockets if name[:1] != "@"))
 
         view = View()
-        view.hide([*secrets, *_linked_from([*secrets, self.home]), *places.sockets()])
+        view.hide([*secrets, *places.linked_from(self.home), *places.sockets()])
         view.show(places.needed(), Access.READ)
         view.hide(private)
         view.show([*opened, *_present(self.readable)], Access.READ)
@@ -116,16 +115,6 @@ def _program() -> str:
         "bubblewrap is not installed",
         f"Install it, such as with `apt install bubblewrap`: `bwrap` is not on this host's PATH ({searched}).",
     )
-
-
-def _linked_from(folders: Iterable[Path]) -> list[Path]:
-    """Where the links in these folders lead. A dotfile manager keeps the files themselves elsewhere."""
-    targets = []
-    for folder in folders:
-        with suppress(OSError), os.scandir(folder) as entries:
-            targets += [_real(Path(entry)) for entry in entries if entry.is_symlink()]
-    home = _real(Path.home())
-    return [path for path in targets if (os.path.isfile(path) or os.path.isdir(path)) and not home.is_relative_to(path)]
 
 
 def _expanded(names: Iterable[str]) -> list[Path]:
