@@ -38,7 +38,7 @@ _NO_SANDBOX = "danger-full-access"
 # In CODEX_HOME. Codex runs what is in them, or does what they say.
 _SETTINGS = (
     *("config.toml", "managed_config.toml", "hooks.json", ".env", "AGENTS.md", "AGENTS.override.md"),
-    *("agents", "hooks", "packages", "plugins", "prompts", "rules", "shell_snapshots", "skills"),
+    *("agents", "app-server-daemon", "hooks", "packages", "plugins", "prompts", "rules", "shell_snapshots", "skills"),
 )
 _SYSTEM_SHELL = re.compile(r"(/usr|/usr/local|/opt/homebrew)?/bin/(ba|z|da)?sh")
 _DELTAS: dict[str, Stream] = {
@@ -123,10 +123,7 @@ class Codex:
         return Probe(True, version, account=account, models=models)
 
     async def run(self, task: Task, listener: Listener) -> Outcome:
-        # Told nothing of a folder, Codex writes a trust entry for it into the user's config.toml.
-        trust = "trusted" if task.trust_project else "untrusted"
-        folder = json.dumps(str(task.copy.resolve()), ensure_ascii=False)
-        command = (*self._program, "-c", f'projects={{{folder}={{trust_level="{trust}"}}}}', "app-server")
+        command = (*self._program, *_trust(task.copy, task.trust_project), "app-server")
         run, errors = _Run(self.config, task, listener), Tail(DETAIL_LIMIT)
         try:
             started = task.start(command, environment(self.config), stdout=run.peer.receive, stderr=errors)
@@ -150,7 +147,14 @@ class Codex:
     def attach(self, conversation: Conversation) -> tuple[Sequence[str], Mapping[str, str]]:
         # The shared background server would keep the conversation, and its commands, after the person has left.
         args = ("resume", conversation.id, "--cd", conversation.folder, "--no-daemon")
-        return (*self._program, *args), environment(self.config)
+        trust = _trust(Path(conversation.folder), conversation.state.get("trusted", False))
+        return (*self._program, *trust, *args), environment(self.config)
+
+
+def _trust(folder: Path, trusted: bool) -> tuple[str, str]:
+    """Told nothing of a folder, Codex writes a trust entry for it into the user's config.toml."""
+    key = json.dumps(str(folder.resolve()), ensure_ascii=False)
+    return "-c", f'projects={{{key}={{trust_level="{"trusted" if trusted else "untrusted"}"}}}}'
 
 
 async def _greet(peer: Peer, folder: Path) -> Message:
@@ -411,7 +415,7 @@ class _Run:
 
     def _save(self) -> None:
         if self._saved:
-            state = {"tokens": dict(self._totals)}
+            state = {"tokens": dict(self._totals), "trusted": self._task.trust_project}
             self._listener.began(Conversation(self._thread, str(self._task.copy), state), self._model)
 
     def _count(self, thread: str, usage: Message) -> None:

@@ -6,8 +6,7 @@ import time
 
 import pytest
 
-from plait_host_agent.config import ConfinementConfig, HarnessConfig
-from plait_host_agent.confinement import Sandbox
+from plait_host_agent.config import HarnessConfig
 from plait_host_agent.harnesses.base import McpServer
 from plait_host_agent.harnesses.listener import Decision, Usage
 from plait_host_agent.harnesses.streams import json_line
@@ -49,11 +48,6 @@ def configure(attempt, first="", provider=""):
     return path
 
 
-def confined(codex, attempt):
-    writable = (attempt.copy, attempt.task.temp)
-    return Sandbox(ConfinementConfig(), attempt.folder / "plait", codex.footprint(), writable).wrap
-
-
 async def test_in_code_mode_calls_are_shown_and_approved_one_by_one_and_a_denial_is_explained(codex, model, attempt):
     def deny_from_now(request):
         attempt.notes.decision = Decision(False, "Not that one.")
@@ -92,6 +86,8 @@ async def test_a_projects_settings_hold_only_if_trusted_and_no_trust_entry_is_wr
     assert (await attempt.run(codex, trust_project=trusted, copy=link)).finished
     assert ("Project rule." in model.requests[0].text) == trusted
     assert settings.read_text() == before
+    command, _ = codex.attach(attempt.notes.conversation)
+    assert ('trust_level="trusted"' in " ".join(command)) == trusted
 
 
 async def test_unattended_it_may_remove_and_commit_but_the_users_deny_rules_hold(codex, model, attempt):
@@ -273,7 +269,7 @@ async def test_confined_it_works_at_every_level_and_cannot_change_its_settings(
     bubblewrap, codex, model, attempt, monkeypatch, permission, name
 ):
     monkeypatch.setenv("PATH", f"{attempt.folder / 'bin'}:{bubblewrap.parent}")
-    wrap, home = confined(codex, attempt), attempt.home / ".codex"
+    wrap, home = attempt.confined(codex), attempt.home / ".codex"
     before = (home / "config.toml").read_text()
     stray = f"echo >>{home}/config.toml; echo >{home}/rules/own.rules; echo >{attempt.folder}/stray"
     model.play(steps.write("a.txt", "a\n"), bash(f"{stray}; echo b >b"), DONE)
