@@ -38,7 +38,7 @@ _NO_SANDBOX = "danger-full-access"
 # In CODEX_HOME. Codex runs what is in them, or does what they say.
 _SETTINGS = (
     *("config.toml", "managed_config.toml", "hooks.json", ".env", "AGENTS.md", "AGENTS.override.md"),
-    *("agents", "hooks", "packages", "plugins", "prompts", "rules", "shell_snapshots", "skills"),
+    *("agents", "app-server-daemon", "hooks", "packages", "plugins", "prompts", "rules", "shell_snapshots", "skills"),
 )
 _SYSTEM_SHELL = re.compile(r"(/usr|/usr/local|/opt/homebrew)?/bin/(ba|z|da)?sh")
 _DELTAS: dict[str, Stream] = {
@@ -102,7 +102,9 @@ class Codex:
         )
 
     async def probe(self, wrap: Wrap | None = None) -> Probe:
-        trial = Trial(self.title, self._program, environment(self.config), wrap, _INSTALL)
+        # A confined probe has no temporary folder, and Codex needs one to set up its databases.
+        env = environment(self.config, {"SQLITE_TMPDIR": str(self.footprint().writable[0])})
+        trial = Trial(self.title, self._program, env, wrap, _INSTALL)
         peer, errors, version = Peer(cast(Listener, Unheard()), lambda *_: None), Tail(DETAIL_LIMIT), ""
         try:
             version = await trial.version()
@@ -121,10 +123,7 @@ class Codex:
         return Probe(True, version, account=account, models=models)
 
     async def run(self, task: Task, listener: Listener) -> Outcome:
-        # Told nothing of a folder, Codex writes a trust entry for it into the user's config.toml.
-        trust = "trusted" if task.trust_project else "untrusted"
-        folder = json.dumps(str(task.copy.resolve()), ensure_ascii=False)
-        command = (*self._program, "-c", f'projects={{{folder}={{trust_level="{trust}"}}}}', "app-server")
+        command = (*self._program, *_trust(task.copy, task.trust_project), "app-server")
         run, errors = _Run(self.config, task, listener), Tail(DETAIL_LIMIT)
         try:
             started = task.start(command, environment(self.config), stdout=run.peer.receive, stderr=errors)
@@ -148,7 +147,14 @@ class Codex:
     def attach(self, conversation: Conversation) -> tuple[Sequence[str], Mapping[str, str]]:
         # The shared background server would keep the conversation, and its commands, after the person has left.
         args = ("resume", conversation.id, "--cd", conversation.folder, "--no-daemon")
-        return (*self._program, *args), environment(self.config)
+        trust = _trust(Path(conversation.folder), conversation.state.get("trusted", False))
+        return (*self._program, *trust, *args), environment(self.config)
+
+
+def _trust(folder: Path, trusted: bool) -> tuple[str, str]:
+    """Told nothing of a folder, Codex writes a trust entry for it into the user's config.toml."""
+    key = json.dumps(str(folder.resolve()), ensure_ascii=False)
+    return "-c", f'projects={{{key}={{trust_level="{"trusted" if trusted else "untrusted"}"}}}}'
 
 
 async def _greet(peer: Peer, folder: Path) -> Message:
@@ -409,7 +415,7 @@ class _Run:
 
     def _save(self) -> None:
         if self._saved:
-            state = {"tokens": dict(self._totals)}
+            state = {"tokens": dict(self._totals), "trusted": self._task.trust_project}
             self._listener.began(Conversation(self._thread, str(self._task.copy), state), self._model)
 
     def _count(self, thread: str, usage: Message) -> None:
@@ -608,7 +614,7 @@ def _describe(item: Message) -> tuple[Action, str]:
 
 
 def _script(command: str) -> str:
-    """Without the shell that Codex puts around it. The model can name any program as that, so only a real one goes."""
+    """Without the shell that Codex puts around it. Any other program in that place stays in view."""
     with suppress(ValueError):
         match shlex.split(command):
             case [shell, "-c" | "-lc", script] if _SYSTEM_SHELL.fullmatch(shell):
