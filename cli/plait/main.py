@@ -14,9 +14,14 @@ _EXIT = {Kind.INVALID: 2, Kind.NOT_FOUND: 2, Kind.NEEDS_PERSON: 3}
 _MODULES = {
     "commands.running": "run wait add",
     "commands.looking": "status works agents attention logs report diff",
+    "commands.talking": "guide pause resume allow deny answer",
     "commands.steering": "stop start resolve",
+    "commands.taking_over": "open attach",
     "commands.results": "apply recover discard prune",
     "commands.machines": "up down serve link hosts host",
+    "commands.checking": "harnesses doctor permissions",
+    "commands.personas": "persona",
+    "commands.declaring": "endpoint mcp",
     "demo.tour": "demo",
     "main": "completion",
 }

@@ -1,6 +1,7 @@
 """A work in words."""
 
 from collections.abc import Iterator
+from datetime import datetime
 
 from plait.client import Json
 from plait.output import headline, one_line, table
@@ -10,10 +11,48 @@ _MOST_LISTED = 20
 
 
 def split(preview: Json) -> str:
-    rows = [(a["name"], a["responsibility"], a["harness"], a["host"], ", ".join(a["after"])) for a in preview["agents"]]
-    header, *lines = table(("AGENT", "RESPONSIBILITY", "HARNESS", "HOST", "AFTER"), rows).split("\n")
-    briefs = [f"\n    {headline(a['brief'], 76)}" if a["brief"] else "" for a in preview["agents"]]
-    return "\n".join([header, *map(str.__add__, lines, briefs)])
+    agents = preview["agents"]
+    rows = [(a["name"], a["responsibility"], _tool(a), a["permission"], a["host"], ", ".join(a["after"])) for a in agents]
+    header, *lines = table(("AGENT", "RESPONSIBILITY", "HARNESS", "PERMISSION", "HOST", "AFTER"), rows).split("\n")
+    briefs = [f"\n    {headline(a['brief'], 76)}" if a["brief"] else "" for a in agents]
+    notes = [f"{a['harness']} on {a['likely_host']} bills: {a['account']}" for a in agents if a["account"]]
+    notes += [f"NOT CONFINED on {a['likely_host']}: {a['unconfined']}" for a in agents if a["unconfined"]]
+    return "\n".join([header, *map(str.__add__, lines, briefs), "", *dict.fromkeys(notes)]).rstrip()
+
+
+def _tool(agent: Json) -> str:
+    return " ".join(filter(None, (agent["harness"], agent["model"], agent["effort"])))
+
+
+def usage(amounts: Json) -> str:
+    def amount(names: tuple[str, ...], shown: str) -> str:
+        return shown + ("+" if set(names) & set(amounts["partial"]) else "")
+
+    tokens, cost = ("input_tokens", "output_tokens"), amounts["cost_usd"]
+    if all(amounts[name] is None for name in tokens):
+        return "unknown" if cost is None else amount(("cost_usd",), f"${cost:,.2f}")
+    count = amount(tokens, f"{sum(amounts[name] or 0 for name in tokens):,}")
+    return f"{count} tokens, " + ("cost unknown" if cost is None else amount(("cost_usd",), f"${cost:,.2f}"))
+
+
+def attention(entry: Json) -> str:
+    name = "/".join(filter(None, (entry["work"], entry["agent"])))
+    if entry["ask"]:
+        return _ask(name, entry["ask"])
+    return f"{name} ({entry['kind']}): {entry['reason'] or 'it is ' + entry['kind']}\n  {entry['command']}"
+
+
+def _ask(name: str, ask: Json) -> str:
+    text = "(its host is offline)" if ask["text"] is None else ask["text"]
+    said = indented(indented("\n".join([text, *(ask["detail"] or "").splitlines()[:_MOST_LISTED], *(f"- {o}" for o in ask["options"])])))
+    if ask["kind"] == "question":
+        return f"{name} asks:\n{said}\n  plait answer {name} TEXT"
+    verb = {"command": "run", "other": "use"}.get(ask["kind"], ask["kind"])
+    like = f" (`{one_line(ask['like'].partition(' ')[2], 60)}`)" if ask["like"] else ""
+    return (
+        f"{name} wants to {verb}:\n{said}\n  plait allow {name} --id {ask['id']}\n"
+        f"  Add --always for the like{like}. Or refuse: plait deny {name} REASON"
+    )
 
 
 def activity(agent: Json) -> str:
@@ -25,6 +64,10 @@ def activity(agent: Json) -> str:
         parts = [f"waits on {names}" + ("" if plain else f": {agent['reason']}")]
     if agent["stale"]:
         parts.insert(0, "stale")
+    if agent["resumes_at"]:
+        parts.append(f"next try at {datetime.fromisoformat(agent['resumes_at']).astimezone():%a %H:%M}")
+    if agent["confined"] is False:
+        parts.append("not confined")
     if agent["refused"]:
         parts.append(f"{counted(agent['refused'], 'tool call')} denied")
     return "; ".join(filter(None, parts))
@@ -40,6 +83,9 @@ def status(work: Json) -> str:
     if work["status"] == "discarded":
         return title
     notes = [note for agent in work["agents"] for note in _notes(work, agent)]
+    used = [f"{a['name']}: {usage(a['usage'])}" for a in work["agents"] if a["attempts"] and not a["person"]]
+    known = usage(work["usage"]) != "unknown"
+    notes += [f"Usage: {usage(work['usage'])}" + (f"\n{indented(chr(10).join(used))}" if known and used[1:] else "")] * bool(used)
     return "\n\n".join([title, agents(work), *notes, result(work)]).strip()
 
 
@@ -49,6 +95,15 @@ def indented(text: str) -> str:
 
 def _notes(work: Json, agent: Json) -> Iterator[str]:
     name = f"{work['id']}/{agent['name']}"
+    yield from (_ask(name, ask) for ask in agent["asks"])
+    for guidance in agent["guidance"]:
+        yield f"Guidance to {agent['name']} ({guidance['state']}): {headline(guidance['text'])}"
+    for edit in agent["edits"]:
+        yield f"{edit['person']} edited {counted(edit['files'], 'file')} of {agent['name']}."
+    if agent["open_on"]:
+        yield f"{agent['name']} is open on {agent['open_on']}. To finish there: plait open {name} --done"
+    elif agent["status"] == "paused" and not agent["resumes_at"]:
+        yield f"{agent['name']} is paused. To go on: plait resume {name}"
     if agent["omitted"]:
         paths = [f"{one_line(entry['path'])}: {entry['why']}" for entry in agent["omissions"] or ()]
         yield (

@@ -8,7 +8,7 @@ from datetime import datetime
 
 import click
 
-from plait import screens
+from plait import screens, transcripts
 from plait.client import Client
 from plait.commands import options
 from plait.context import Context
@@ -45,8 +45,8 @@ def agents(limit: int, as_json: bool) -> None:
     """List the agents of this project's open works."""
     context = Context(host=False)
     found = context.client.get("/api/agents", project=context.project(), limit=limit)
-    rows = [(f"{a['work']}/{a['name']}", a["status"], a["host"], a["harness"], screens.activity(a)) for a in found]
-    text = table(("AGENT", "STATUS", "HOST", "HARNESS", "ACTIVITY"), rows)
+    rows = [(f"{a['work']}/{a['name']}", a["status"], a["host"], a["harness"], screens.usage(a["usage"]), screens.activity(a)) for a in found]
+    text = table(("AGENT", "STATUS", "HOST", "HARNESS", "USAGE", "ACTIVITY"), rows)
     show(as_json, found, text if found else 'No agents yet. Start some with `plait run "REQUEST"`.')
 
 
@@ -56,8 +56,9 @@ def attention(as_json: bool) -> None:
     """List what waits for a person. Each comes with the command that settles it."""
     context = Context(host=False)
     found = context.client.get("/api/attention", project=context.project())
-    rows = [(f"{a['work']}/{a['agent']}", a["kind"], a["reason"], a["command"]) for a in found]
-    show(as_json, found, table(("AGENT", "KIND", "WHY", "COMMAND"), rows) if found else "Nothing waits for you.")
+    show(as_json, found, "
+
+".join(map(screens.attention, found)) or "Nothing waits for you.")
 
 
 @click.command
@@ -73,7 +74,12 @@ def logs(agent: str, follow: bool, attempt: int | None, as_json: bool) -> None:
         say(f"Waiting for {found['name']} to start.")
         _until_started(context.client, found["work"], found["id"])
     chunks = context.client.stream(f"/api/agents/{found['id']}/transcript", follow=follow, attempt=attempt)
-    _print(chunks, as_json, "text", agent=found["id"])
+    events = transcripts.events(chunks)
+    if as_json:
+        listed = list(events)
+        show(True, {"agent": found["id"], "text": "".join(map(transcripts.text, listed)), "events": listed}, "")
+    for event in events:
+        print(inert(transcripts.text(event)), end="", flush=follow)
 
 
 @click.command

@@ -82,7 +82,7 @@ def hosts(as_json: bool) -> None:
     from plait_proto.wire import fingerprint
 
     context = Context(host=False)
-    found = context.client.get("/api/hosts", probe=True)
+    found = context.client.get("/api/hosts")
     # What this machine knows for itself, since a fingerprint from the coordinator proves nothing about it.
     keys = pinned(context.home.host.journal)
     keys |= {own.id: bytes.fromhex(own.public_key)} if (own := Enrolment.load(context.home.host)) else {}
@@ -94,7 +94,7 @@ def hosts(as_json: bool) -> None:
         shown = known or f"{host['fingerprint']} (not pinned yet)"
         shown += " (the coordinator has another!)" if known not in (None, host["fingerprint"]) else ""
         rows.append((host["name"], host["presence"], offer["max_agents"], ready, shown))
-        faults += [f"{h['name']} on {host['name']}: {h['problem']}" for h in offer["harnesses"] if not h["ready"]]
+        faults += [f"{host['name']} cannot confine its agents: {offer['unconfined']}"] if offer["unconfined"] else []
         faults += [f"{host['name']}: {offer['problem']}"] if offer["problem"] else []
     text = "\n".join([table(("HOST", "PRESENCE", "SLOTS", "HARNESSES", "FINGERPRINT"), rows), "", *faults]).strip()
     show(as_json, found, text if found else "No hosts yet. Run `plait up`, or `plait host invite` for another machine.")

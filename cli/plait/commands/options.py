@@ -1,6 +1,7 @@
 """Arguments and options that several commands take."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 from contextlib import suppress
 
 import click
@@ -10,6 +11,8 @@ from plait.client import Client, Json
 from plait.context import Context
 from plait.output import headline
 from plait_proto.errors import PlaitError
+
+Command = TypeVar("Command", bound=Callable[..., object])
 
 
 def _recent_works() -> list[Json]:
@@ -42,3 +45,23 @@ attempt = click.option("--attempt", type=click.IntRange(1), help="An attempt's n
 detach = click.option("--detach", is_flag=True, help="Return at once, without following the work.")
 yes = click.option("--yes", "-y", is_flag=True, help="Confirm without being asked.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
+persona = click.option("--persona", metavar="NAME", help="Saved settings, for those that are not given.")
+
+
+def settings(command: Command) -> Command:
+    """How an agent runs. The command takes them as keywords, for `given`."""
+    levels = click.Choice(["ask", "tool", "unattended"], case_sensitive=False)
+    for option in (
+        click.option("--mcp", multiple=True, metavar="NAME", help="An MCP server that its host has declared."),
+        click.option("--instructions", metavar="TEXT", help="Added to its prompt."),
+        click.option("--permission", type=levels, help="Default: unattended when confined, else the tool's own rules."),
+        click.option("--effort", metavar="LEVEL", help="How hard it thinks, in the tool's own terms, such as high."),
+        click.option("--model", metavar="ID", help="One of `plait harnesses --models`, or any other."),
+        click.option("--harness", metavar="NAME", help="One of `plait harnesses`."),
+    ):
+        command = option(command)
+    return command
+
+
+def given(values: Json) -> Json:
+    return {name: value for name, value in values.items() if value not in (None, ())}

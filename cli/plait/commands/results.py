@@ -71,6 +71,7 @@ def apply(work: str | None, branch: str | None, as_json: bool) -> None:
             else "as edits, beside the uncommitted ones that the work began with"
         )
         text = f"Applied {counted(files, 'file')} {how}." if files else nothing
+    context.client.post(f"/api/works/{found['id']}/applied", {"commit": result})
     show(as_json, {"work": found["id"], "commit": commit, "branch": branch, "files": files}, text)
 
 
@@ -135,7 +136,7 @@ def discard(work: str | None, yes: bool, as_json: bool) -> None:
     if found["result"]["files"]:
         say(f"  the combined result ({counted(found['result']['files'], 'file')}); what you applied stays")
     if found["open_by_hand"]:
-        say("  the folder in which a conflict is being resolved by hand, with the edits in it")
+        say("  the folders that a person has open to edit by hand, with the edits in it")
     confirm("Discard it?", yes)
     changed = context.client.call("DELETE", f"/api/works/{found['id']}", confirm=True)
     return show(as_json, changed, f"Discarded {found['id']}.")

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -18,7 +19,6 @@ from plait_proto.toml import parse_toml
 from plait_proto.words import counted
 
 _team = click.option("--team", type=click.Path(path_type=Path), metavar="FILE", help="A file that lists the agents.")
-_harness = click.option("--harness", metavar="NAME", help="For agents that name none.")
 
 
 @click.command
@@ -27,7 +27,8 @@ _harness = click.option("--harness", metavar="NAME", help="For agents that name 
     "--preset", type=click.Choice(["implement-test-review", "solo"], False), help="Default: implement-test-review."
 )
 @_team
-@_harness
+@options.settings
+@options.persona
 @click.option("--include-uncommitted", is_flag=True, help="Start from your working files instead of HEAD.")
 @options.yes
 @click.option("--dry-run", is_flag=True, help="Only show the split.")
@@ -37,17 +38,17 @@ def run(
     request: str,
     preset: str | None,
     team: Path | None,
-    harness: str | None,
     include_uncommitted: bool,
     yes: bool,
     dry_run: bool,
     detach: bool,
     as_json: bool,
+    **settings: Any,
 ) -> None:
-    """Run a request as several agents, to one combined result."""
+    """Run a request as several agents, to one combined result. The settings are for agents that give none."""
     context = Context(host=True)
     head = context.checkout.head()
-    body: Json = {"request": request, "preset": preset, "team": parse_toml(team) if team else None, "harness": harness}
+    body: Json = {"request": request, "preset": preset, "team": parse_toml(team) if team else None, **options.given(settings)}
     client = context.client
     known = context.project()
     body |= {"project": None if known == UNLINKED else known, "host": context.host.id, "base": head}
@@ -82,7 +83,8 @@ def run(
 @click.option("--brief", help="What it should do.")
 @click.option("--after", default="", metavar="A,B", help="The agents that it waits for.")
 @click.option("--host", metavar="NAME", help="Where it must run.")
-@_harness
+@options.settings
+@options.persona
 @options.as_json
 def add(
     work: str | None,
@@ -92,15 +94,15 @@ def add(
     brief: str | None,
     after: str,
     host: str | None,
-    harness: str | None,
     as_json: bool,
+    **settings: Any,
 ) -> None:
     """Add agents to an open work."""
     if bool(team) == bool(name) or (name and not brief):
         raise invalid("Say which agents to add.", "Give either --team FILE, or --name and --brief.")
     dependencies = after.replace(",", " ").split()
     one = {"name": name, "responsibility": responsibility, "brief": brief, "after": dependencies, "host": host}
-    body = {"team": parse_toml(team) if team else {"agents": [one]}, "harness": harness}
+    body = {"team": parse_toml(team) if team else {"agents": [one]}, **options.given(settings)}
     context = Context()
     changed = context.client.post(f"/api/works/{context.work_id(work)}/agents", body)
     show(as_json, changed, f"{screens.agents(changed)}\n\nFollow it with `plait wait {changed['id']}`.")

@@ -1,5 +1,7 @@
 """Changing the course of a work: stop, start and resolve."""
 
+from typing import Any
+
 import click
 
 from plait import screens
@@ -29,12 +31,14 @@ def stop(agent: str, as_json: bool) -> None:
 
 @click.command
 @options.agent
-@click.option("--fresh", is_flag=True, help="Leave out the files of its last checkpoint.")
+@click.option("--fresh", is_flag=True, help="Start without its last checkpoint and its conversation.")
+@options.settings
+@options.persona
 @options.as_json
-def start(agent: str, fresh: bool, as_json: bool) -> None:
+def start(agent: str, fresh: bool, as_json: bool, **settings: Any) -> None:
     """Start an agent again. What was built on it becomes stale, and runs again after it."""
     context = Context()
-    found = context.client.post(f"/api/agents/{context.agent(agent)['id']}/start", {"fresh": fresh})
+    found = context.client.post(f"/api/agents/{context.agent(agent)['id']}/start", {"fresh": fresh, **options.given(settings)})
     show(as_json, found, f"{found['name']} is {found['status']}. Follow it with `plait wait {found['work']}`.")
 
 

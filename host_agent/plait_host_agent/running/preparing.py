@@ -77,7 +77,7 @@ def prepare(
     ours = (earlier.host_id, earlier.harness) == (site.host, launch.harness)
     if ours:
         write_private(site.folders.conversation(begun.work, begun.id), earlier.SerializeToString())
-    return Prepared(task, prompt.going_on(launch, details), unpacked(earlier) if ours else None, notices)
+    return Prepared(task, prompt.going_on(launch, details), unpacked(earlier.state) if ours else None, notices)
 
 
 def remember(site: Site, begun: Begun, harness: str, conversation: Conversation) -> None:
@@ -85,8 +85,8 @@ def remember(site: Site, begun: Begun, harness: str, conversation: Conversation)
     write_private(site.folders.conversation(begun.work, begun.id), packed.SerializeToString())
 
 
-def unpacked(conversation: pb.Conversation) -> Conversation:
-    return Conversation(**json.loads(conversation.state))
+def unpacked(state: str) -> Conversation:
+    return Conversation(**json.loads(state))
 
 
 def _changed(site: Site, begun: Begun, launch: pb.Launch, harness: Harness) -> bool:

@@ -1,0 +1,106 @@
+"""What the hosts can do, and what is wrong with this one: harnesses, doctor and permissions."""
+
+import shutil
+from collections.abc import Callable, Iterator
+
+import click
+
+from plait.client import Json
+from plait.commands import options
+from plait.context import Context
+from plait.home import Home
+from plait.output import show, table
+from plait_integration.git import require_version
+from plait_proto.errors import PlaitError, invalid
+
+_LEAST_DISK = 2 << 30
+Finding = tuple[str, str, str]  # what was checked; ok, note or fault; and what was found, with the fix
+
+
+@click.command
+@click.option("--models", is_flag=True, help="Also list each one's models.")
+@options.as_json
+def harnesses(models: bool, as_json: bool) -> None:
+    """List each host's coding tools, with the fix for each fault. No tokens are spent."""
+    hosts = Context(host=None if Home.locate().sign_in else True).client.get("/api/hosts", probe=True)
+    found = [{"host": host["name"], **harness} for host in hosts for harness in host["offer"]["harnesses"]]
+    rows = [
+        (h["name"], h["host"], "yes", h["version"], "NO" if h["unconfined"] else "yes", len(h["models"]) or None, h["account"])
+        if h["ready"]
+        else (h["name"], h["host"], "no", h["version"], None, None, None)
+        for h in found
+    ]
+    lines = [f"{h['name']} on {h['host']}: {h['problem']}" for h in found if not h["ready"]]
+    lines += [f"{host['name']}: {host['offer']['problem']}" for host in hosts if host["offer"]["problem"]]
+    lines += dict.fromkeys(f"Unconfined on {h['host']}: {h['unconfined']}" for h in found if h["ready"] and h["unconfined"])
+    lines += [f"Models of {h['name']} on {h['host']}: {', '.join(h['models'])}" for h in found if models and h["models"]]
+    header = ("HARNESS", "HOST", "READY", "VERSION", "CONFINED", "MODELS", "BILLED TO")
+    show(as_json, found, "\n".join([table(header, rows), "", *lines]).strip())
+
+
+@click.command
+@options.as_json
+def doctor(as_json: bool) -> None:
+    """Check this machine, and say how to fix each fault."""
+    context = Context(host=True)
+    checks: dict[str, Callable[[Context], Iterator[Finding]]] = {"git": _git, "connection": _host, "disk": _disk}
+    findings: list[Finding] = []
+    for name, check in checks.items():
+        try:
+            findings += check(context)
+        except (PlaitError, OSError) as error:
+            findings.append((name, "fault", str(error)))
+    document = [{"check": check, "state": state, "detail": detail} for check, state, detail in findings]
+    show(as_json, document, table(("CHECK", "STATE", ""), findings))
+    raise SystemExit(any(state == "fault" for _, state, _ in findings))
+
+
+def _git(_: Context) -> Iterator[Finding]:
+    require_version()
+    yield "git", "ok", shutil.which("git") or ""
+
+
+def _host(context: Context) -> Iterator[Finding]:
+    (host,) = (each for each in context.client.get("/api/hosts", probe=True) if each["id"] == context.host.id)
+    offer, online = host["offer"], host["presence"] == "online"
+    fix = f"It cannot reach {context.host.address} on port {context.host.port}. See host/log in {context.home.path}."
+    yield "connection", "ok" if online else "fault", f"{host['name']} to {context.client.url}" if online else fix
+    yield "configuration", "fault" if offer["problem"] else "ok", offer["problem"] or str(context.home.config)
+    if not offer["problem"]:
+        yield "confinement", "note" if offer["unconfined"] else "ok", offer["unconfined"] or "Agents run confined."
+        yield from (_harness(harness, bool(offer["unconfined"])) for harness in offer["harnesses"])
+        if not any(harness["ready"] for harness in offer["harnesses"]):
+            yield "harnesses", "fault", "None is ready. Set one of those up, or declare a command in config.toml."
+
+
+def _harness(harness: Json, said: bool) -> Finding:
+    if not harness["ready"]:
+        # Nobody needs every tool. One that is installed or declared is meant to work.
+        meant = harness["version"] or harness["protocol"] == "command"
+        return harness["name"], "fault" if meant else "note", harness["problem"]
+    if harness["unconfined"] and not said:
+        return harness["name"], "note", harness["unconfined"]
+    return harness["name"], "ok", ", ".join(filter(None, (harness["version"], harness["account"]))) or "ready"
+
+
+def _disk(context: Context) -> Iterator[Finding]:
+    free = shutil.disk_usage(context.home.path).free
+    fix = " Free some, such as with `plait prune` and `plait discard`." if free < _LEAST_DISK else ""
+    yield "disk", "fault" if fix else "ok", f"{free / 1e9:,.1f} GB free at {context.home.path}.{fix}"
+
+
+@click.command
+@click.option("--forget", type=click.IntRange(1), multiple=True, metavar="N", help="Ask about this one again.")
+@options.as_json
+def permissions(forget: tuple[int, ...], as_json: bool) -> None:
+    """List what is always allowed in this project, on this host."""
+    from plait_host_agent.running.permissions import allowed, set_allowed
+
+    context = Context()
+    path = context.home.host.allowed(context.link.project) if context.link else None
+    likes = allowed(path) if path else []
+    if forget:
+        if not path or max(forget) > len(likes):
+            raise invalid(f"There is no rule {max(forget)}.", "List them with `plait permissions`.")
+        set_allowed(path, likes := [like for number, like in enumerate(likes, 1) if number not in forget])
+    show(as_json, likes, table(("N", "ALLOWED"), enumerate(likes, 1)) if likes else "Nothing is always allowed here.")

@@ -1,0 +1,113 @@
+"""Taking over from an agent: open and attach."""
+
+import getpass
+import os
+import shlex
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import click
+
+from plait.client import Json
+from plait.commands import options
+from plait.context import Context
+from plait.output import interactive, one_line, say, show
+from plait_integration.git import LOCATING, Git
+from plait_proto.errors import Kind, PlaitError, refused
+from plait_proto.words import counted
+
+
+@click.command("open")
+@options.agent
+@click.option("--editor", is_flag=True, help="Run $VISUAL or $EDITOR there, in place of a shell.")
+@click.option("--path", is_flag=True, help="Only print the folder, as without a terminal. Finish with --done.")
+@click.option("--done", is_flag=True, help="Checkpoint what you did there.")
+@options.as_json
+def open_copy(agent: str, editor: bool, path: bool, done: bool, as_json: bool) -> None:
+    """Pause an agent, and edit its copy. For the combined result, open `integration`."""
+    context = Context(host=True)
+    found = context.agent(agent)
+    if not done:
+        folder = _open(context, found)["path"]
+        if path or as_json or not interactive():
+            finish = f"plait open {found['work']}/{found['name']} --done"
+            show(as_json, {"path": folder, "command": finish}, folder)
+            say(f"When you have finished there, run: {finish}")
+            raise SystemExit(3)
+        program = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+        command = [*shlex.split(program), "."] if editor else [os.environ.get("SHELL", "/bin/sh")]
+        _visit(context, found, folder, command, {k: v for k, v in os.environ.items() if k not in LOCATING}, None)
+    _close(context, found, as_json)
+
+
+@click.command
+@options.agent
+@options.as_json
+def attach(agent: str, as_json: bool) -> None:
+    """Pause an agent, and talk to it in its own tool."""
+    from plait_host_agent.equipment import Equipment
+    from plait_host_agent.running.preparing import unpacked
+
+    if not interactive():
+        raise PlaitError("Attaching needs a terminal.", "Use `plait guide` from a script.", Kind.NEEDS_PERSON)
+    context = Context(host=True)
+    found = context.agent(agent)
+    equipment = Equipment.load(context.home.host)
+    if not (found["harness"] and equipment.harness(found["harness"]).abilities.attach):
+        raise refused(f"{found['name']} has no conversation that its tool can open.", "Use `plait open` instead.")
+    opened = _open(context, found)
+    held = opened["conversation"]
+    if held and held["host"] == context.host.id:
+        command, env = equipment.harness(held["harness"]).attach(unpacked(held["state"]))
+        _visit(context, found, opened["path"], command, env, held["harness"])
+    else:
+        say(f"{found['name']} has no conversation on this host.")
+    _close(context, found, as_json)
+
+
+def _open(context: Context, agent: Json) -> Json:
+    opened: Json = context.client.post(f"/api/agents/{agent['id']}/open", {"host": context.host.id})
+    return opened
+
+
+def _visit(
+    context: Context, agent: Json, folder: str, command: Sequence[str], env: Mapping[str, str], harness: str | None
+) -> None:
+    """Confined as the agent was: what it left in its copy, such as git's configuration, can run commands."""
+    import tempfile
+
+    from plait_host_agent.confinement import temporary_folders
+    from plait_host_agent.equipment import Equipment
+
+    equipment = Equipment.load(context.home.host)
+    (offer,) = (host["offer"] for host in context.client.get("/api/hosts") if host["id"] == context.host.id)
+    unconfined = offer["unconfined"] or any(h["unconfined"] for h in offer["harnesses"] if h["name"] == harness)
+    objects = context.home.host.store(context.work(agent["work"])["project"]) / "objects"
+    say(f"You are in {folder}{'' if unconfined else ', confined as agents are'}. Exit when you have finished.")
+    with tempfile.TemporaryDirectory(dir=temporary_folders(), ignore_cleanup_errors=True) as temp:
+        sandbox = equipment.sandbox(equipment.harness(harness) if harness else None, [Path(folder), Path(temp)], [objects])
+        # Ctrl-C is for the program in front, and must not leave the edits unrecorded.
+        before = signal.signal(signal.SIGINT, lambda *_: None)
+        try:
+            wrapped = command if unconfined else sandbox.wrap(command, terminal=True)
+            subprocess.run(wrapped, cwd=folder, env={**env, "PWD": folder, "TMPDIR": temp})
+        finally:
+            signal.signal(signal.SIGINT, before)
+
+
+def _close(context: Context, agent: Json, as_json: bool) -> None:
+    named = Git.as_user(Path.cwd()).text("config", "--default=", "user.name")
+    person = one_line(named.strip() or getpass.getuser(), 100)
+    path = f"/api/agents/{agent['id']}"
+    edited = context.client.post(f"{path}/open/done", {"host": context.host.id, "person": person})
+    if not edited["files"]:
+        text = "You changed nothing."
+    elif edited["counted"]:
+        text = f"Checkpointed your edits to {counted(edited['files'], 'file')}, as {person}."
+    else:
+        text = f"Your edits are no part of the work: {agent['name']} is a reader, or has moved on. Its folder is kept."
+    if agent["name"] != "integration" and context.client.get(path)["status"] == "paused":
+        text += f" To go on: plait resume {agent['work']}/{agent['name']}"
+    show(as_json, edited, text)
