@@ -102,6 +102,12 @@ class Context:
                 return agent
         # A lone writer's work lists no integration agent, but has a result to open.
         if name.removeprefix(f"{work['id']}-") == "integration":
-            return {"id": f"{work['id']}-integration", "work": work["id"], "name": "integration", "harness": None, "status": None}
+            return {
+                "id": f"{work['id']}-integration",
+                "work": work["id"],
+                "name": "integration",
+                "harness": None,
+                "status": None,
+            }
         hint = f"It has: {', '.join(agent['name'] for agent in agents)}."
         raise PlaitError(f"The work {work['id']} has no agent {name!r}.", hint, Kind.NOT_FOUND)

@@ -13,7 +13,14 @@ from plait_proto.errors import PlaitError
 _EXIT = {"combined": 0, "conflict": 3, "needs_input": 3, "paused": 3}
 _PATIENCE_SECONDS = 60
 _REPORT_LINES = 40
-_COLOURS = {"running": "cyan", "finished": "green", "failed": "red", "lost": "red", "needs_input": "yellow", "paused": "yellow"}
+_COLOURS = {
+    "running": "cyan",
+    "finished": "green",
+    "failed": "red",
+    "lost": "red",
+    "needs_input": "yellow",
+    "paused": "yellow",
+}
 
 
 def follow(client: Client, id: str, as_json: bool) -> None:

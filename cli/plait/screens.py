@@ -12,7 +12,9 @@ _MOST_LISTED = 20
 
 def split(preview: Json) -> str:
     agents = preview["agents"]
-    rows = [(a["name"], a["responsibility"], _tool(a), a["permission"], a["host"], ", ".join(a["after"])) for a in agents]
+    rows = [
+        (a["name"], a["responsibility"], _tool(a), a["permission"], a["host"], ", ".join(a["after"])) for a in agents
+    ]
     header, *lines = table(("AGENT", "RESPONSIBILITY", "HARNESS", "PERMISSION", "HOST", "AFTER"), rows).split("\n")
     briefs = [f"\n    {headline(a['brief'], 76)}" if a["brief"] else "" for a in agents]
     notes = [f"{a['harness']} on {a['likely_host']} bills: {a['account']}" for a in agents if a["account"]]
@@ -44,7 +46,11 @@ def attention(entry: Json) -> str:
 
 def _ask(name: str, ask: Json) -> str:
     text = "(its host is offline)" if ask["text"] is None else ask["text"]
-    said = indented(indented("\n".join([text, *(ask["detail"] or "").splitlines()[:_MOST_LISTED], *(f"- {o}" for o in ask["options"])])))
+    said = indented(
+        indented(
+            "\n".join([text, *(ask["detail"] or "").splitlines()[:_MOST_LISTED], *(f"- {o}" for o in ask["options"])])
+        )
+    )
     if ask["kind"] == "question":
         return f"{name} asks:\n{said}\n  plait answer {name} TEXT"
     verb = {"command": "run", "other": "use"}.get(ask["kind"], ask["kind"])
@@ -85,7 +91,9 @@ def status(work: Json) -> str:
     notes = [note for agent in work["agents"] for note in _notes(work, agent)]
     used = [f"{a['name']}: {usage(a['usage'])}" for a in work["agents"] if a["attempts"] and not a["person"]]
     known = usage(work["usage"]) != "unknown"
-    notes += [f"Usage: {usage(work['usage'])}" + (f"\n{indented(chr(10).join(used))}" if known and used[1:] else "")] * bool(used)
+    notes += [
+        f"Usage: {usage(work['usage'])}" + (f"\n{indented(chr(10).join(used))}" if known and used[1:] else "")
+    ] * bool(used)
     return "\n\n".join([title, agents(work), *notes, result(work)]).strip()
 
 

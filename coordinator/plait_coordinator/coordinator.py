@@ -2,34 +2,32 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from contextlib import aclosing, suppress
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import get_args
 
 from plait_coordinator.access import Access
 from plait_coordinator.authority import Authority
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.ledger import Ledger
 from plait_coordinator.packages import Packages
+from plait_coordinator.personas import Personas
 from plait_coordinator.projects import Projects
 from plait_coordinator.reading import Reader
 from plait_coordinator.relay import Relay
-from plait_coordinator.rules import exchange, queries
-from plait_coordinator.rules.work import ItemId, Work
-from plait_coordinator.personas import Personas
+from plait_coordinator.requests import NewAgents, NewWork, StartAgain
 from plait_coordinator.rules import views
 from plait_coordinator.rules.attention import Attention, AttentionKind, attention
 from plait_coordinator.rules.staffing import NotOffered
-from plait_coordinator.takeover import Takeover
-from plait_coordinator.requests import NewAgents, NewWork, StartAgain
-from plait_proto.ids import ProjectId
-from functools import partial
-from typing import get_args
+from plait_coordinator.rules.work import Work
 from plait_coordinator.settings import Settings
 from plait_coordinator.store.database import Database
+from plait_coordinator.takeover import Takeover
 from plait_coordinator.transactions import State
 from plait_coordinator.works import Works, origin
-from plait_proto.errors import Kind, PlaitError, refused
-from plait_proto.ids import Commit, HostId
+from plait_proto.errors import PlaitError
+from plait_proto.ids import Commit, HostId, ProjectId
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.wire import JoinCode
 

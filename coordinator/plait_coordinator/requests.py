@@ -1,22 +1,12 @@
 """What people send to make and change works."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from datetime import datetime
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from plait_coordinator.rules import commands, editing, queries, steering
-from plait_coordinator.rules.fleet import Fleet, by_preference
-from plait_coordinator.rules.split import AgentSpec, Choice, Preset, Reference, Text, preset
-from plait_coordinator.rules.work import ItemId, Reply, Work
-from plait_coordinator.store.records import Records
-from plait_coordinator.transactions import State
+from plait_coordinator.rules.split import AgentSpec, Choice, Preset, Reference, Text
 from plait_proto.documents import Document
-from plait_proto.errors import invalid, refused
-from plait_proto.ids import COMMIT, ID, Commit, HostId, ProjectId, WorkId, new_id
-from plait_proto.v1 import host_pb2 as pb
+from plait_proto.ids import COMMIT, ID, Commit, HostId, ProjectId
 
 
 class Team(Document):
@@ -75,5 +65,3 @@ class Resolution(Document):
         if len(self.model_dump(exclude_none=True)) != 1:
             raise ValueError("give exactly one of skip, order and redo")
         return self
-
-

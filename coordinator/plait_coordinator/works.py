@@ -3,21 +3,17 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Annotated, Self
 
-from pydantic import Field, model_validator
-
-from plait_coordinator.rules import commands, editing, queries, steering
-from plait_coordinator.rules.staffing import Defaults
-from plait_coordinator.rules.fleet import Fleet, by_preference
-from plait_coordinator.rules.split import AgentSpec, Choice, Preset, Reference, Text, preset
-from plait_coordinator.rules.work import ItemId, Reply, Work
 from plait_coordinator.requests import NewAgents, NewWork, Resolution, StartAgain
+from plait_coordinator.rules import commands, editing, queries, steering
+from plait_coordinator.rules.fleet import Fleet, by_preference
+from plait_coordinator.rules.split import Choice, preset
+from plait_coordinator.rules.staffing import Defaults
+from plait_coordinator.rules.work import ItemId, Reply, Work
 from plait_coordinator.store.records import Records
 from plait_coordinator.transactions import State
-from plait_proto.documents import Document
 from plait_proto.errors import invalid, refused
-from plait_proto.ids import COMMIT, ID, Commit, HostId, ProjectId, WorkId, new_id
+from plait_proto.ids import Commit, HostId, ProjectId, WorkId, new_id
 from plait_proto.v1 import host_pb2 as pb
 
 
@@ -179,4 +175,6 @@ def _drafted(records: Records, new: NewWork, fleet: Fleet, now: datetime) -> Wor
     assert new.base
     agents = new.team.agents if new.team else preset(new.preset or "implement-test-review")
     id, project, host = WorkId(new_id("w")), new.project or ProjectId(""), origin(new, fleet)
-    return commands.create(id, project, new.request, new.base, new.uncommitted, agents, Defaults(new, records.personas()), host, fleet, now)
+    return commands.create(
+        id, project, new.request, new.base, new.uncommitted, agents, Defaults(new, records.personas()), host, fleet, now
+    )

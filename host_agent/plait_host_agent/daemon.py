@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import grpc
 import structlog
@@ -32,9 +31,7 @@ _MOST_KEYS = 256
 log = structlog.get_logger()
 
 
-async def run(
-    folders: Folders, enrolment: Enrolment, ready: Callable[[], None], stop: asyncio.Event
-) -> None:
+async def run(folders: Folders, enrolment: Enrolment, ready: Callable[[], None], stop: asyncio.Event) -> None:
     require_version()
     # Threads here mostly wait for git, and a slow one must not hold up the others.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))

@@ -27,7 +27,9 @@ class Equipment:
     @classmethod
     def load(cls, folders: Folders) -> Self:
         settings, endpoints = config.load(folders.config), declared.endpoints(folders.root)
-        return cls(folders, settings, endpoints, declared.servers(folders.root), registry.available(settings, endpoints))
+        return cls(
+            folders, settings, endpoints, declared.servers(folders.root), registry.available(settings, endpoints)
+        )
 
     def harness(self, name: str) -> Harness:
         if name not in self.harnesses:
@@ -45,7 +47,9 @@ class Equipment:
             more = [Path.home() / os.path.expanduser(path) for path in harness.config.writable]
             footprint = replace(footprint := harness.footprint(), writable=(*footprint.writable, *more))
         checkouts = tuple(Path(link.root) for link in links.every(self.folders))
-        return Sandbox(self.config.confinement, self.folders.home, footprint, tuple(writable), tuple(readable), checkouts)
+        return Sandbox(
+            self.config.confinement, self.folders.home, footprint, tuple(writable), tuple(readable), checkouts
+        )
 
     def secrets(self) -> Iterator[str]:
         """Every secret that this host knows of, whichever harness it is meant for."""

@@ -25,15 +25,27 @@ def harnesses(models: bool, as_json: bool) -> None:
     hosts = Context(host=None if Home.locate().sign_in else True).client.get("/api/hosts", probe=True)
     found = [{"host": host["name"], **harness} for host in hosts for harness in host["offer"]["harnesses"]]
     rows = [
-        (h["name"], h["host"], "yes", h["version"], "NO" if h["unconfined"] else "yes", len(h["models"]) or None, h["account"])
+        (
+            h["name"],
+            h["host"],
+            "yes",
+            h["version"],
+            "NO" if h["unconfined"] else "yes",
+            len(h["models"]) or None,
+            h["account"],
+        )
         if h["ready"]
         else (h["name"], h["host"], "no", h["version"], None, None, None)
         for h in found
     ]
     lines = [f"{h['name']} on {h['host']}: {h['problem']}" for h in found if not h["ready"]]
     lines += [f"{host['name']}: {host['offer']['problem']}" for host in hosts if host["offer"]["problem"]]
-    lines += dict.fromkeys(f"Unconfined on {h['host']}: {h['unconfined']}" for h in found if h["ready"] and h["unconfined"])
-    lines += [f"Models of {h['name']} on {h['host']}: {', '.join(h['models'])}" for h in found if models and h["models"]]
+    lines += dict.fromkeys(
+        f"Unconfined on {h['host']}: {h['unconfined']}" for h in found if h["ready"] and h["unconfined"]
+    )
+    lines += [
+        f"Models of {h['name']} on {h['host']}: {', '.join(h['models'])}" for h in found if models and h["models"]
+    ]
     header = ("HARNESS", "HOST", "READY", "VERSION", "CONFINED", "MODELS", "BILLED TO")
     show(as_json, found, "\n".join([table(header, rows), "", *lines]).strip())
 

@@ -56,9 +56,7 @@ def attention(as_json: bool) -> None:
     """List what waits for a person. Each comes with the command that settles it."""
     context = Context(host=False)
     found = context.client.get("/api/attention", project=context.project())
-    show(as_json, found, "
-
-".join(map(screens.attention, found)) or "Nothing waits for you.")
+    show(as_json, found, "\n\n".join(map(screens.attention, found)) or "Nothing waits for you.")
 
 
 @click.command

@@ -1,8 +1,8 @@
 """Arguments and options that several commands take."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 from contextlib import suppress
+from typing import TypeVar
 
 import click
 from click.shell_completion import CompletionItem

@@ -59,4 +59,6 @@ def list_personas(as_json: bool) -> None:
 @options.as_json
 def remove(name: str, as_json: bool) -> None:
     """Remove a persona. Works that used it are unchanged."""
-    show(as_json, Context(host=False).client.call("DELETE", f"/api/personas/{quote(name, safe='')}"), f"Removed {name}.")
+    show(
+        as_json, Context(host=False).client.call("DELETE", f"/api/personas/{quote(name, safe='')}"), f"Removed {name}."
+    )

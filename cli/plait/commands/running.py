@@ -48,7 +48,12 @@ def run(
     """Run a request as several agents, to one combined result. The settings are for agents that give none."""
     context = Context(host=True)
     head = context.checkout.head()
-    body: Json = {"request": request, "preset": preset, "team": parse_toml(team) if team else None, **options.given(settings)}
+    body: Json = {
+        "request": request,
+        "preset": preset,
+        "team": parse_toml(team) if team else None,
+        **options.given(settings),
+    }
     client = context.client
     known = context.project()
     body |= {"project": None if known == UNLINKED else known, "host": context.host.id, "base": head}

@@ -38,7 +38,9 @@ def stop(agent: str, as_json: bool) -> None:
 def start(agent: str, fresh: bool, as_json: bool, **settings: Any) -> None:
     """Start an agent again. What was built on it becomes stale, and runs again after it."""
     context = Context()
-    found = context.client.post(f"/api/agents/{context.agent(agent)['id']}/start", {"fresh": fresh, **options.given(settings)})
+    found = context.client.post(
+        f"/api/agents/{context.agent(agent)['id']}/start", {"fresh": fresh, **options.given(settings)}
+    )
     show(as_json, found, f"{found['name']} is {found['status']}. Follow it with `plait wait {found['work']}`.")
 
 

@@ -87,7 +87,9 @@ def _visit(
     objects = context.home.host.store(context.work(agent["work"])["project"]) / "objects"
     say(f"You are in {folder}{'' if unconfined else ', confined as agents are'}. Exit when you have finished.")
     with tempfile.TemporaryDirectory(dir=temporary_folders(), ignore_cleanup_errors=True) as temp:
-        sandbox = equipment.sandbox(equipment.harness(harness) if harness else None, [Path(folder), Path(temp)], [objects])
+        sandbox = equipment.sandbox(
+            equipment.harness(harness) if harness else None, [Path(folder), Path(temp)], [objects]
+        )
         # Ctrl-C is for the program in front, and must not leave the edits unrecorded.
         before = signal.signal(signal.SIGINT, lambda *_: None)
         try:

@@ -43,7 +43,11 @@ def pause(agent: str, as_json: bool) -> None:
     """Halt an agent and its commands. It keeps its conversation."""
     found = _post(agent, "pause")
     text = f"Paused {found['name']}. To go on: plait resume {found['work']}/{found['name']}"
-    show(as_json, found, text if found["status"] == "paused" else f"{found['name']} has not paused: it is {found['status']}.")
+    show(
+        as_json,
+        found,
+        text if found["status"] == "paused" else f"{found['name']} has not paused: it is {found['status']}.",
+    )
 
 
 @click.command

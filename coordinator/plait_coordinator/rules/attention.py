@@ -37,7 +37,12 @@ def attention(work: views.Work, now: datetime) -> Iterator[Attention]:
         if not agent.left_out:
             yield from _of_agent(work, agent)
     ends = [attempt.ended_at for agent in work.agents for attempt in agent.attempts if attempt.ended_at]
-    if work.status == "combined" and work.result.files and not work.result.applied and now - max(ends, default=now) > FORGOTTEN_AFTER:
+    if (
+        work.status == "combined"
+        and work.result.files
+        and not work.result.applied
+        and now - max(ends, default=now) > FORGOTTEN_AFTER
+    ):
         reason = "its result has not been applied or discarded"
         yield Attention(work=work.id, kind="forgotten", agent=None, reason=reason, command=f"plait apply {work.id}")
 
@@ -46,7 +51,9 @@ def _of_agent(work: views.Work, agent: views.Agent) -> Iterator[Attention]:
     name = f"{work.id}/{agent.name}"
 
     def entry(kind: AttentionKind, command: str, reason: str | None = None, ask: views.Ask | None = None) -> Attention:
-        return Attention(work=work.id, kind=kind, agent=agent.name, reason=reason or agent.reason, command=command, ask=ask)
+        return Attention(
+            work=work.id, kind=kind, agent=agent.name, reason=reason or agent.reason, command=command, ask=ask
+        )
 
     for ask in agent.asks:
         if ask.kind == "question":

@@ -9,7 +9,21 @@ from pydantic import BaseModel
 from plait_coordinator.rules import views
 from plait_proto.ids import WorkId
 
-_AGENT = {"name", "status", "attempt", "host", "last_action", "waiting_on", "reason", "stale", "left_out", "trouble", "asks", "usage", "open_on"}
+_AGENT = {
+    "name",
+    "status",
+    "attempt",
+    "host",
+    "last_action",
+    "waiting_on",
+    "reason",
+    "stale",
+    "left_out",
+    "trouble",
+    "asks",
+    "usage",
+    "open_on",
+}
 
 
 class Event(BaseModel):

@@ -8,8 +8,6 @@ from pydantic import BaseModel, Field, computed_field
 
 from plait_coordinator.rules.split import AgentSpec
 from plait_proto.agents import Permission
-from plait_proto.documents import suggest
-from plait_proto.errors import invalid
 from plait_proto.ids import Commit, HostId
 from plait_proto.wire import fingerprint
 

@@ -34,7 +34,9 @@ def tool_agent(work: Work, name: str) -> Agent:
         raise refused("The integration agent runs no tool, so it cannot be steered.", "See `plait resolve --help`.")
     agent = work.round.agent(name)
     if agent.person:
-        raise refused(f"{agent.name} is a person's edits, and runs no tool.", f"Change them with `plait open {agent.name}`.")
+        raise refused(
+            f"{agent.name} is a person's edits, and runs no tool.", f"Change them with `plait open {agent.name}`."
+        )
     return agent
 
 

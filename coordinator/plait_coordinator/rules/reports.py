@@ -2,11 +2,12 @@
 
 from datetime import datetime, timedelta
 from typing import Any
-from google.protobuf.message import Message
-from plait_coordinator.rules.usage import Usage
-from plait_proto.agents import Trouble
 
-from plait_coordinator.rules.work import BASE, Agent, Ask, Setup, Attempt, Conflict, Item, ItemId, Status, Work
+from google.protobuf.message import Message
+
+from plait_coordinator.rules.usage import Usage
+from plait_coordinator.rules.work import BASE, Agent, Ask, Attempt, Conflict, Item, ItemId, Setup, Status, Work
+from plait_proto.agents import Trouble
 from plait_proto.ids import Commit, HostId
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.words import counted

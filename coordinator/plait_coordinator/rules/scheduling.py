@@ -7,7 +7,13 @@ from plait_coordinator.rules.fleet import Fleet, Host, Presence, by_preference
 from plait_coordinator.rules.work import BASE, Agent, Attempt, Combination, ItemId, Status, Work, checkpoints
 from plait_proto.ids import HostId
 
-_ENDINGS = {Status.FAILED: "failed", Status.STOPPED: "was stopped", Status.LOST: "was lost", Status.PAUSED: "is paused", Status.NEEDS_INPUT: "needs input"}
+_ENDINGS = {
+    Status.FAILED: "failed",
+    Status.STOPPED: "was stopped",
+    Status.LOST: "was lost",
+    Status.PAUSED: "is paused",
+    Status.NEEDS_INPUT: "needs input",
+}
 
 
 def advance(work: Work, fleet: Fleet, now: datetime) -> None:
@@ -81,7 +87,9 @@ def _place(work: Work, agent: Agent, start: ItemId, fleet: Fleet) -> Host | str:
         return f"queued: no free slot on {', '.join(host.name for host in online)}"
     # Its conversation is on the host that it last ran on.
     last = next((a.host for a in reversed(agent.attempts) if a.ran and agent.next == "resume"), None)
-    return min(free, key=lambda host: (host.id != last, host.id != work.origin, host.id not in work.items[start].holders))
+    return min(
+        free, key=lambda host: (host.id != last, host.id != work.origin, host.id not in work.items[start].holders)
+    )
 
 
 def _launch(work: Work, agent: Agent, inputs: list[ItemId], start: ItemId, host: Host, now: datetime) -> None:

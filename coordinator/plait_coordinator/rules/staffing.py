@@ -103,4 +103,6 @@ def _harness(wanted: str | None, hosts: Sequence[Host]) -> tuple[Host, Harness]:
         raise NotOffered(wanted, f"The harness {wanted!r} is not ready.", fixes)
     where = ", ".join(host.name for host in hosts)
     choices = suggest(wanted, dict.fromkeys(harness.name for _, harness in known))
-    raise NotOffered(wanted, f"Unknown harness {wanted!r}: it is not offered on {where}.", f"{choices} {_DECLARE}".strip())
+    raise NotOffered(
+        wanted, f"Unknown harness {wanted!r}: it is not offered on {where}.", f"{choices} {_DECLARE}".strip()
+    )

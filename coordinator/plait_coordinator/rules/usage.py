@@ -14,7 +14,9 @@ class Usage(BaseModel):
 
 
 class Total(Usage):
-    partial: list[str] = Field(default=[], description="The amounts that leave out an attempt which did not report them.")
+    partial: list[str] = Field(
+        default=[], description="The amounts that leave out an attempt which did not report them."
+    )
 
 
 def total(usages: Iterable[Usage]) -> Total:

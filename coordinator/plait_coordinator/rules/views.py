@@ -6,13 +6,13 @@ from typing import Literal, get_args
 from pydantic import BaseModel, Field
 
 from plait_coordinator.rules import work as model
+from plait_coordinator.rules.fleet import Fleet
 from plait_coordinator.rules.scheduling import explain, hold_up
 from plait_coordinator.rules.split import INTEGRATION, Choice, Responsibility
-from plait_coordinator.rules.fleet import Fleet
 from plait_coordinator.rules.staffing import first_choice
 from plait_coordinator.rules.usage import Total, Usage, total
-from plait_proto.agents import Permission, Trouble
 from plait_coordinator.rules.work import ItemId, Status
+from plait_proto.agents import Permission, Trouble
 from plait_proto.ids import Commit, ProjectId, WorkId
 from plait_proto.words import counted
 
@@ -186,7 +186,11 @@ def preview(work: model.Work, fleet: Fleet) -> Preview:
         host, harness = first_choice(agent, fleet, work.origin)
         granted = Permission.granted(agent.permission, not harness.unconfined, host.offer.max_permission)
         planned.permission = granted if "approvals" in harness.abilities else Permission.UNATTENDED
-        planned.likely_host, planned.unconfined, planned.account = host.name, harness.unconfined or None, harness.account or None
+        planned.likely_host, planned.unconfined, planned.account = (
+            host.name,
+            harness.unconfined or None,
+            harness.account or None,
+        )
     return Preview(request=shown.request, base=shown.base, keepers=shown.keepers, agents=agents)
 
 

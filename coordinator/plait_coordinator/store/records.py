@@ -88,7 +88,9 @@ class Records:
         return self._works(*conditions, limit=limit)
 
     def noticeable_works(self, project: ProjectId | None, limit: int) -> list[Work]:
-        return self._works(works.c.noticeable == sa.true(), *([works.c.project == project] if project else []), limit=limit)
+        return self._works(
+            works.c.noticeable == sa.true(), *([works.c.project == project] if project else []), limit=limit
+        )
 
     def _works(self, *conditions: sa.ColumnElement[bool], limit: int = 1) -> list[Work]:
         query = sa.select(works.c.state).where(*conditions).order_by(works.c.position.desc()).limit(limit)

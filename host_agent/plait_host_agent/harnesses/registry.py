@@ -28,5 +28,7 @@ def available(config: Config, endpoints: Sequence[declared.Endpoint] = ()) -> di
             found[name] = acp.Declared(name, each) if each.protocol == "acp" else Command(name, each)
     for endpoint in endpoints:
         by_way_of = found["opencode"].config
-        found.setdefault(endpoint.name, acp.Endpoint(endpoint.name, by_way_of, endpoint.url, endpoint.key, endpoint.models))
+        found.setdefault(
+            endpoint.name, acp.Endpoint(endpoint.name, by_way_of, endpoint.url, endpoint.key, endpoint.models)
+        )
     return found

@@ -116,7 +116,9 @@ class Attempt:
         recorder.conversation = prepared.conversation
         for notice in prepared.notices:
             recorder.notice(notice)
-        turns = Turns(harness, task, prepared.going_on, servers, host.stall_seconds, recorder, self._progress, steering, self.news)
+        turns = Turns(
+            harness, task, prepared.going_on, servers, host.stall_seconds, recorder, self._progress, steering, self.news
+        )
         async with asyncio.TaskGroup() as tasks:
             reporting = tasks.create_task(self._progress.keep_reporting(site.journal))
             outcome = await turns.run()

@@ -1,7 +1,6 @@
 """What an ended attempt leaves behind: its checkpoint, its notes, and the verdict on both."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from plait_host_agent.harnesses.base import Outcome
 from plait_host_agent.holdings import notes

@@ -18,7 +18,12 @@ from plait_proto.agents import Trouble
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.words import counted
 
-_DONE = {"read": ("read", "file"), "edit": ("edited", "file"), "command": ("ran", "command"), "other": ("made", "tool call")}
+_DONE = {
+    "read": ("read", "file"),
+    "edit": ("edited", "file"),
+    "command": ("ran", "command"),
+    "other": ("made", "tool call"),
+}
 _MOST_ASKED = 256 << 10
 
 
@@ -73,7 +78,9 @@ class Recorder:
             self.applied(guidance)
 
     def undelivered(self) -> list[Guidance]:
-        return [Guidance(each.id, each.text) for each in self._steering.order.guidance if each.id not in self._state.applied]
+        return [
+            Guidance(each.id, each.text) for each in self._steering.order.guidance if each.id not in self._state.applied
+        ]
 
     def flush(self, *kinds: str) -> None:
         for kind in kinds or list(self._lines):
@@ -129,7 +136,10 @@ class Recorder:
     async def approve(self, request: Request) -> Decision:
         if self._policy.allows(request):
             return Decision(True)
-        like, text = self._policy.like(request), " ".join([request.title, *(p for p in request.paths if p != request.title)])
+        like, text = (
+            self._policy.like(request),
+            " ".join([request.title, *(p for p in request.paths if p != request.title)]),
+        )
         reply = await self._put(request.action, pb.AskDetails(like=self.redact(like)), text, request.detail)
         if reply.allow and reply.always:
             permissions.set_allowed(self._policy.rules, [*permissions.allowed(self._policy.rules), like])
@@ -144,7 +154,9 @@ class Recorder:
         return reply.text
 
     async def guidance(self) -> Guidance:
-        found = await self._steering.until(lambda: next((g for g in self.undelivered() if g.id not in self._taken), None))
+        found = await self._steering.until(
+            lambda: next((g for g in self.undelivered() if g.id not in self._taken), None)
+        )
         self._taken.add(found.id)
         return found
 
@@ -166,12 +178,16 @@ class Recorder:
         self._heard(working=True)
         details.text, details.detail = (ending(self.redact(each), _MOST_ASKED) for each in (text, detail))
         self._asked += 1
-        ask = pb.Ask(id=f"{self._state.attempt_id}-q{self._asked}", kind=kind, note=self._note(details.SerializeToString()))
+        ask = pb.Ask(
+            id=f"{self._state.attempt_id}-q{self._asked}", kind=kind, note=self._note(details.SerializeToString())
+        )
         self._write("question" if kind == "question" else "approval", text)
         self._state.asks.append(ask)
         self._progress.changed()
         try:
-            return await self._steering.until(lambda: next((r for r in self._steering.order.replies if r.ask_id == ask.id), None))
+            return await self._steering.until(
+                lambda: next((r for r in self._steering.order.replies if r.ask_id == ask.id), None)
+            )
         finally:
             self._state.asks.remove(ask)
             self._heard(working=False)

@@ -1,12 +1,10 @@
 import asyncio
 
 from fastapi import APIRouter
-from pydantic import Field
 
 from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.rules import queries, views
 from plait_coordinator.rules.work import Attempt, Work
-from plait_proto.documents import Document
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import work_of
 from plait_web.parameters import AttemptNumber, Core, Id, InProject, Limit, Text, relayed

@@ -4,9 +4,9 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query
 from pydantic import BaseModel, Field
 
-from plait_coordinator.rules import queries, views
-from plait_coordinator.rules.attention import Attention, attention
 from plait_coordinator.requests import NewAgents, NewWork, Resolution
+from plait_coordinator.rules import queries, views
+from plait_coordinator.rules.attention import Attention
 from plait_proto.documents import Document
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import COMMIT, ID, Commit, HostId, WorkId
