@@ -100,7 +100,7 @@ class Coordinator:
 
     async def attention(self, project: ProjectId | None, limit: int) -> list[Attention]:
         works = await asyncio.to_thread(self.works.wanting_attention, project, limit)
-        found = []
+        found: list[Attention] = []
         for work in works:
             asking = any(attempt.open_asks for _, attempt in work.round.attempts())
             found += attention(await self.reader.view(work) if asking else views.view(work), self.state.clock())

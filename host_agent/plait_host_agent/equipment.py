@@ -56,8 +56,8 @@ class Equipment:
         yield from (value for name, value in os.environ.items() if is_secret(name))
         for harness in self.config.harnesses.values():
             yield from (value for name, value in harness.env.items() if is_secret(name) or _is_opaque(name, value))
-        for each in (*self.endpoints, *self.servers):
-            yield from each.secrets()
+        yield from (secret for endpoint in self.endpoints for secret in endpoint.secrets())
+        yield from (secret for server in self.servers for secret in server.secrets())
 
 
 def _is_opaque(name: str, value: str) -> bool:

@@ -6,7 +6,8 @@ from functools import partial
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plait_coordinator.rules import commands
+from plait_coordinator.rules import commands, steering
+from plait_coordinator.rules.staffing import Defaults
 from plait_coordinator.rules.fleet import Presence
 from plait_coordinator.rules.work import Status, Work
 from plait_integration.combining.combine import Writer, combine
@@ -41,7 +42,8 @@ def mishaps(run, random):
     yield partial(run.command, commands.leave_out, name, START)
     yield partial(run.presence, host, random.choice(list(Presence)))
     yield partial(run.command, commands.reorder, [a.name for a in random.sample(writers, len(writers))])
-    yield partial(run.command, commands.add_agents, [spec("added", name)], None, run.fleet)
+    yield partial(run.command, commands.add_agents, [spec("added", name)], Defaults(), run.fleet)
+    yield partial(run.command, steering.guide, name, "x", run.fleet, START)
     for transfer in run.work.transfers[:1]:
         yield partial(run.report, transfer.receiver, transfer_failed=pb.TransferFailed(transfer_id=transfer.id))
     yield from run.endings(finished=False)
@@ -88,6 +90,7 @@ def test_no_agent_starts_before_its_dependencies_have_finished_or_runs_twice_at_
     assert view.result.commit == ("+".join(f"{w.name}{len(w.attempts)}" for w in run.work.round.writers()) or "base")
     assert all(set(item.holders) == set(run.fleet) for item in run.work.items.values())
     assert not run.work.transfers
+    assert all(g.state != "pending" or a.left_out for a in view.agents for g in a.guidance)
 
 
 class RealGit:

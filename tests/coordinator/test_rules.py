@@ -158,5 +158,5 @@ def test_a_lone_writer_whose_combination_fails_and_an_agent_whose_host_is_gone_n
     run.presence("beta", Presence.LOST)
     run.command(commands.start_again, "review", False, START)
     run.git.combine = lambda order: pb.Combined(item={"id": order.combination_id})
-    entries = [(entry.agent, entry.kind) for entry in attention(run.end("a").view)]
+    entries = [(entry.agent, entry.kind) for entry in attention(run.end("a").view, START)]
     assert entries == [("review", "stranded"), ("integration", "failed")]

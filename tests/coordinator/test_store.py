@@ -21,7 +21,8 @@ from plait_coordinator.rules.views import view
 from plait_coordinator.store import tables
 from plait_coordinator.store.database import Database
 from plait_coordinator.transactions import State
-from plait_coordinator.works import NewWork, Works
+from plait_coordinator.requests import NewWork, StartAgain
+from plait_coordinator.works import Works
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
 from tests.rig.simulation import START, spec
@@ -106,7 +107,7 @@ def test_a_refused_command_stores_neither_state_nor_event(core):
     work = core.works.create(new(core))
     before = core.ledger.page(0, None)
     with pytest.raises(PlaitError):
-        core.works.start_again(work.id, "a", False)
+        core.works.start_again(work.id, "a", StartAgain())
     assert (core.works.get(work.id), core.ledger.page(0, None)) == (work, before)
 
 
@@ -128,7 +129,7 @@ def test_racing_writers_leave_a_ledger_with_no_gap_and_never_overfill_a_host(cor
 
 def test_start_again_pressed_twice_at_once_adds_one_attempt(core, opened):
     finish(core, work := core.works.create(new(core)))
-    done = together(*(lambda other=other: other.works.start_again(work.id, "a", False) for other in (core, opened())))
+    done = together(*(lambda other=other: other.works.start_again(work.id, "a", StartAgain()) for other in (core, opened())))
     assert (done.count(None), len(core.works.get(work.id).round.agents[0].attempts)) == (1, 2)
 
 

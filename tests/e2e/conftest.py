@@ -1,21 +1,30 @@
+import sys
 from contextlib import ExitStack, closing
+from functools import partial
 
 import pytest
 
 from tests.rig.machines import Gate, Machine
 
 
+@pytest.fixture(scope="session")
+def make_machine(request, tmp_path_factory):
+    if sys.platform == "linux":
+        request.getfixturevalue("bubblewrap")
+    return partial(Machine, outside=tmp_path_factory.getbasetemp())
+
+
 @pytest.fixture
-def machine(tmp_path):
+def machine(make_machine, tmp_path):
     """Makes machines of the test's own, for when it restarts or reconfigures them."""
     with ExitStack() as stack:
-        yield lambda name, **options: stack.enter_context(closing(Machine(tmp_path / name, **options)))
+        yield lambda name, **options: stack.enter_context(closing(make_machine(tmp_path / name, **options)))
 
 
 @pytest.fixture(scope="session")
-def shared(tmp_path_factory):
+def shared(make_machine, tmp_path_factory):
     folder = tmp_path_factory.mktemp("shared")
-    with closing(Machine(folder / "alpha")) as alpha, closing(Machine(folder / "beta")) as beta:
+    with closing(make_machine(folder / "alpha")) as alpha, closing(make_machine(folder / "beta")) as beta:
         alpha("up", "--name", "alpha")
         beta.join(alpha)
         yield alpha, beta

@@ -2,6 +2,7 @@
 
 import json
 
+from tests.rig.coding_tools import claude as tool
 from tests.rig.machines import agent
 from tests.rig.model import ScriptedModel, Text, Tool, read, write
 from tests.rig.repos import commit, git
@@ -21,12 +22,10 @@ def script(prompt):
 
 
 def test_claude_code_implements_on_one_host_tests_on_another_and_reviews(machine, claude, django):
-    with ScriptedModel(script) as model:
+    with ScriptedModel(tool.dialect, script) as model:
         alpha, beta = machine("alpha"), machine("beta")
         for each in (alpha, beta):
-            (each.folder / "bin/claude").symlink_to(claude)
-            env = ", ".join(f"{name} = {json.dumps(value)}" for name, value in model.env(each.folder).items())
-            each.home.config.write_text(f"[host]\nspares = 0\n[harnesses.claude]\nenv = {{ {env} }}\n")
+            each.use((tool, model), more="[host]\nspares = 0")
         alpha("up", "--name", "alpha")
         beta.join(alpha)
         beta.clone(django)
@@ -43,7 +42,7 @@ def test_claude_code_implements_on_one_host_tests_on_another_and_reviews(machine
         ("claude", host, "finished") for host in ("alpha", "beta", "alpha")
     ]
     assert alpha("report", "review").stdout == "No faults found.\n"
-    tester = [json.dumps(request) for request in model.requests if "You are test" in json.dumps(request)]
+    tester = [request.text for request in model.requests if request.prompt.startswith("You are test")]
     assert "The limit is five." in tester[0]
     assert "tool_result" in tester[1]
     assert tester[1].count("limit = 5") > tester[0].count("limit = 5") > 0

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from tests.rig.agents import is_running
-from tests.rig.machines import agent, eventually, named
+from tests.rig.machines import agent, eventually, named, processes_in
 from tests.rig.repos import commit, git, write
 
 GIT = "git -c user.name=a -c user.email=a@example.invalid"
@@ -67,7 +67,7 @@ def test_a_killed_daemon_loses_nothing_and_ends_the_agents_that_it_left(machine,
     alpha.project()
     hold = gate()
     work = alpha.start(
-        agent("api", f"if [ $PLAIT_ATTEMPT = 1 ]; then touch first; echo $$ > {tmp_path}/pid; {hold}; fi")
+        agent("api", f"if [ $PLAIT_ATTEMPT = 1 ]; then touch first; {hold}; fi")
     )
     hold.reached()
     git(alpha.cwd, "worktree", "add", "--detach", tmp_path / "linked later")
@@ -80,7 +80,7 @@ def test_a_killed_daemon_loses_nothing_and_ends_the_agents_that_it_left(machine,
     alpha("up")
 
     assert "restarted" in alpha.until(work, "api", status="failed")["reason"]
-    assert not is_running(int((tmp_path / "pid").read_text()))
+    assert not processes_in(alpha.home.host.root / "projects")
     alpha("start", "api")
     assert "first" in alpha.files(alpha.json("wait"))
 

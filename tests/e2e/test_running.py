@@ -133,7 +133,7 @@ def test_a_flood_of_output_is_cut_and_escapes_stay_inert(alpha):
     flood = "head -c 20000000 /dev/zero | tr '\\0' x; head -c 5000000 /dev/urandom >&2; touch made"
     work = alpha.run(agent("loud", f"{flood}; printf '\\n\\033[2J\\377 the end'"))
     log = alpha("logs", f"{work['id']}/loud").stdout
-    assert log.startswith("[earlier output was cut]")
+    assert log.startswith("[plait] Earlier output was cut.")
     assert "\x1b" not in log
     assert alpha("report", "loud").stdout.endswith("\\x1b[2J\ufffd the end\n")
 
@@ -204,11 +204,11 @@ def test_a_harness_can_be_declared_and_used_without_a_restart(machine):
     assert "npm install" in refusal
     assert "[harnesses.NAME]" in refusal
 
-    alpha.home.config.write_text(SCRIPTED + "comand = 1\n")
+    alpha.configure(SCRIPTED + "comand = 1\n")
     assert "Did you mean 'command'?" in alpha("run", "x", "--yes", expect=2).stderr
     assert alpha.json("works") == []
 
-    alpha.home.config.write_text(SCRIPTED)
+    alpha.configure(SCRIPTED)
     assert alpha.run(agent("a", "touch a"))["result"]["files"] == 1
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.rig.agents import is_running
-from tests.rig.machines import agent, named
+from tests.rig.machines import agent, named, processes_in
 from tests.rig.repos import write
 
 
@@ -75,7 +75,7 @@ def test_stop_ends_stubborn_grandchildren_before_the_last_snapshot(alpha, gate, 
         "import os, signal, socket, time\n"
         "os.setsid(); signal.signal(signal.SIGTERM, signal.SIG_IGN)\n"
         "server = socket.create_server(('127.0.0.1', 0))\n"
-        f"open('{tmp_path}/who', 'w').write(f'{{os.getpid()}} {{server.getsockname()[1]}}')\n"
+        f"open('{tmp_path}/who', 'w').write(str(server.getsockname()[1]))\n"
         "while True:\n"
         f"    for name in ('ticks', '{tmp_path}/ticks'): open(name, 'a').write('.')\n"
         "    time.sleep(0.01)\n"
@@ -87,9 +87,8 @@ def test_stop_ends_stubborn_grandchildren_before_the_last_snapshot(alpha, gate, 
 
     assert alpha.json("stop", "api")["status"] == "stopped"
 
-    pid, port = map(int, (tmp_path / "who").read_text().split())
-    assert not is_running(pid)
-    socket.create_server(("127.0.0.1", port)).close()
+    assert not processes_in(alpha.home.host.copies(work["project"]))
+    socket.create_server(("127.0.0.1", int((tmp_path / "who").read_text()))).close()
     assert alpha("diff", "--agent", "api").stdout.count(".") >= len((tmp_path / "ticks").read_text())
     assert named(alpha.json("wait", work["id"], expect=1), "tests")["reason"] == "api was stopped"
 

@@ -1,7 +1,7 @@
 import pytest
 
-from plait_host_agent.config import load
-from plait_host_agent.harnesses import available
+from plait_host_agent.config import KNOWN_TOOLS, load
+from plait_host_agent.harnesses.registry import TOOLS, available
 from plait_proto.errors import Kind, PlaitError
 
 
@@ -17,17 +17,17 @@ def config(tmp_path):
 def test_a_missing_file_gives_the_defaults(tmp_path):
     config = load(tmp_path / "config.toml")
     assert (config.host.max_agents, config.host.spares, config.host.spare_disk_gb) == (8, 4, 10)
-    assert list(available(config)) == ["claude"]
+    assert list(available(config)) == list(TOOLS) == list(KNOWN_TOOLS)
 
 
-def test_known_tools_come_first_and_those_without_a_driver_need_a_command_to_be_offered(config):
+def test_known_tools_come_first_whatever_the_files_order(config):
     text = """
         harnesses.zed.command = ["zed"]
         harnesses.codex.env = { KEY = "dummy" }
         harnesses.gemini.command = ["gemini"]
         harnesses.claude.args = ["--allowedTools", "Bash"]
     """
-    assert list(available(config(text))) == ["claude", "zed", "gemini"]
+    assert list(available(config(text))) == [*TOOLS, "zed"]
 
 
 def test_harnesses_are_equal_when_their_settings_are_and_do_not_show_their_keys(config):

@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -7,57 +8,53 @@ from plait_host_agent.running.transcript import CUT, Transcript
 
 @pytest.fixture
 def transcript(tmp_path, monkeypatch):
-    monkeypatch.setattr("plait_host_agent.running.transcript.LIMIT", 200)
+    monkeypatch.setattr("plait_host_agent.running.transcript.LIMIT", 400)
     transcript = Transcript(tmp_path / "logs" / "transcript")
     yield transcript
     transcript.close()
 
 
+def texts(lines):
+    return [json.loads(line)["text"] for line in lines.splitlines()]
+
+
 async def rest(follower):
-    return b"".join([chunk async for chunk in follower]).decode()
+    return b"".join([chunk async for chunk in follower])
 
 
-async def test_followers_get_what_is_there_and_then_what_comes(transcript):
-    transcript.write("one ")
-    whole, late = transcript.follow(), transcript.follow(offset=2)
-    assert (await anext(whole), await anext(late)) == (b"one ", b"e ")
-    waiting = asyncio.gather(rest(whole), rest(late))
-    asyncio.get_running_loop().call_soon(lambda: (transcript.write("twö"), transcript.close()))
-    assert await waiting == ["twö", "twö"]
-
-
-async def test_a_transcript_can_be_opened_again_and_read_when_closed(transcript):
-    transcript.write("before ")
-    transcript.close()
-    again = Transcript(transcript.path)
-    again.write("after \udcff")
-    again.close()
-    assert await rest(again.follow()) == "before after ?"
+async def test_a_follower_gets_what_is_there_and_then_what_comes(transcript):
+    transcript.write("text", "one\n")
+    follower = transcript.follow()
+    assert texts(await anext(follower)) == ["one\n"]
+    asyncio.get_running_loop().call_soon(lambda: (transcript.write("text", "twö \udcff"), transcript.close()))
+    assert texts(await rest(follower)) == ["twö ?"]
 
 
 @pytest.mark.parametrize("pieces", [["€" * 7] * 100, ["€" * 700]])
-def test_a_full_transcript_keeps_its_end_as_valid_text_and_marks_the_cut(transcript, pieces):
+def test_a_full_transcript_keeps_its_end_as_whole_events_and_marks_the_cut(transcript, pieces):
     for piece in [*pieces, "end"]:
-        transcript.write(piece)
-        assert transcript.path.stat().st_size <= 200
-    text = transcript.path.read_text()
-    assert text.startswith(CUT + "€" * 30) and text.endswith("€end") and text.count(CUT) == 1
+        transcript.write("text", piece)
+        assert transcript.path.stat().st_size <= 400
+    first, *middle, last = texts(transcript.path.read_bytes())
+    assert (first, last) == ("Earlier output was cut.", "end")
+    assert set(middle) <= set(pieces)
 
 
 async def test_a_follower_that_keeps_up_misses_nothing_at_a_cut(transcript):
     follower = transcript.follow()
     for number in range(200):
-        transcript.write(f"line {number}\n")
-        assert await anext(follower) == f"line {number}\n".encode()
+        transcript.write("text", str(number))
+        assert texts(await anext(follower)) == [str(number)]
     await follower.aclose()
 
 
 async def test_a_follower_that_falls_behind_is_told_of_the_gap(transcript):
-    transcript.write("start\n")
+    transcript.write("text", "start")
     follower = transcript.follow()
     await anext(follower)
     for number in range(200):
-        transcript.write(f"line {number}\n")
+        transcript.write("text", str(number))
     transcript.close()
-    text = await rest(follower)
-    assert text == transcript.path.read_text() and text.startswith(CUT)
+    lines = await rest(follower)
+    assert lines == transcript.path.read_bytes()
+    assert lines.startswith(CUT)

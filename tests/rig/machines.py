@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import time
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
+
+import psutil
 
 from plait.client import Client
 from plait.daemons import Daemon
@@ -34,10 +37,22 @@ def agent(name, script, after=(), responsibility="implement", **more):
 
 def team_file(path, agents):
     tables = [
-        "[[agents]]\n" + "".join(f"{k} = {json.dumps(v, ensure_ascii=False)}\n" for k, v in a.items()) for a in agents
+        "[[agents]]\n" + "".join(f"{k} = {_toml(v)}\n" for k, v in a.items()) for a in agents
     ]
     path.write_text("\n".join(tables), encoding="utf-8")
     return path
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def processes_in(folder):
+    """Those that run in a folder. A confined process does not know its own id as others see it."""
+    found = psutil.process_iter(["cwd", "status"])
+    return [p for p in found if (p.info["cwd"] or "").startswith(str(folder)) and p.info["status"] != psutil.STATUS_ZOMBIE]
 
 
 def named(work, name):
@@ -62,13 +77,16 @@ class Gate:
 
 
 class Machine:
-    def __init__(self, folder, config=SCRIPTED):
+    def __init__(self, folder, config=SCRIPTED, outside=None):
+        """Its agents are confined, as by default. They may write to `outside`, where tests watch and hold them."""
+        self._outside = outside
         self.name, self.folder, self.home = folder.name, folder, Home(folder / "plait home")
         for path in (self.home.path, folder / "tmp", folder / "bin"):
             path.mkdir(parents=True)
-        self.home.config.write_text(config)
+        self.configure(config)
         # Nothing of the machine that runs the tests: no variables, no sign-in, and no coding tool on PATH.
-        (folder / "bin/git").symlink_to(subprocess.check_output(["sh", "-c", "command -v git"], text=True).strip())
+        for program in filter(None, map(shutil.which, ("git", "bwrap"))):
+            (folder / "bin" / Path(program).name).symlink_to(program)
         self.env = {
             "PATH": f"{folder / 'bin'}:/usr/bin:/bin",
             "HOME": str(folder),
@@ -77,6 +95,18 @@ class Machine:
             "PYTHONDONTWRITEBYTECODE": "1",
         }
         self.cwd = folder
+
+    def configure(self, config):
+        allowed = f"\n[confinement]\nwritable = [{json.dumps(str(self._outside))}]\n" if self._outside else ""
+        self.home.config.write_text(config + ("" if "[confinement]" in config else allowed))
+
+    def use(self, *tools, more=""):
+        """Real coding tools, as their owner has set them up. Each is a rig module with its scripted model."""
+        sections = [SCRIPTED]
+        for tool, model in tools:
+            sections.append(f"[harnesses.{tool.__name__.rpartition('.')[2]}]")
+            sections += [f"{key} = {_toml(value)}" for key, value in tool.settings(model, self.folder).items()]
+        self.configure("\n".join([*sections, more]))
 
     def __call__(self, *args, expect=0, cwd=None, text=True, **options):
         done = subprocess.run(

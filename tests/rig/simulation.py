@@ -7,10 +7,11 @@ from plait_coordinator.rules import commands, exchange, reports, scheduling, vie
 from plait_coordinator.rules.assignments import assignments
 from plait_coordinator.rules.fleet import Harness, Host, Offer, Presence
 from plait_coordinator.rules.split import AgentSpec
+from plait_coordinator.rules.staffing import Defaults
 from plait_proto.v1 import host_pb2 as pb
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
-OFFER = Offer(max_agents=8, harnesses=[Harness(name="tool", ready=True, version="1", problem="")])
+OFFER = Offer(max_agents=8, harnesses=[Harness(name="tool", ready=True, abilities=["guidance", "conversation", "model"])])
 
 
 def spec(name, *after, responsibility="implement", host=None):
@@ -39,7 +40,7 @@ class Simulation:
             for name in hosts
         }
         self.git, self.now = git or Labels(), START
-        self.work = commands.create("w", "p", "x", self.git.base, False, agents, None, hosts[0], self.fleet, START)
+        self.work = commands.create("w", "p", "x", self.git.base, False, agents, Defaults(), hosts[0], self.fleet, START)
         self.running = {}  # by attempt: its host, order and launch
         self.started = []
         self.sent = []
@@ -118,7 +119,16 @@ class Simulation:
     def _start(self, host, order):
         self.running[order.attempt_id] = host, order
         self.started.append(order.launch)
-        self.report(host, running=pb.Running(attempt_id=order.attempt_id, fence=order.fence))
+        self.progress(order.launch.agent)
+
+    def order(self, name):
+        """The agent's latest."""
+        attempt = self.work.round.agent(name).attempts[-1]
+        return next(o for o in assignments(self.work, self.fleet)[attempt.host].attempts if o.attempt_id == attempt.id)
+
+    def progress(self, name, **state):
+        host, order = next(entry for entry in reversed(self.running.values()) if entry[1].launch.agent == name)
+        self.report(host, running=pb.Running(attempt_id=order.attempt_id, fence=order.fence, setup={}, **state))
 
     def _end(self, host, order, finished):
         ended = pb.Ended(

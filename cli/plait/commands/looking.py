@@ -45,7 +45,17 @@ def agents(limit: int, as_json: bool) -> None:
     """List the agents of this project's open works."""
     context = Context(host=False)
     found = context.client.get("/api/agents", project=context.project(), limit=limit)
-    rows = [(f"{a['work']}/{a['name']}", a["status"], a["host"], a["harness"], screens.usage(a["usage"]), screens.activity(a)) for a in found]
+    rows = [
+        (
+            f"{a['work']}/{a['name']}",
+            a["status"],
+            a["host"],
+            a["harness"],
+            screens.usage(a["usage"]),
+            screens.activity(a),
+        )
+        for a in found
+    ]
     text = table(("AGENT", "STATUS", "HOST", "HARNESS", "USAGE", "ACTIVITY"), rows)
     show(as_json, found, text if found else 'No agents yet. Start some with `plait run "REQUEST"`.')
 
