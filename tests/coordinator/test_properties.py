@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plait_coordinator.rules import commands, steering
-from plait_coordinator.rules.staffing import Defaults
 from plait_coordinator.rules.fleet import Presence
+from plait_coordinator.rules.staffing import Defaults
 from plait_coordinator.rules.work import Status, Work
 from plait_integration.combining.combine import Writer, combine
 from plait_proto.errors import PlaitError

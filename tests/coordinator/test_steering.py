@@ -24,7 +24,10 @@ def test_guidance_that_crosses_an_agents_end_is_shown_as_undelivered():
     guide(run, "a", "heard")
     run.progress("a", applied=[run.order("a").guidance[0].id])
     guide(run, "a", "too late")
-    assert [(each.text, each.state) for each in run.end("a").agent("a").guidance] == [("heard", "applied"), ("too late", "undelivered")]
+    assert [(each.text, each.state) for each in run.end("a").agent("a").guidance] == [
+        ("heard", "applied"),
+        ("too late", "undelivered"),
+    ]
     assert (run.agent("a").attempt, kinds(run)) == (1, ["undelivered"])
 
 
@@ -62,7 +65,12 @@ def test_a_usage_limit_needs_attention_but_the_work_goes_on_by_itself():
     run = Simulation(spec("a")).settle()
     run.progress("a", trouble="rate_limited", reason="limited", resumes_in=60)
     a = run.agent("a")
-    assert (a.status, a.resumes_at, run.view.status, kinds(run)) == ("paused", START + timedelta(seconds=60), "running", ["limit"])
+    assert (a.status, a.resumes_at, run.view.status, kinds(run)) == (
+        "paused",
+        START + timedelta(seconds=60),
+        "running",
+        ["limit"],
+    )
 
 
 def test_usage_that_a_tool_does_not_report_is_unknown_and_never_zero():

@@ -17,11 +17,11 @@ from plait_coordinator.hosts import Hosts
 from plait_coordinator.ledger import Ledger
 from plait_coordinator.packages import Packages
 from plait_coordinator.projects import Clone, Link, Projects
+from plait_coordinator.requests import NewWork, StartAgain
 from plait_coordinator.rules.views import view
 from plait_coordinator.store import tables
 from plait_coordinator.store.database import Database
 from plait_coordinator.transactions import State
-from plait_coordinator.requests import NewWork, StartAgain
 from plait_coordinator.works import Works
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
@@ -129,7 +129,9 @@ def test_racing_writers_leave_a_ledger_with_no_gap_and_never_overfill_a_host(cor
 
 def test_start_again_pressed_twice_at_once_adds_one_attempt(core, opened):
     finish(core, work := core.works.create(new(core)))
-    done = together(*(lambda other=other: other.works.start_again(work.id, "a", StartAgain()) for other in (core, opened())))
+    done = together(
+        *(lambda other=other: other.works.start_again(work.id, "a", StartAgain()) for other in (core, opened()))
+    )
     assert (done.count(None), len(core.works.get(work.id).round.agents[0].attempts)) == (1, 2)
 
 

@@ -1,7 +1,5 @@
 """The real `claude` program on Django's source, against a scripted model."""
 
-import json
-
 from tests.rig.coding_tools import claude as tool
 from tests.rig.machines import agent
 from tests.rig.model import ScriptedModel, Text, Tool, read, write

@@ -44,7 +44,10 @@ def role(prompt):
 @pytest.mark.parametrize("name", coding_tools.NAMES)
 def test_the_preset_runs_without_one_prompt_and_a_stray_write_to_the_checkout_fails(equip, name):
     def script(prompt):
-        return [bash(f"ls > {role(prompt)}; rm -rf absent; touch '{alpha.cwd}/stray'"), Text(f"{role(prompt)} is done.")]
+        return [
+            bash(f"ls > {role(prompt)}; rm -rf absent; touch '{alpha.cwd}/stray'"),
+            Text(f"{role(prompt)} is done."),
+        ]
 
     alpha, (model,) = equip(name, script=script)
     (found,) = (each for each in alpha.json("harnesses") if each["name"] == name)
@@ -67,7 +70,11 @@ def test_one_work_mixes_three_tools_and_one_without_a_question_tool_can_still_as
         return [*asking, bash(f"echo {role(prompt)} >> chain"), Text(f"Report of {role(prompt)}.")]
 
     alpha, models = equip("claude", "codex", "gemini", script=script)
-    team = [agent("one", "x", harness="claude"), agent("two", "x", ["one"], harness="codex"), agent("three", "x", ["two"], harness="gemini")]
+    team = [
+        agent("one", "x", harness="claude"),
+        agent("two", "x", ["one"], harness="codex"),
+        agent("three", "x", ["two"], harness="gemini"),
+    ]
     assert named(alpha.run(*team, expect=3), "two")["asks"][0]["text"] == "Which store?"
     alpha("answer", "two", "Use Valkey")
     work = alpha.json("wait")
@@ -92,7 +99,11 @@ def test_an_inherited_key_is_passed_only_if_configured_and_a_nested_session_mark
     alpha = machine("alpha")
     alpha.project()
     (alpha.folder / "bin/claude").symlink_to(claude)
-    alpha.env |= {"ANTHROPIC_API_KEY": "inherited-canary", "CLAUDECODE": "1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    alpha.env |= {
+        "ANTHROPIC_API_KEY": "inherited-canary",
+        "CLAUDECODE": "1",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    }
     alpha.env |= {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9"}
     assert 'pass_env = ["ANTHROPIC_API_KEY"]' in alpha("run", "x", "--harness", "claude", "--dry-run", expect=2).stderr
     assert alpha("doctor", expect=1).stdout.count("fault") == 1
@@ -113,7 +124,8 @@ def test_secrets_show_nowhere_and_plaits_own_are_out_of_an_agents_reach(machine)
     script = (
         'printf %s "${SERVICE_TOKEN%-*}"; echo between >&2; sleep 0.2; echo "-${SERVICE_TOKEN##*-}"; '
         f"git -C '{alpha.cwd}' remote -v >&2; echo $SERVICE_TOKEN >&2; "
-        f"cat '{alpha.home.sign_in_file}' /proc/*/environ /proc/*/cmdline | tr '\\0' '\\n' | grep -v TOKEN= > seen; false"
+        f"cat '{alpha.home.sign_in_file}' /proc/*/environ /proc/*/cmdline | "
+        "tr '\\0' '\\n' | grep -v TOKEN= > seen; false"
     )
     work = alpha.run(agent("a", script), expect=1)
     shown = str(work) + alpha("logs", "a").stdout + alpha("report", "a").stdout
@@ -139,6 +151,11 @@ def test_the_docs_table_of_what_each_tool_supports_is_true():
     config = Config(harnesses={"declared": {"command": ["x"], "protocol": "acp"}, "command": {"command": ["x"]}})
     harnesses = available(config, [Endpoint("endpoint", "http://127.0.0.1:9/v1", "", ("m",))])
     docs = (Path(__file__).parents[2] / "docs/harnesses.md").read_text()
-    header, _, *rows = ([cell.strip(" `") for cell in line.split("|")[1:-1]] for line in re.search(r"(?m)^\| Ability .*(\n\|.*)+", docs)[0].split("\n"))
+    header, _, *rows = (
+        [cell.strip(" `") for cell in line.split("|")[1:-1]]
+        for line in re.search(r"(?m)^\| Ability .*(\n\|.*)+", docs)[0].split("\n")
+    )
     documented = {name: {row[0] for row in rows if row[column] == "yes"} for column, name in enumerate(header[1:], 1)}
-    assert documented == {name: {key for key, has in vars(each.abilities).items() if has is True} for name, each in harnesses.items()}
+    assert documented == {
+        name: {key for key, has in vars(each.abilities).items() if has is True} for name, each in harnesses.items()
+    }

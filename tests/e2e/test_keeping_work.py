@@ -5,7 +5,6 @@ import shutil
 import stat
 from pathlib import Path
 
-from tests.rig.agents import is_running
 from tests.rig.machines import agent, eventually, named, processes_in
 from tests.rig.repos import commit, git, write
 
@@ -66,9 +65,7 @@ def test_a_killed_daemon_loses_nothing_and_ends_the_agents_that_it_left(machine,
     alpha = machine("alpha")
     alpha.project()
     hold = gate()
-    work = alpha.start(
-        agent("api", f"if [ $PLAIT_ATTEMPT = 1 ]; then touch first; {hold}; fi")
-    )
+    work = alpha.start(agent("api", f"if [ $PLAIT_ATTEMPT = 1 ]; then touch first; {hold}; fi"))
     hold.reached()
     git(alpha.cwd, "worktree", "add", "--detach", tmp_path / "linked later")
     alpha("link", cwd=tmp_path / "linked later")

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.rig.agents import is_running
 from tests.rig.machines import agent, named, processes_in
 from tests.rig.repos import write
 

@@ -22,7 +22,10 @@ tool = coding_tools.load("claude")
 
 @pytest.fixture(scope="module")
 def setup(make_machine, tmp_path_factory, claude):
-    with ScriptedModel(tool.dialect) as model, closing(make_machine(tmp_path_factory.mktemp("talk") / "alpha")) as alpha:
+    with (
+        ScriptedModel(tool.dialect) as model,
+        closing(make_machine(tmp_path_factory.mktemp("talk") / "alpha")) as alpha,
+    ):
         alpha.use((tool, model))
         alpha("up", "--name", "alpha")
         yield alpha, model
@@ -53,7 +56,13 @@ def test_an_attempt_records_its_events_its_usage_and_what_it_ran_with(alpha, mod
     assert "claude on alpha bills: " in done.stderr
     assert "Usage: 220 tokens, $" in done.stdout
     (attempt,) = alpha.json("status")["agents"][0]["attempts"]
-    expected = {"version": tool.VERSION, "model": tool.MODEL, "effort": "low", "permission": "unattended", "confined": True}
+    expected = {
+        "version": tool.VERSION,
+        "model": tool.MODEL,
+        "effort": "low",
+        "permission": "unattended",
+        "confined": True,
+    }
     assert attempt["setup"].items() >= expected.items()
     assert "dummy" not in str(attempt)
     assert (model.requests[0].model, "Be brief." in model.requests[0].prompt) == (tool.MODEL, True)
@@ -97,7 +106,11 @@ def test_a_question_is_answered_from_attention(alpha, model):
     model.play(ask("Which store?", ["Redis", "Memory"]), Text("Done."))
     alpha.run(agent("a", "x"), expect=3)
     (entry,) = alpha.json("attention")
-    assert (entry["kind"], entry["reason"], entry["ask"]["options"]) == ("question", "Which store?", ["Redis", "Memory"])
+    assert (entry["kind"], entry["reason"], entry["ask"]["options"]) == (
+        "question",
+        "Which store?",
+        ["Redis", "Memory"],
+    )
     alpha("answer", "a", "Use Valkey")
     alpha("wait")
     assert "Use Valkey" in model.requests[-1].text
@@ -121,13 +134,13 @@ def test_the_owners_cap_and_a_lack_of_confinement_lower_the_level_and_are_shown(
 
 def test_guidance_is_applied_once_mid_turn_and_continues_a_finished_conversation(alpha, model, gate):
     hold = gate()
-    model.play(bash(f"touch first; {hold}"), Text("First done."))
+    until_guided = [lambda request: Text("First done.") if "Use tabs." in request.text else bash("sleep 0.1")] * 500
+    model.play(bash(f"touch first; {hold}"), *until_guided)
     work = alpha.start(agent("a", "the first brief"))
     hold.reached()
     alpha("guide", "a", "Use tabs.")
-    eventually(lambda: "Use tabs." in "".join(p.read_text() for p in alpha.home.host.work(work["id"]).glob("*/transcript")) or hold.open())
     hold.open()
-    assert [each["state"] for each in named(alpha.json("wait"), "a")["guidance"]] in (["applied"], ["undelivered"])
+    assert [each["state"] for each in named(alpha.json("wait"), "a")["guidance"]] == ["applied"]
 
     model.play(bash("touch second"), Text("Second done."))
     alpha("guide", "a", "Add another.")
@@ -167,7 +180,11 @@ def test_attach_opens_the_conversation_in_the_tool_itself(alpha, model):
     model.play(Text("Remember the walrus."))
     alpha.run(agent("a", "x"))
     assert "terminal" in alpha("attach", "a", expect=3).stderr
-    trusted = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["dummy"]}, "projects": {"/": {"hasTrustDialogAccepted": True}}}
+    trusted = {
+        "hasCompletedOnboarding": True,
+        "customApiKeyResponses": {"approved": ["dummy"]},
+        "projects": {alpha.json("open", "a", expect=3)["path"]: {"hasTrustDialogAccepted": True}},
+    }
     save(alpha.folder, {".claude.json": json.dumps(trusted)})
     screen = in_terminal(alpha, ["attach", "a"], [(b"walrus", b"/exit\r")])
     assert b"You changed nothing." in screen
@@ -176,7 +193,9 @@ def test_attach_opens_the_conversation_in_the_tool_itself(alpha, model):
 def in_terminal(machine, arguments, dialogue):
     controller, terminal = pty.openpty()
     env, screen = machine.env | {"TERM": "xterm", "SHELL": "/bin/sh", "PS1": "ready>"}, b""
-    with subprocess.Popen([PLAIT, *arguments], cwd=machine.cwd, env=env, stdin=terminal, stdout=terminal, stderr=terminal) as process:
+    with subprocess.Popen(
+        [PLAIT, *arguments], cwd=machine.cwd, env=env, stdin=terminal, stdout=terminal, stderr=terminal
+    ) as process:
 
         def shows(words):
             nonlocal screen
@@ -237,9 +256,14 @@ def test_a_command_is_frozen_by_pause_and_takes_no_guidance_while_it_runs(alpha,
 
 @pytest.mark.parametrize(
     ("error", "trouble", "remedy"),
-    [(HttpError(401), "signed_out", "signed out on alpha: run `claude auth login`"), (tool.OUT_OF_CREDIT, "out_of_credit", "add credit")],
+    [
+        (HttpError(401), "signed_out", "signed out on alpha: run `claude auth login`"),
+        (tool.OUT_OF_CREDIT, "out_of_credit", "add credit"),
+    ],
 )
-def test_a_sign_out_or_no_credit_midway_keeps_the_work_and_another_harness_goes_on_from_a_summary(alpha, model, error, trouble, remedy):
+def test_a_sign_out_or_no_credit_midway_keeps_the_work_and_another_harness_goes_on_from_a_summary(
+    alpha, model, error, trouble, remedy
+):
     model.play(bash("touch half # my plan"), error)
     (a,) = alpha.run(agent("a", "cat > prompt"), flags=["--model", tool.MODEL], expect=1)["agents"]
     assert (a["trouble"], remedy in a["reason"]) == (trouble, True)
@@ -249,7 +273,11 @@ def test_a_sign_out_or_no_credit_midway_keeps_the_work_and_another_harness_goes_
 
     work = alpha.json("wait")
     files = alpha.files(work)
-    assert ("half" in files, "> touch half # my plan" in files["prompt"], named(work, "a")["model"]) == (True, True, None)
+    assert ("half" in files, "> touch half # my plan" in files["prompt"], named(work, "a")["model"]) == (
+        True,
+        True,
+        None,
+    )
 
 
 def test_after_a_usage_limit_the_agent_goes_on_by_itself(alpha, model):

@@ -36,9 +36,7 @@ def agent(name, script, after=(), responsibility="implement", **more):
 
 
 def team_file(path, agents):
-    tables = [
-        "[[agents]]\n" + "".join(f"{k} = {_toml(v)}\n" for k, v in a.items()) for a in agents
-    ]
+    tables = ["[[agents]]\n" + "".join(f"{k} = {_toml(v)}\n" for k, v in a.items()) for a in agents]
     path.write_text("\n".join(tables), encoding="utf-8")
     return path
 
@@ -52,7 +50,9 @@ def _toml(value):
 def processes_in(folder):
     """Those that run in a folder. A confined process does not know its own id as others see it."""
     found = psutil.process_iter(["cwd", "status"])
-    return [p for p in found if (p.info["cwd"] or "").startswith(str(folder)) and p.info["status"] != psutil.STATUS_ZOMBIE]
+    return [
+        p for p in found if (p.info["cwd"] or "").startswith(str(folder)) and p.info["status"] != psutil.STATUS_ZOMBIE
+    ]
 
 
 def named(work, name):

@@ -11,7 +11,9 @@ from plait_coordinator.rules.staffing import Defaults
 from plait_proto.v1 import host_pb2 as pb
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
-OFFER = Offer(max_agents=8, harnesses=[Harness(name="tool", ready=True, abilities=["guidance", "conversation", "model"])])
+OFFER = Offer(
+    max_agents=8, harnesses=[Harness(name="tool", ready=True, abilities=["guidance", "conversation", "model"])]
+)
 
 
 def spec(name, *after, responsibility="implement", host=None):
@@ -40,7 +42,9 @@ class Simulation:
             for name in hosts
         }
         self.git, self.now = git or Labels(), START
-        self.work = commands.create("w", "p", "x", self.git.base, False, agents, Defaults(), hosts[0], self.fleet, START)
+        self.work = commands.create(
+            "w", "p", "x", self.git.base, False, agents, Defaults(), hosts[0], self.fleet, START
+        )
         self.running = {}  # by attempt: its host, order and launch
         self.started = []
         self.sent = []
