@@ -3,6 +3,8 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import structlog
 
@@ -85,13 +87,23 @@ class Offers:
         try:
             if unconfined := await asyncio.shield(self._try_confinement(equipment, again=False)):
                 return Standing(await harness.probe(), unconfined)
-            confined = await harness.probe(equipment.sandbox(harness).wrap)
-            if confined.ready or not (free := await harness.probe()).ready:
+            if (confined := await _confined_probe(equipment, harness)).ready:
+                return Standing(confined, "")
+            if not (free := await harness.probe()).ready:
+                return Standing(free, "")
+            # Once more, so that a passing fault does not take confinement away.
+            if (confined := await _confined_probe(equipment, harness)).ready:
                 return Standing(confined, "")
             return Standing(free, f"It does not work under confinement: {confined.problem}")
         except Exception as error:  # a tool can answer anything, and must not end the daemon by it
             log.exception("a probe broke", harness=harness.title)
             return Standing(Probe(False, problem=f"Its probe failed ({type(error).__name__}). See the host's log."), "")
+
+
+async def _confined_probe(equipment: Equipment, harness: Harness) -> Probe:
+    with TemporaryDirectory(dir=confinement.temporary_folders(), ignore_cleanup_errors=True) as temp:
+        wrap = equipment.sandbox(harness, [Path(temp)]).wrap
+        return await harness.probe(lambda command: wrap(["/usr/bin/env", f"TMPDIR={temp}", *command]))
 
 
 def _message(name: str, harness: Harness, probe: asyncio.Task[Standing]) -> pb.Harness:

@@ -4,7 +4,7 @@ import json
 import re
 
 import grpc
-import httpx
+import httpx2
 import pytest
 
 from plait_host_agent.membership.enrolment import Enrolment
@@ -17,7 +17,7 @@ from tests.rig.machines import agent
 @pytest.fixture
 def api(alpha):
     up = alpha.json("up")
-    with httpx.Client(
+    with httpx2.Client(
         base_url=up["url"], headers={"Authorization": f"Bearer {up['token']}"}, trust_env=False, timeout=60
     ) as client:
         yield client

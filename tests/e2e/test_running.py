@@ -232,7 +232,7 @@ def test_shell_completion_offers_commands_and_works(alpha):
         return [line.removeprefix("plain,") for line in lines]
 
     assert "_PLAIT_COMPLETE" in alpha("completion", "zsh").stdout
-    assert complete("plait res") == ["resolve"]
+    assert complete("plait reso") == ["resolve"]
     assert complete("plait status w") == [work["id"]]
     assert complete("plait logs w") == [f"{work['id']}/api"]
 

@@ -44,7 +44,9 @@ def _mounts(view: View) -> list[str]:
         if access is not Access.HIDDEN:
             if view.around(path) is Access.WRITE:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
-            words += ["--bind" if access is Access.WRITE else "--ro-bind", path, path]
+            # What is only shown may be another sandbox's placeholder, and gone by now. Then it stays hidden.
+            reading = "--ro-bind-try" if view.around(path) is Access.HIDDEN else "--ro-bind"
+            words += ["--bind" if access is Access.WRITE else reading, path, path]
         elif os.path.isdir(path):
             words += ["--tmpfs", path]
             covers += ["--remount-ro", path]

@@ -59,10 +59,11 @@ _SOCKETS = (
     *("/run", "/var/run", "$XDG_RUNTIME_DIR", "$SSH_AUTH_SOCK", "$XAUTHORITY", "~/.Xauthority"),
     *("~/.colima", "~/.lima", "~/.orbstack/run", "~/.rd/docker.sock", "~/.local/share/containers/podman/machine"),
     *("/var/lib/lxd", "/var/snap/lxd", "/var/lib/incus", "/mnt/wslg", "~/.screen", "$TMUX_TMPDIR/tmux-*"),
+    *("~/.codex/app-server-control", "$CODEX_HOME/app-server-control"),
 )
 _TEMPORARY_SOCKETS = (
     *("ssh-*", "tmux-*", "zellij-*", "screen-*", ".X11-unix", ".ICE-unix", "dbus-*", "podman-run-*"),
-    *("vscode-ipc-*", "vscode-git-*", "nvim.*", "emacs[0-9]*", "krb5cc_*"),
+    *("vscode-ipc-*", "vscode-git-*", "nvim.*", "emacs[0-9]*", "krb5cc_*", "codex-daemon-*"),
 )
 # Within those: name resolution, programs, and disks.
 _RUNTIME = (

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from plait_host_agent.config import ConfinementConfig
 from plait_host_agent.confinement import bubblewrap, caches, places, seatbelt
-from plait_host_agent.confinement.launcher import is_file_name
+from plait_host_agent.confinement.launcher import is_blank, is_file_name
 from plait_host_agent.confinement.view import Access, View
 from plait_host_agent.harnesses.base import DETAIL_LIMIT, Footprint
 from plait_host_agent.harnesses.streams import Tail
@@ -68,6 +68,9 @@ class Sandbox:
         secrets = places.secrets([*map(_real, (*self.footprint.writable, *self.footprint.read_only))])
         private = [self.home, places.temporary_folders(), *_present(_expanded(self.config.hidden))]
         opened = _present(_expanded(name for name in self.config.readable + self.config.sockets if name[:1] != "@"))
+
+        # A blank file holds no secret. It may be another sandbox's placeholder, whose removal would fail this start.
+        secrets = [path for path in secrets if os.path.isdir(path) or not is_blank(str(path))]
 
         view = View()
         view.hide([*secrets, *places.linked_from(self.home), *places.sockets()])
