@@ -105,6 +105,15 @@ async def test_opencode_asks_for_its_subagents_too_and_keeps_the_users_denials(h
     assert (attempt.copy / "errand").exists() and not (attempt.copy / "never").exists()
 
 
+@using(opencode)
+async def test_opencode_starts_at_once_on_a_machine_that_is_offline(harness, attempt):
+    with ScriptedModel(opencode.dialect) as registry:
+        registry.refuse()
+        harness.config.env.update(npm_config_offline="false", npm_config_registry=registry.url)
+        async with asyncio.timeout(60):  # Its retries take 70 seconds.
+            assert (await attempt.run(harness)).finished
+
+
 @using(opencode, gemini)
 @pytest.mark.parametrize("trusted", [True, False])
 async def test_a_projects_settings_run_commands_only_if_it_is_trusted(harness, attempt, trusted):
@@ -159,6 +168,28 @@ async def test_a_tool_with_no_settings_is_signed_out(tool, harness, attempt, mon
     problem = (await harness.probe()).problem
     assert harness.sign_in in problem and "pass_env" in problem
     assert (await attempt.run(harness)).trouble is Trouble.SIGNED_OUT
+
+
+@using(gemini)
+async def test_gemini_is_signed_out_when_it_asks_for_a_google_sign_in(harness, attempt, model):
+    settings = attempt.home / ".gemini/settings.json"
+    settings.write_text(settings.read_text().replace("gemini-api-key", "oauth-personal"))
+    harness.config.env.update(HTTPS_PROXY=model.url)
+    assert "signed out" in (await harness.probe()).problem
+    assert (await attempt.run(harness)).trouble is Trouble.SIGNED_OUT
+
+
+@using(gemini)
+async def test_gemini_finds_its_own_node_and_the_users_key_also_in_an_untrusted_project(harness, attempt):
+    write(attempt.home, {".gemini/.env": f'GEMINI_API_KEY="{harness.config.env.pop("GEMINI_API_KEY")}"\n'})
+    write(attempt.folder, {"bin/node": "#!/bin/sh\necho too old >&2; exit 1"})
+    (attempt.folder / "bin/node").chmod(0o755)
+    (managed := attempt.home / ".nvm/versions/node/v24.0.0/bin").mkdir(parents=True)
+    for name, program in zip(("node", "gemini"), harness.config.command, strict=True):
+        (managed / name).symlink_to(program)
+    harness = gemini.harness(HarnessConfig(env=harness.config.env))
+    assert (await harness.probe()).ready
+    assert (await attempt.run(harness, trust_project=False)).finished
 
 
 @using(hermes, gemini, opencode)

@@ -1,5 +1,6 @@
 """An ACP agent as a harness."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, cast
 
@@ -30,13 +31,16 @@ class Agent(Quirks):
         raise refused(f"Plait cannot open a conversation in {self.title}.", "Use `plait open` instead.")
 
     async def probe(self, wrap: Wrap | None = None) -> Probe:
-        args, env = self.launch(None)
+        try:
+            args, env = self.launch(None)
+        except EndedError as ended:
+            return Probe(False, problem=ended.outcome.detail)
         trial = Trial(self.title, self.command, env, wrap, self.install)
         session, errors = Session(trial.folder, cast(Listener, Unheard())), Tail(DETAIL_LIMIT)
         version = ""
         try:
             await self.vet(trial)
-            started = trial.start(*args, *self.config.args, stdout=session.peer.receive, stderr=errors)
+            started = trial.start(*args, *self.config.args, stdout=session.receiver(self.sign_in_prompt), stderr=errors)
             async with started as child, session.peer.serving(child):
                 await session.initialize()
                 version = str((session.greeting.get("agentInfo") or {}).get("version", ""))
@@ -71,5 +75,5 @@ class Agent(Quirks):
         if outcome.trouble is Trouble.SIGNED_OUT:
             keys = withheld_keys(self.config, *self.keys)
             return Probe(False, version, f"{self.title} is signed out: {self.sign_in}.{keys}")
-        why = " ".join(outcome.detail.split())[-300:].rstrip(".")
+        why = " ".join(re.sub(r"\x1b\[[\d;]*m", "", outcome.detail).split())[-300:].rstrip(".")
         return Probe(False, version, f"{self.title} does not start: {why}. {self.install}")

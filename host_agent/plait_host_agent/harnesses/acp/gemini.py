@@ -2,9 +2,10 @@
 
 import glob
 import hashlib
+import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from plait_host_agent.harnesses.acp.session import Session, words
 from plait_host_agent.harnesses.base import Abilities, Footprint, Task
 from plait_host_agent.harnesses.environment import environment
 from plait_host_agent.harnesses.jsonrpc import RpcError
-from plait_host_agent.harnesses.listener import Conversation, Usage
+from plait_host_agent.harnesses.listener import Conversation, Listener, Usage
 from plait_host_agent.harnesses.probing import Trial, objects
 from plait_host_agent.harnesses.streams import Message
 from plait_proto.agents import Permission
@@ -25,6 +26,7 @@ from plait_proto.agents import Permission
 # A model's own thoughts always begin with a heading in bold, so it cannot write this.
 _RETRY = re.compile(r"\[Retry \d+/\d+\] (.*)\. Retrying in (\d+)s\.\.\.", re.S)
 _STATUS = re.compile(r'"code\\?":\s*(\d{3})\b')
+_VARIABLE = re.compile(r"""^(?:export +)?(\w+) *= *["']?([^"'\s]*)""", re.M)
 _OWNER = ".project_root"
 _SETTINGS = ("settings.json", ".env", "trustedFolders.json", "trusted_hooks.json", "GEMINI.md", "acknowledgments")
 _CODE = ("policies", "extensions", "commands", "skills", "agents", "bin", "tmp/bin", "antigravity-cli")
@@ -50,6 +52,7 @@ class Gemini(Agent):
         model=True,
         tokens=True,
     )
+    sign_in_prompt = b"Please visit the following URL to authorize"
     question_patience = 570.0  # of 600, which only the user's own settings can change
 
     def footprint(self) -> Footprint:
@@ -63,7 +66,15 @@ class Gemini(Agent):
         args = ["--acp"]
         # Otherwise it runs as two processes, and a sign-in that has lapsed opens a browser.
         env = environment(self.config, {"GEMINI_CLI_NO_RELAUNCH": "true", "NO_BROWSER": "true"})
-        env["GEMINI_CLI_TRUST_WORKSPACE"] = "true" if task and task.trust_project else "false"
+        trusted = not task or task.trust_project
+        env["GEMINI_CLI_TRUST_WORKSPACE"] = str(trusted).lower()
+        if not trusted:  # It then passes over the user's own file too, where their key may be.
+            env = dict(_VARIABLE.findall(self._setting(".env"))) | env
+        if task and task.conversation and not self._way_in():
+            # With a key alone it begins a conversation, but loads one only if it is also given an address.
+            env.setdefault("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com")
+        if (found := shutil.which(self.command[0], path=env["PATH"])) and _has_own_node(found):
+            env["PATH"] = f"{Path(found).parent}{os.pathsep}{env['PATH']}"  # A version manager's, which it came with.
         if not task or task.wrap:
             env["GEMINI_SANDBOX"] = "false"  # Its own needs a container engine, which confinement hides.
         if task and task.model:
@@ -83,6 +94,11 @@ class Gemini(Agent):
             (chats.parent / _OWNER).write_text(str(task.copy.resolve()))
         chats.mkdir(exist_ok=True)
         file.rename(chats / file.name)
+
+    async def choose(self, session: Session, task: Task, listener: Listener) -> None:
+        await super().choose(session, task, listener)
+        if task.servers and not task.trust_project:
+            listener.notice("Gemini CLI starts no MCP server in a project that is not trusted, so it has none.")
 
     def heard(self, method: str, params: Message) -> News | None:
         match params.get("update"):
@@ -113,10 +129,8 @@ class Gemini(Agent):
         return Fault.of(error.code, words(error)) if 400 <= error.code < 600 else super().fault(error)
 
     def examine(self, session: Session) -> str:
-        with suppress(OSError):  # The file may have comments, so it is not read as JSON.
-            if found := re.search(r'"selectedType"\s*:\s*"([\w-]+)"', (self._home / "settings.json").read_text()):
-                return _ACCOUNTS.get(found[1], found[1])
-        return _ACCOUNTS["gemini-api-key"]
+        way = self._way_in() or "gemini-api-key"
+        return _ACCOUNTS.get(way, way)
 
     async def tidy(self, trial: Trial, session: Session) -> None:
         for file in chats.glob("session-*.jsonl") if (chats := self._chats(trial.folder)) else ():
@@ -127,6 +141,15 @@ class Gemini(Agent):
     def _home(self) -> Path:
         env = environment(self.config)
         return Path(env.get("GEMINI_CLI_HOME") or env.get("HOME") or Path.home()) / ".gemini"
+
+    def _setting(self, name: str) -> str:
+        return file.read_text(errors="replace") if (file := self._home / name).is_file() else ""
+
+    def _way_in(self) -> str:
+        # The file may have comments, so it is not read as JSON.
+        return (
+            found[1] if (found := re.search(r'"selectedType"\s*:\s*"([\w-]+)"', self._setting("settings.json"))) else ""
+        )
 
     def _chats(self, folder: Path) -> Path | None:
         owners = filter(Path.is_file, self._home.glob(f"tmp/*/{_OWNER}"))
@@ -141,6 +164,10 @@ class Gemini(Agent):
         """A message is written again each time that it changes."""
         lines = objects(file.read_text(errors="replace") if file and file.is_file() else "")
         return iter({line["id"]: line for line in lines if "id" in line}.values())
+
+
+def _has_own_node(program: str) -> bool:
+    return Path(program).with_name("node").exists() and str(Path(program).parent) not in os.get_exec_path()
 
 
 def _status(error: str) -> int | None:

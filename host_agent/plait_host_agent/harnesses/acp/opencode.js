@@ -90,7 +90,7 @@ export const Plait = async ({ client }) => {
   const isSubagent = async (id) => Boolean((await client.session.get({ path: { id } })).data?.parentID)
   return {
     config: async (config) => configure(config),
-    "shell.env": async (_, { env }) => void (env.OPENCODE_SERVER_PASSWORD = env.OPENCODE_CONFIG_CONTENT = ""),
+    "shell.env": async (_, { env }) => wanted.unset.forEach((name) => (env[name] = "")),
     "chat.headers": async ({ agent }, { headers }) => void (agent === "title" || (headers[MARK] = "1")),
     "chat.message": async ({ sessionID }) => void ((await isSubagent(sessionID)) || tell("prompted")),
     event: async ({ event: { type, properties } }) => {

@@ -26,6 +26,7 @@ from plait_proto.agents import Permission, Trouble
 _PLUGIN = Path(__file__).with_name("opencode.js").as_uri()
 _FOLDERS = {"DATA": ".local/share", "STATE": ".local/state", "CACHE": ".cache", "CONFIG": ".config"}
 _IGNORED = "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore"
+_RETRIES = "npm_config_fetch_retries"
 _LONGEST_TIMER = 2**31 - 1  # milliseconds
 
 
@@ -160,7 +161,16 @@ class OpenCode(Agent):
 
     def _with_plugin(self, wanted: Message) -> dict[str, str]:
         env = environment(self.config)
-        own = json.loads(env.get("OPENCODE_CONFIG_CONTENT") or "{}")
+        try:
+            own = dict(json.loads(env.get("OPENCODE_CONFIG_CONTENT") or "{}"))
+        except (ValueError, TypeError):
+            detail = "OPENCODE_CONFIG_CONTENT must be a JSON object, without comments."
+            raise EndedError(Outcome(False, "its tool's settings cannot be read", detail)) from None
+        wanted["unset"] = ["OPENCODE_CONFIG_CONTENT", "OPENCODE_SERVER_PASSWORD"]  # for its commands
+        if _RETRIES not in env:
+            # Before it loads any plugin it fetches a package that ours does not need, for over a minute if offline.
+            env[_RETRIES] = "0"
+            wanted["unset"].append(_RETRIES)
         own["plugin"] = [*own.get("plugin", ()), _PLUGIN]
         return env | {"OPENCODE_CONFIG_CONTENT": json.dumps(own), "PLAIT_OPENCODE": json.dumps(wanted)}
 

@@ -35,6 +35,7 @@ News = Fault | Usage | Signal | Stderr
 class Quirks:
     config: HarnessConfig
     program: ClassVar[str] = ""
+    sign_in_prompt: ClassVar[bytes] = b""  # how the line starts, if it asks outside the protocol
     # What a prompt starts with to join the running turn. Without a way, the turn is interrupted.
     steer: ClassVar[str | None] = None
     # Whether the same process takes a prompt after a cancelled one.

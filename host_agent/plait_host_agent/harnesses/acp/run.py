@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -80,6 +81,8 @@ class Run:
             return Outcome(False, f"its tool {exit_reason(error.status or 0)} before it finished", self._errors.text)
         except ProcessError as error:
             return failure(error, self._listener)
+        except OSError as error:
+            return Outcome(False, "its tool's files could not be reached", str(error))
         except WRONG_SHAPE as error:
             return Outcome(False, "its tool answered in a way that Plait cannot read", repr(error))
         finally:
@@ -95,7 +98,7 @@ class Run:
         self._ended: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         args, env = quirks.launch(task)
         command = (*quirks.command, *args, *quirks.config.args)
-        started = task.start(command, env, stdout=session.peer.receive, stderr=self._read_errors)
+        started = task.start(command, env, stdout=session.receiver(quirks.sign_in_prompt), stderr=self._read_errors)
         async with started as child, session.peer.serving(child):
             await session.initialize()
             if task.conversation:
@@ -132,7 +135,8 @@ class Run:
         finally:
             self._calls.close(ok=False)
             self._unsaid[:0], self._steered = self._steered, []
-            self._count_tokens()
+            with suppress(OSError, *WRONG_SHAPE):  # They stay unknown, and the turn ends as it was going to.
+                self._count_tokens()
 
     async def _prompt(self, text: str) -> None:
         try:
@@ -152,6 +156,7 @@ class Run:
             return self._failure(Fault(None, self._report or self._errors.text))
         if not self._spoke:
             return Outcome(False, "its model gave no answer", self._errors.text)
+        self._confirm(self._prompted)
         return None if self._unsaid else Outcome(True, report=self._report.strip())
 
     def _failure(self, fault: Fault) -> Outcome:
@@ -184,6 +189,7 @@ class Run:
                 if kind == "tool_call":
                     self._model_spoke()
                     self._fault = self._part = None
+                    self._confirm(self._prompted)
                 self._calls.update(self._quirks.mend(update))
             case {"sessionUpdate": "usage_update", "cost": {"amount": int(cost) | float(cost), "currency": "USD"}}:
                 if more := self._growth("cost", cost):

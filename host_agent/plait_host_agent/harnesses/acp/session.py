@@ -8,6 +8,7 @@ from plait_host_agent.harnesses.base import McpServer, Outcome
 from plait_host_agent.harnesses.jsonrpc import Handler, Peer, RpcError
 from plait_host_agent.harnesses.listener import Listener
 from plait_host_agent.harnesses.streams import Message
+from plait_host_agent.running.processes import Receiver
 
 VERSION = 1
 AUTH_REQUIRED = -32000
@@ -30,6 +31,20 @@ class Session:
         self.preamble: dict[str, Message] = {}  # the last of each notification from before the first prompt
         self._folder, self._notified = folder, notified
         self._prompted = False
+
+    def receiver(self, sign_in_prompt: bytes) -> Receiver:
+        """For its output. A tool may ask there for a sign-in, and take the next messages for the answer."""
+
+        async def refuse() -> None:
+            raise RpcError(AUTH_REQUIRED, "It asks for a sign-in.")
+
+        def receive(data: bytes) -> None:
+            if sign_in_prompt and not self.offer and b"\n" + sign_in_prompt in b"\n" + data:
+                self.peer.start(refuse())
+            else:
+                self.peer.receive(data)
+
+        return receive
 
     async def initialize(self) -> None:
         hello = {"protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": {"name": "plait", "version": "1"}}
