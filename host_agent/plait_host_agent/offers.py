@@ -21,6 +21,7 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True)
 class Standing:
+    harness: Harness  # the one that was probed, since some learn their abilities from it
     probe: Probe
     unconfined: str  # why, if it would run so
 
@@ -86,18 +87,20 @@ class Offers:
     async def _find_standing(self, equipment: Equipment, harness: Harness) -> Standing:
         try:
             if unconfined := await asyncio.shield(self._try_confinement(equipment, again=False)):
-                return Standing(await harness.probe(), unconfined)
+                return Standing(harness, await harness.probe(), unconfined)
             if (confined := await _confined_probe(equipment, harness)).ready:
-                return Standing(confined, "")
+                return Standing(harness, confined, "")
             if not (free := await harness.probe()).ready:
-                return Standing(free, "")
+                return Standing(harness, free, "")
             # Once more, so that a passing fault does not take confinement away.
             if (confined := await _confined_probe(equipment, harness)).ready:
-                return Standing(confined, "")
-            return Standing(free, f"It does not work under confinement: {confined.problem}")
+                return Standing(harness, confined, "")
+            return Standing(harness, free, f"It does not work under confinement: {confined.problem}")
         except Exception as error:  # a tool can answer anything, and must not end the daemon by it
             log.exception("a probe broke", harness=harness.title)
-            return Standing(Probe(False, problem=f"Its probe failed ({type(error).__name__}). See the host's log."), "")
+            return Standing(
+                harness, Probe(False, problem=f"Its probe failed ({type(error).__name__}). See the host's log."), ""
+            )
 
 
 async def _confined_probe(equipment: Equipment, harness: Harness) -> Probe:
@@ -107,7 +110,7 @@ async def _confined_probe(equipment: Equipment, harness: Harness) -> Probe:
 
 
 def _message(name: str, harness: Harness, probe: asyncio.Task[Standing]) -> pb.Harness:
-    abilities = asdict(harness.abilities)
+    abilities = asdict((probe.result().harness if probe.done() else harness).abilities)
     message = pb.Harness(name=name, title=harness.title, protocol=abilities.pop("protocol"))
     message.abilities.extend(ability for ability, has in abilities.items() if has)
     if not probe.done():

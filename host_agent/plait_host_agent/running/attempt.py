@@ -73,10 +73,11 @@ class Attempt:
         site.journal.begin(begun)
         try:
             equipment = Equipment.load(site.folders)
-            harness, servers = equipment.harness(launch.harness), equipment.servers_for(launch.servers)
+            servers = equipment.servers_for(launch.servers)
+            standing = await site.offers.standing(equipment, launch.harness)
         except PlaitError as error:
             return Outcome(False, f"its host is not set up for it to run with {launch.harness}", str(error))
-        standing, host = await site.offers.standing(equipment, launch.harness), equipment.config.host
+        harness, host = standing.harness, equipment.config.host
         permission = Permission.granted(launch.permission, not standing.unconfined, host.max_permission)
         if permission is Permission.ASK and harness.abilities.approvals and not harness.abilities.asks_always:
             return Outcome(False, f"{harness.title} cannot ask before every command, which {site.name} requires")
