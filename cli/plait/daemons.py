@@ -111,6 +111,9 @@ class Daemon:
         running = self.state() is not None
         for number in (signal.SIGTERM, signal.SIGKILL):
             if state := self.state():
+                if number == signal.SIGKILL:
+                    with self.log.open("a") as log:
+                        print(f"It had not ended after {_STOP_SECONDS} seconds, and was killed.", file=log)
                 with suppress(ProcessLookupError):
                     os.kill(int(state[0]), number)
             if _until(lambda: self.state() is None, _STOP_SECONDS):

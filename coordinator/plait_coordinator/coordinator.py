@@ -129,5 +129,6 @@ class Coordinator:
 
     async def _within_reason(self, work: Work, condition: Callable[[Work], bool]) -> Work:
         with suppress(TimeoutError):
-            return await asyncio.wait_for(self.takeover.until(work.id, condition), _STOP_SECONDS)
+            async with asyncio.timeout(_STOP_SECONDS):
+                return await self.takeover.until(work.id, condition)
         return work

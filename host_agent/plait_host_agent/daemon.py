@@ -52,13 +52,14 @@ async def run(folders: Folders, enrolment: Enrolment, ready: Callable[[], None],
             reconciler = Reconciler(site, Exchange(site, sealer, channel), tasks)
             reconciler.recover()
             connection = Connection(site, sealer, reconciler, channel)
-            dialling = tasks.create_task(connection.keep_up())
+            dialling = tasks.create_task(connection.keep_up(done := asyncio.Event()))
             tidying = tasks.create_task(site.projects.keep_tidy(site.offers.host_config))
             ready()
             await stop.wait()
             tidying.cancel()
             await reconciler.shut_down()
             await connection.flush()
+            done.set()
             dialling.cancel()
             site.offers.close()
 
@@ -69,8 +70,9 @@ class Connection:
         self._acknowledged = asyncio.Event()
         self._live = False
 
-    async def keep_up(self) -> None:
-        while True:
+    async def keep_up(self, done: asyncio.Event) -> None:
+        # A task group drops a cancellation that comes together with an error, so cancelling alone might not end this.
+        while not done.is_set():
             try:
                 await self._converse()
             except* (grpc.aio.AioRpcError, asyncio.InvalidStateError, ConnectionError) as errors:

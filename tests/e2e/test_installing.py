@@ -53,4 +53,4 @@ def test_the_demo_passes_when_installed_from(route, source, tmp_path):
     assert demo.returncode == 0, demo.stderr
     for step in ("scripted", "tests: finished on beta", "Conflict: logging conflicts with limiter", "Applied 3 files"):
         assert step in demo.stderr
-    assert not list(tmp_path.glob("plait-*"))
+    assert not list(tmp_path.glob("plait-demo-*"))

@@ -192,4 +192,4 @@ class Machine:
         for role in ("host", "coordinator"):
             (daemon := Daemon(self.home, role)).stop()
             logs += daemon.log.read_text() if daemon.log.exists() else ""
-        assert "Traceback" not in logs, logs
+        assert "Traceback" not in logs and "was killed" not in logs, logs

@@ -115,7 +115,8 @@ class Projects:
     async def keep_tidy(self, config: Callable[[], HostConfig]) -> None:
         while True:
             try:
-                project = await asyncio.wait_for(self._untidy.get(), _ROUND_SECONDS)
+                async with asyncio.timeout(_ROUND_SECONDS):
+                    project = await self._untidy.get()
             except TimeoutError:  # discarded objects fall due with time alone
                 for project in self._open.values():
                     self.needs_tidying(project)

@@ -34,5 +34,6 @@ class Progress:
             with suppress(sqlite3.Error):  # a full disk is no reason to end the agent
                 journal.report(report)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._urgent.wait(), _CALM_SECONDS)
+                async with asyncio.timeout(_CALM_SECONDS):
+                    await self._urgent.wait()
             await self._changed.wait()
