@@ -21,7 +21,8 @@ _MODULES = {
     "commands.machines": "up down serve link hosts host",
     "commands.checking": "harnesses doctor permissions",
     "commands.personas": "persona",
-    "commands.declaring": "endpoint mcp",
+    "commands.endpoints": "endpoint",
+    "commands.servers": "mcp",
     "demo.tour": "demo",
     "main": "completion",
 }

@@ -71,7 +71,8 @@ class Agent:
                     call = {"tool_call_id": str(step), "title": "Working", "status": "in_progress"}
                     await self.update(schema.ToolCallStart(session_update="tool_call", **call))
                     with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(self.cancelled.wait(), 0.05)
+                        async with asyncio.timeout(0.05):
+                            await self.cancelled.wait()
                         break
         if self.cancelled.is_set():
             return acp.PromptResponse(stop_reason="cancelled")

@@ -344,6 +344,9 @@ class _Session:
         self._listener.trouble(trouble)
         self._listener.notice(words)
         self._retries[trouble] += 1
+        # Its own back-off starts at under two seconds, so a longer delay is one that the provider asked for.
+        if trouble is Trouble.RATE_LIMITED and (delay := float(event.get("retry_delay_ms") or 0) / 1000) >= 2:
+            self._limit_lifts = max(self._limit_lifts or 0, time.time() + delay)
         # The tool would go on for three minutes. One retry is enough for it to renew an expired token.
         if trouble is not Trouble.UNREACHABLE and self._retries[trouble] > 1:
             self._end(self._troubled(trouble, words))

@@ -34,11 +34,12 @@ class Turns:
     news: list[str]  # for its next prompt
 
     async def run(self) -> Outcome:
-        steering, wait = self.steering, float(_FIRST_WAIT)
+        steering, limits = self.steering, 0
         while True:
             await self._rest()
             if steering.stopped:
                 return Outcome(False, steering.stopped)
+            before = self.progress.state.last_action
             outcome = await self._turn()
             self.going_on = prompt.INTERRUPTED
             if outcome is None:
@@ -49,8 +50,10 @@ class Turns:
                 continue
             self.recorder.prompted()
             if outcome.trouble is Trouble.RATE_LIMITED:
-                await self._sit_out(max(outcome.retry_after, 1) if outcome.retry_after is not None else wait)
-                wait = min(2 * wait, _LONGEST_WAIT)
+                # Even a time that the tool names is stretched while limits follow each other with nothing done between.
+                limits = limits + 1 if self.progress.state.last_action == before else 1
+                backoff = min((_FIRST_WAIT if outcome.retry_after is None else 1) * 2 ** (limits - 1), _LONGEST_WAIT)
+                await self._sit_out(max(outcome.retry_after or 0, backoff))
             elif outcome.finished and self.recorder.conversation and self.recorder.undelivered():
                 self.going_on = ""
             else:

@@ -1,163 +1,32 @@
-"""Codex, through `codex app-server`."""
+"""One run of Codex: its thread and its turns, guidance and approvals."""
 
 import asyncio
 import json
-import re
-import shlex
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 from plait_host_agent.config import HarnessConfig
 from plait_host_agent.harnesses.base import (
     DETAIL_LIMIT,
-    REPORT_LIMIT,
-    Abilities,
-    Footprint,
     Outcome,
-    Probe,
     Task,
-    Wrap,
-    exit_reason,
-    failure,
 )
+from plait_host_agent.harnesses.codex.events import DELTAS, Events, Faults, changed_paths, script_of
 from plait_host_agent.harnesses.environment import environment, withheld_keys
-from plait_host_agent.harnesses.jsonrpc import WRONG_SHAPE, ExitedError, Peer, RpcError
-from plait_host_agent.harnesses.listener import Action, Conversation, Guidance, Listener, Request, Stream, Usage
-from plait_host_agent.harnesses.probing import Trial, Unheard, Unready
-from plait_host_agent.harnesses.streams import Message, Tail, ending
-from plait_host_agent.running.processes import MARKER_VARIABLE, Child, ProcessError
-from plait_proto.agents import Permission, Trouble
+from plait_host_agent.harnesses.jsonrpc import Peer, RpcError
+from plait_host_agent.harnesses.listener import Conversation, Guidance, Listener, Request, Usage
+from plait_host_agent.harnesses.probing import Unready
+from plait_host_agent.harnesses.streams import Message, ending
+from plait_host_agent.running.processes import MARKER_VARIABLE, Child
+from plait_proto.agents import Permission
 
-_INSTALL = "Install it with `npm install -g @openai/codex`, or give its full path in config.toml."
 _A_YEAR = 365 * 24 * 3600
 _NO_SANDBOX = "danger-full-access"
-# In CODEX_HOME. Codex runs what is in them, or does what they say.
-_SETTINGS = (
-    *("config.toml", "managed_config.toml", "hooks.json", ".env", "AGENTS.md", "AGENTS.override.md"),
-    *("agents", "app-server-daemon", "hooks", "packages", "plugins", "prompts", "rules", "shell_snapshots", "skills"),
-)
-_SYSTEM_SHELL = re.compile(r"(/usr|/usr/local|/opt/homebrew)?/bin/(ba|z|da)?sh")
-_DELTAS: dict[str, Stream] = {
-    "item/agentMessage/delta": "text",
-    "item/reasoning/summaryTextDelta": "thinking",
-    "item/reasoning/textDelta": "thinking",
-}
-_TROUBLES: dict[str | int, Trouble] = {
-    **dict.fromkeys(("unauthorized", 401), Trouble.SIGNED_OUT),
-    **dict.fromkeys(("usageLimitExceeded", "rateLimitExceeded", 429), Trouble.RATE_LIMITED),
-    **dict.fromkeys(
-        ("apiKeySpendLimitExceeded", "projectSpendLimitExceeded", "organizationSpendLimitExceeded", 402),
-        Trouble.OUT_OF_CREDIT,
-    ),
-    **dict.fromkeys(
-        (
-            *("serverOverloaded", "internalServerError", "flexUnavailable", "httpConnectionFailed"),
-            *("responseStreamConnectionFailed", "responseStreamDisconnected", "responseTooManyFailedAttempts"),
-        ),
-        Trouble.UNREACHABLE,
-    ),
-}
-_REASONS = {
-    "contextWindowExceeded": "ran out of context",
-    "sessionBudgetExceeded": "used up its token budget",
-    "modelNotFound": "its model was not found",
-    "tooManyDenials": "gave up after too many denials",
-}
 
 
-@dataclass(frozen=True)
-class Codex:
-    config: HarnessConfig
-    title = "Codex"
-    sign_in = "run `codex login`"
-    # Not `questions`: outside plan mode, its own question tool does not wait for the answer.
-    abilities = Abilities(
-        "app-server",
-        guidance=True,
-        conversation=True,
-        attach=True,
-        approvals=True,
-        asks_always=True,
-        mcp=True,
-        model=True,
-        effort=True,
-        tokens=True,
-    )
-
-    @property
-    def _program(self) -> tuple[str, ...]:
-        return (*(self.config.command or ("codex",)), *self.config.args)
-
-    def footprint(self) -> Footprint:
-        env = environment(self.config)
-        home = Path(env.get("CODEX_HOME") or Path(env.get("HOME", Path.home()), ".codex"))
-        return Footprint(
-            writable=tuple(dict.fromkeys((home, Path(env.get("CODEX_SQLITE_HOME") or home)))),
-            read_only=(*(home / name for name in _SETTINGS), *sorted(home.glob("*.config.toml"))),
-            project=(".codex", ".agents", "AGENTS.md", "AGENTS.override.md"),
-        )
-
-    async def probe(self, wrap: Wrap | None = None) -> Probe:
-        # A confined probe has no temporary folder, and Codex needs one to set up its databases.
-        env = environment(self.config, {"SQLITE_TMPDIR": str(self.footprint().writable[0])})
-        trial = Trial(self.title, self._program, env, wrap, _INSTALL)
-        peer, errors, version = Peer(cast(Listener, Unheard()), lambda *_: None), Tail(DETAIL_LIMIT), ""
-        try:
-            version = await trial.version()
-            async with trial.start("app-server", stdout=peer.receive, stderr=errors) as child, peer.serving(child):
-                settings = await _greet(peer, trial.folder)
-                account = await _account(peer, settings, self.config)
-                listed = [model["model"] for model in (await peer.call("model/list"))["data"]]
-        except Unready as error:
-            return error.probe(version)
-        except (ExitedError, RpcError, *WRONG_SHAPE) as error:
-            why = errors.text if isinstance(error, ExitedError) else str(error)
-            return Probe(
-                False, version, f"`codex app-server` fails: {why[-300:]} Run `codex` to see why, or update it."
-            )
-        models = tuple(dict.fromkeys(filter(None, [settings.get("model"), *listed])))
-        return Probe(True, version, account=account, models=models)
-
-    async def run(self, task: Task, listener: Listener) -> Outcome:
-        command = (*self._program, *_trust(task.copy, task.trust_project), "app-server")
-        run, errors = _Run(self.config, task, listener), Tail(DETAIL_LIMIT)
-        try:
-            started = task.start(command, environment(self.config), stdout=run.peer.receive, stderr=errors)
-            async with started as child, run.peer.serving(child):
-                try:
-                    return await run.converse()
-                finally:
-                    await run.leave(child)
-        except ProcessError as error:
-            return failure(error, listener)
-        except Unready as error:
-            return Outcome(False, detail=error.probe().problem, trouble=Trouble.SIGNED_OUT)
-        except ExitedError as error:
-            reason = exit_reason(error.status) if error.status else "ended without a result"
-            return Outcome(False, reason, errors.text, run.events.report)
-        except RpcError as error:
-            return Outcome(False, "refused to run", error.message[:DETAIL_LIMIT], run.events.report)
-        except WRONG_SHAPE as error:
-            return Outcome(False, "gave an answer that Plait cannot read", repr(error), run.events.report)
-
-    def attach(self, conversation: Conversation) -> tuple[Sequence[str], Mapping[str, str]]:
-        # The shared background server would keep the conversation, and its commands, after the person has left.
-        args = ("resume", conversation.id, "--cd", conversation.folder, "--no-daemon")
-        trust = _trust(Path(conversation.folder), conversation.state.get("trusted", False))
-        return (*self._program, *trust, *args), environment(self.config)
-
-
-def _trust(folder: Path, trusted: bool) -> tuple[str, str]:
-    """Told nothing of a folder, Codex writes a trust entry for it into the user's config.toml."""
-    key = json.dumps(str(folder.resolve()), ensure_ascii=False)
-    return "-c", f'projects={{{key}={{trust_level="{"trusted" if trusted else "untrusted"}"}}}}'
-
-
-async def _greet(peer: Peer, folder: Path) -> Message:
+async def greet(peer: Peer, folder: Path) -> Message:
     """Shake hands, and give the settings that hold in `folder`."""
     client = {"name": "plait", "title": "Plait", "version": "1"}
     await peer.call("initialize", {"clientInfo": client, "capabilities": {"experimentalApi": True}})
@@ -165,7 +34,7 @@ async def _greet(peer: Peer, folder: Path) -> Message:
     return dict((await peer.call("config/read", {"cwd": str(folder)}))["config"])
 
 
-async def _account(peer: Peer, settings: Message, config: HarnessConfig) -> str:
+async def billed_account(peer: Peer, settings: Message, config: HarnessConfig) -> str:
     """Which sign-in is billed. Raises `Unready` if there is none."""
     provider = settings.get("model_provider") or "openai"
     if key := (settings.get("model_providers") or {}).get(provider, {}).get("env_key"):
@@ -193,7 +62,7 @@ class _Remark:
     opened_turn: bool = False
 
 
-class _Run:
+class Run:
     """One process: its thread, its turns, and what it asks."""
 
     def __init__(self, config: HarnessConfig, task: Task, listener: Listener) -> None:
@@ -206,8 +75,8 @@ class _Run:
             "mcpServer/elicitation/request": self._elicit,
         }
         self.peer = Peer(listener, self._notified, handlers)
-        self.events = _Events(listener)
-        self._faults = _Faults(listener)
+        self.events = Events(listener)
+        self._faults = Faults(listener)
         self._thread = self._turn = self._model = ""
         self._saved = False
         self._totals: dict[str, list[int]] = (
@@ -222,8 +91,8 @@ class _Run:
         self._asked_about: set[str] = set()
 
     async def converse(self) -> Outcome:
-        settings = await _greet(self.peer, self._task.copy)
-        await _account(self.peer, settings, self._config)
+        settings = await greet(self.peer, self._task.copy)
+        await billed_account(self.peer, settings, self._config)
         options = {
             "cwd": str(self._task.copy),
             "model": self._task.model or None,
@@ -370,8 +239,8 @@ class _Run:
                 self._listener.notice(f"Codex warns: {params.get('message') or params['summary']}")
             case "mcpServer/startupStatus/updated" if params["status"] == "failed":
                 self._listener.notice(f"The MCP server '{params['name']}' did not start: {params.get('error')}")
-            case _ if ours and method in _DELTAS:
-                self.events.delta(params["itemId"], _DELTAS[method], params["delta"])
+            case _ if ours and method in DELTAS:
+                self.events.delta(params["itemId"], DELTAS[method], params["delta"])
         self._wake()
 
     def _item(self, thread: str, item: Message, ours: bool, *, done: bool) -> None:
@@ -445,12 +314,12 @@ class _Run:
         if network := params.get("networkApprovalContext"):
             request = Request("other", f"Connect to {network['host']}", detail=detail)
         else:
-            request = Request("command", _script(params["command"]), detail=detail)
+            request = Request("command", script_of(params["command"]), detail=detail)
         return {"decision": "accept" if await self._allowed(params, request) else "decline"}
 
     async def _approve_edit(self, params: Message) -> Message:
         changes = self.events.changes.get(params["itemId"], [])  # The request itself names no file.
-        paths = (*_paths(changes), *filter(None, [params.get("grantRoot")]))
+        paths = (*changed_paths(changes), *filter(None, [params.get("grantRoot")]))
         diff = "\n".join(change["diff"] for change in changes)
         request = Request("edit" if changes else "other", "apply_patch", paths, diff[:DETAIL_LIMIT])
         return {"decision": "accept" if await self._allowed(params, request) else "decline"}
@@ -497,130 +366,5 @@ class _Run:
         self._wake()
 
 
-class _Events:
-    """Puts Codex's items into the listener's terms."""
-
-    def __init__(self, listener: Listener) -> None:
-        self._listener = listener
-        self._streamed: set[str] = set()
-        self.changes: dict[str, list[Message]] = {}  # of the edits under way
-        self.report = ""
-
-    def delta(self, id: str, kind: Stream, text: str) -> None:
-        self._streamed.add(id)
-        self._listener.stream(kind, text)
-
-    def words(self, item: Message) -> None:
-        kind: Stream = "thinking" if item["type"] == "reasoning" else "text"
-        text = item["text"] if kind == "text" else "\n".join(item.get("summary") or item.get("content") or ())
-        if item["id"] in self._streamed:
-            self._streamed.remove(item["id"])
-            self._listener.stream(kind, "\n")
-        elif text:
-            self._listener.stream(kind, text + "\n")
-        if kind == "text" and text and item.get("delivery") != "async":
-            self.report = ending(text, REPORT_LIMIT)
-
-    def call(self, item: Message, *, done: bool) -> None:
-        id = item["id"]
-        if not done:
-            if item["type"] == "fileChange":
-                self.changes[id] = item["changes"]
-            self._listener.tool(id, *_describe(item))
-            return
-        self.changes.pop(id, None)
-        ok = item.get("status", "completed") == "completed"
-        parts = (item.get("result") or {}).get("content", ()) if item["type"] == "mcpToolCall" else ()
-        output = item.get("aggregatedOutput") or "\n".join(part["text"] for part in parts if "text" in part)
-        why = "" if ok else (item.get("error") or {}).get("message") or item["status"]
-        self._listener.result(id, output or why, ok)
-
-
-class _Faults:
-    """Tells from Codex's errors what is wrong, and whether waiting can help."""
-
-    def __init__(self, listener: Listener) -> None:
-        self._listener = listener
-        self.limits: Message = {}
-        self.refusals = 0  # 429s since the last answer
-
-    def retrying(self, error: Message, report: str) -> Outcome | None:
-        if not (trouble := self._trouble(error)):
-            self._listener.notice(f"Codex tries again after: {_words(error)}")
-            return None
-        self._listener.trouble(trouble)
-        self.refusals += trouble is Trouble.RATE_LIMITED
-        hopeless = trouble in (Trouble.SIGNED_OUT, Trouble.OUT_OF_CREDIT) or self.refusals > 1
-        return self._failed(error, report) if hopeless else None
-
-    def outcome(self, turn: Message, report: str) -> Outcome:
-        if error := turn.get("error"):
-            if trouble := self._trouble(error):
-                self._listener.trouble(trouble)
-            return self._failed(error, report)
-        if turn["status"] != "completed":
-            return Outcome(False, "ended its turn early", report=report)
-        return Outcome(True, report=report)
-
-    def _failed(self, error: Message, report: str) -> Outcome:
-        if not (trouble := self._trouble(error)):
-            return Outcome(False, _REASONS.get(_cause(error)[0], "reported an error"), _words(error), report)
-        windows = filter(None, (self.limits.get("primary"), self.limits.get("secondary")))
-        resets = [window["resetsAt"] for window in windows if window["usedPercent"] >= 100 and window.get("resetsAt")]
-        wait = max(max(resets) - time.time(), 0) if resets and trouble is Trouble.RATE_LIMITED else None
-        return Outcome(False, detail=_words(error), report=report, trouble=trouble, retry_after=wait)
-
-    def _trouble(self, error: Message) -> Trouble | None:
-        name, status = _cause(error)
-        if status and 400 <= status < 500:
-            return _TROUBLES.get(status)
-        depleted = str(self.limits.get("rateLimitReachedType")).endswith("credits_depleted")
-        # An empty account and a plan's limit have one code. These words are Codex's own, not the provider's.
-        if name == "usageLimitExceeded" and (depleted or error["message"].startswith("Quota exceeded")):
-            return Trouble.OUT_OF_CREDIT
-        return _TROUBLES.get(name)
-
-
-def _cause(error: Message) -> tuple[str, int | None]:
-    """Its name, and the provider's HTTP status."""
-    info = error.get("codexErrorInfo")
-    if not isinstance(info, dict):
-        return str(info), None
-    name = next(iter(info))
-    return name, info[name].get("httpStatusCode")
-
-
-def _words(error: Message) -> str:
-    return str(error.get("additionalDetails") or error["message"])[:DETAIL_LIMIT]
-
-
 def _input(*texts: str) -> list[Message]:
     return [{"type": "text", "text": text} for text in texts]
-
-
-def _describe(item: Message) -> tuple[Action, str]:
-    match item:
-        case {"type": "commandExecution", "commandActions": [{"type": "read", "path": path}]}:
-            return "read", path
-        case {"type": "commandExecution"}:
-            return "command", _script(item["command"])
-        case {"type": "fileChange"}:
-            return "edit", ", ".join(_paths(item["changes"]))
-        case {"type": "imageView"}:
-            return "read", item["path"]
-        case {"type": "mcpToolCall"}:
-            return "other", f"mcp__{item['server']}__{item['tool']}"
-    return "other", item.get("tool") or item["type"]
-
-
-def _script(command: str) -> str:
-    """Without the shell that Codex puts around it. Any other program in that place stays in view."""
-    with suppress(ValueError):
-        match shlex.split(command):
-            case [shell, "-c" | "-lc", script] if _SYSTEM_SHELL.fullmatch(shell):
-                return script
-    return command
-
-
-def _paths(changes: list[Message]) -> list[str]:
-    return [path for change in changes for path in (change["path"], change["kind"].get("move_path")) if path]
