@@ -63,6 +63,9 @@ class Takeover:
             return not found or found[1].released or (found[1].status is Status.PAUSED and not found[1].resumes_at)
 
         work = await self.until(id, at_rest)
+        if (found := work.round.attempt(turn.copy_id)) and found[1].released:
+            work = await asyncio.to_thread(self._works.begin_editing, id, agent, host)
+            turn = editing.opened(work, agent, host)
         for item in (turn.start, turn.source):
             if item and item in work.items:
                 await self.deliver(work, item, host)

@@ -113,6 +113,11 @@ class Works:
             editing.begin(work, agent, fleet[_linked(host, fleet)])
         return work
 
+    def abandon_editing(self, id: str, agent: str) -> Work:
+        with self._command(id, "abandon", agent=agent) as (work, _, _):
+            editing.abandon(work, agent)
+        return work
+
     def end_editing(self, id: str, agent: str, host: HostId, person: str, edited: pb.Edited) -> None:
         with self._command(id, "edit", agent=agent, person=person, files=edited.edited) as (work, fleet, now):
             editing.end(work, agent, fleet[host], person, edited, now)

@@ -21,8 +21,10 @@ def open_copy(site: Site, project_id: str, work: str, edit: pb.Edit) -> pb.Opene
 async def close_copy(site: Site, project_id: str, work: str, edit: pb.Edit) -> pb.Edited:
     project, baseline = site.projects[project_id], site.folders.baseline(work, edit.copy_id)
     copy = project.copies.find(edit.copy_id)
+    answer = baseline.with_name(checked(edit.item_id))
     if not copy or not baseline.exists():
-        return pb.Edited()
+        # It is here already if the coordinator went away between this host's answer and its own transaction.
+        return pb.Edited.FromString(answer.read_bytes() if answer.exists() else b"")
     snapshot = await site.projects.run(copy.snapshot, edit.person)
     if stuck := [*snapshot.unmerged, *(f"{o.path} ({o.why})" for o in snapshot.omissions if o.blocking)]:
         raise refused(f"These cannot be checkpointed: {'; '.join(stuck[:20])}.", "Settle or undo them, and try again.")
@@ -33,12 +35,14 @@ async def close_copy(site: Site, project_id: str, work: str, edit: pb.Edit) -> p
     item = pb.Item(id=edit.item_id, commit=snapshot.commit, report=edit.source.report)
     item.details = notes.put(site.folders, work, details.SerializeToString())
     site.journal.report(pb.Report(work_id=work, holds=item.id), holding=item)
+    edited = pb.Edited(item=item, edited=len(touched), files=snapshot.files, omitted=len(omissions))
+    write_private(answer, edited.SerializeToString())
     baseline.unlink()
-    # An attempt's own copy is for the attempt to release.
-    if not (edit.keep_copy or omissions or site.journal.state(edit.copy_id)):
+    # A live attempt's copy is for the attempt to release.
+    if not (edit.keep_copy or omissions) and site.journal.state(edit.copy_id) in (None, "ended"):
         await site.projects.run(project.copies.release, edit.copy_id, site.folders.history(work, edit.item_id))
         site.projects.needs_tidying(project)
-    return pb.Edited(item=item, edited=len(touched), files=snapshot.files, omitted=len(omissions))
+    return edited
 
 
 def _conversation(site: Site, work: str, edit: pb.Edit) -> pb.Conversation | None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -56,6 +57,8 @@ class Equipment:
         yield from (value for name, value in os.environ.items() if is_secret(name))
         for harness in self.config.harnesses.values():
             yield from (value for name, value in harness.env.items() if is_secret(name) or _is_opaque(name, value))
+            words = [part for word in (*harness.command, *harness.args) for part in word.split("=", 1)]
+            yield from (b for a, b in pairwise(words) if a.startswith("-") and is_secret(a.replace("-", "_")))
         yield from (secret for endpoint in self.endpoints for secret in endpoint.secrets())
         yield from (secret for server in self.servers for secret in server.secrets())
 

@@ -12,6 +12,7 @@ from plait_host_agent import config, confinement
 from plait_host_agent.equipment import Equipment
 from plait_host_agent.folders import Folders
 from plait_host_agent.harnesses.base import Harness, Probe
+from plait_host_agent.running.redaction import Redactor
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
 
@@ -56,12 +57,13 @@ class Offers:
                 awaited.add(name)
         if awaited:
             await asyncio.wait([probes[name] for name in awaited])
+        redact = Redactor(equipment.secrets())
         return pb.Offer(
             max_agents=min(equipment.config.host.max_agents, 10_000),
             max_permission=equipment.config.host.max_permission,
             unconfined=unconfined,
             servers=[server.name for server in equipment.servers],
-            harnesses=[_message(name, equipment.harnesses[name], probe) for name, probe in probes.items()],
+            harnesses=[_message(name, equipment.harnesses[name], probe, redact) for name, probe in probes.items()],
         )
 
     async def settled(self) -> None:
@@ -109,7 +111,7 @@ async def _confined_probe(equipment: Equipment, harness: Harness) -> Probe:
         return await harness.probe(lambda command: wrap(["/usr/bin/env", f"TMPDIR={temp}", *command]))
 
 
-def _message(name: str, harness: Harness, probe: asyncio.Task[Standing]) -> pb.Harness:
+def _message(name: str, harness: Harness, probe: asyncio.Task[Standing], redact: Redactor) -> pb.Harness:
     abilities = asdict((probe.result().harness if probe.done() else harness).abilities)
     message = pb.Harness(name=name, title=harness.title, protocol=abilities.pop("protocol"))
     message.abilities.extend(ability for ability, has in abilities.items() if has)
@@ -117,7 +119,7 @@ def _message(name: str, harness: Harness, probe: asyncio.Task[Standing]) -> pb.H
         message.checking, message.problem = True, "It is still being checked."
         return message
     found = probe.result().probe
-    message.ready, message.version, message.problem = found.ready, found.version, found.problem
-    message.account, message.unconfined = found.account, probe.result().unconfined
+    message.ready, message.version, message.problem = found.ready, found.version, redact(found.problem)
+    message.account, message.unconfined = redact(found.account), redact(probe.result().unconfined)
     message.models.extend(found.models[:_MOST_MODELS])
     return message

@@ -8,6 +8,7 @@ import grpc
 
 from plait_host_agent import combining, editing
 from plait_host_agent.holdings import notes
+from plait_host_agent.running import prompt
 from plait_host_agent.running.attempt import Attempt
 from plait_host_agent.site import Site
 from plait_proto.errors import PlaitError
@@ -80,7 +81,7 @@ async def _reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) -
         case "close_copy":
             edited = await editing.close_copy(site, query.project_id, query.work_id, query.close_copy)
             if edited.edited and (attempt := attempts.get(query.close_copy.copy_id)):
-                attempt.news.append(f"{query.close_copy.person} has edited files in your copy. Keep their changes.")
+                attempt.news.append(prompt.edited(query.close_copy.person))
             yield edited.SerializeToString()
         case _:
             raise PlaitError("This host does not know that question.", "Upgrade Plait on it.")

@@ -4,6 +4,7 @@ import pytest
 
 from plait_coordinator.rules import commands, steering
 from plait_coordinator.rules.attention import attention
+from plait_coordinator.rules.fleet import Presence
 from plait_coordinator.rules.split import Choice, Persona
 from plait_coordinator.rules.staffing import Defaults
 from plait_coordinator.rules.work import Reply
@@ -105,3 +106,18 @@ def test_stop_and_start_again_pressed_together_leave_at_most_one_attempt_running
         run.command(commands.stop, "a", START)
         run.command(commands.start_again, "a", False, START)
     assert (len(run.settle().running), run.agent("a").attempt) == (1, 2)
+
+
+def test_guidance_that_a_lost_attempt_never_confirmed_goes_to_the_one_that_replaces_it():
+    run = Simulation(spec("a")).settle()
+    guide(run, "a", "pass it on")
+    run.presence("alpha", Presence.LOST)
+    run.command(commands.start_again, "a", False, START)
+    assert [each.text for each in run.order("a").guidance] == ["pass it on"]
+
+
+def test_an_agent_that_is_left_out_is_not_brought_back_by_guidance():
+    run = Simulation(spec("a"), spec("b")).end("a")
+    run.command(commands.leave_out, "a", START)
+    with pytest.raises(PlaitError, match="left out"):
+        guide(run, "a", "x")

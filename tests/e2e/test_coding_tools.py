@@ -135,6 +135,16 @@ def test_secrets_show_nowhere_and_plaits_own_are_out_of_an_agents_reach(machine)
     assert not [path for path in files if b"canary" in path.read_bytes()]
 
 
+def test_a_key_in_a_harnesss_arguments_or_in_its_probes_words_does_not_reach_the_coordinator(machine):
+    tool = '[harnesses.loud]\nprotocol = "acp"\ncommand = ["sh", "-c", "echo $MY_TOKEN >&2"]\n'
+    tool += 'env = { MY_TOKEN = "canary-one" }\n'
+    alpha = machine("alpha", config=f'{SCRIPTED}args = ["--api-key", "canary-two"]\n{tool}')
+    alpha.project()
+    assert "[secret]" in alpha("harnesses").stdout
+    assert alpha.run(agent("a", "true"))["agents"][0]["attempts"][0]["setup"]["args"] == ["--api-key"]
+    assert not any(b"canary" in path.read_bytes() for path in alpha.home.coordinator.glob("plait.db*"))
+
+
 def test_a_tool_and_its_interpreter_are_found_under_a_version_manager_from_a_services_bare_path(machine):
     alpha = machine("alpha", config='[harnesses.mytool]\ncommand = ["mytool"]\n')
     alpha.project()

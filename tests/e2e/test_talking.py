@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import select
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -192,7 +193,7 @@ def test_attach_opens_the_conversation_in_the_tool_itself(alpha, model):
 
 def in_terminal(machine, arguments, dialogue):
     controller, terminal = pty.openpty()
-    env, screen = machine.env | {"TERM": "xterm", "SHELL": "/bin/sh", "PS1": "ready>"}, b""
+    env, screen = machine.env | {"TERM": "xterm", "SHELL": "/bin/sh", "PS1": "ready>", "MY_TOKEN": "canary"}, b""
     with subprocess.Popen(
         [PLAIT, *arguments], cwd=machine.cwd, env=env, stdin=terminal, stdout=terminal, stderr=terminal
     ) as process:
@@ -219,7 +220,7 @@ def in_terminal(machine, arguments, dialogue):
 
 def test_the_result_can_be_edited_in_a_confined_shell_and_the_edit_outlasts_a_rerun(alpha):
     alpha.run(agent("a", "echo $PLAIT_ATTEMPT > version", harness="scripted"))
-    keys = f"cp version mine; touch '{alpha.cwd}/stray'; exit\n".encode()
+    keys = f"cp version mine$MY_TOKEN; touch '{alpha.cwd}/stray'; exit\n".encode()
     assert b"Checkpointed your edits to 1 file" in in_terminal(alpha, ["open", "integration"], [(b"ready>", keys)])
     assert not (alpha.cwd / "stray").exists()
     alpha("start", "a")
@@ -284,6 +285,7 @@ def test_after_a_usage_limit_the_agent_goes_on_by_itself(alpha, model):
     limited = [HttpError(429, headers={"retry-after": "2"})]
     model.play(bash("touch before"), lambda _: limited[0] if limited else bash("touch after"), Text("Done."))
     work = alpha.start(agent("a", "x"))
+    # The limit holds, and its waits grow, until it has been seen.
     a = alpha.until(work, "a", status="paused")
     limited.clear()
     assert (a["trouble"], "usage limit on alpha" in a["reason"], bool(a["resumes_at"])) == ("rate_limited", True, True)
@@ -310,3 +312,49 @@ def test_a_declared_mcp_server_and_the_projects_ignored_settings_reach_the_tool_
     assert "echo heard hello" in model.requests[-1].text
     assert "mention the heron" in model.requests[0].text
     assert (named(work, "a")["files"], named(work, "a")["omitted"]) == (0, 0)
+
+
+def test_guidance_that_the_tool_has_stored_is_not_given_again_after_a_pause(alpha, model):
+    model.play(Text("Done."))
+    work = alpha.run(agent("a", "x"))
+    model.play(held := Held(Text("unused")))
+    alpha("guide", "a", "Only once.")
+    eventually(held.reached)
+    alpha("pause", "a")
+    model.play(Text("Done again."))
+    alpha("resume", "a")
+    assert named(alpha.json("wait", work["id"]), "a")["guidance"][0]["state"] == "applied"
+    assert model.requests[-1].text.count("Only once.") == 1
+
+
+def test_a_persons_edits_are_handed_to_an_agent_that_has_to_run_again(alpha):
+    alpha.run(
+        agent("a", "echo $PLAIT_ATTEMPT > a"),
+        agent("b", "cat > $TMPDIR/p; grep -h ^+by $TMPDIR/p > b || true", ["a"]),
+        flags=["--harness", "scripted"],
+    )
+    save(Path(alpha.json("open", "b", expect=3)["path"]), {"mine": "by hand\n"})
+    alpha("open", "b", "--done")
+    assert "These will run again: b." in alpha("guide", "a", "Again.").stdout
+    assert alpha.files(alpha.json("wait"))["b"] == "+by hand"
+
+
+def test_edits_outlast_an_answer_that_the_coordinator_never_stored_and_a_copy_can_be_abandoned(machine):
+    alpha = machine("alpha")
+    alpha.project()
+    alpha.run(agent("a", "touch a"))
+    save(Path(alpha.json("open", "a", expect=3)["path"]), {"mine": "x"})
+    alpha("down")
+    shutil.copytree(alpha.home.coordinator, earlier := alpha.folder / "earlier")
+    alpha("open", "a", "--done")
+    alpha("down")
+    shutil.rmtree(alpha.home.coordinator)
+    earlier.rename(alpha.home.coordinator)
+
+    assert alpha.json("open", "a", "--done")["files"] == 1
+    assert "mine" in alpha.files(alpha.json("wait"))
+
+    alpha("open", "a", expect=3)
+    alpha("start", "a", expect=1)
+    alpha("open", "a", "--abandon")
+    alpha("start", "a")

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from plait_host_agent.running import processes
-from plait_host_agent.running.processes import freeze, spawn, sweep, thaw
+from plait_host_agent import processes
+from plait_host_agent.processes import freeze, spawn, sweep, thaw
 from tests.rig.agents import is_running, until
 
 ENV = {"PATH": os.defpath}
@@ -16,7 +16,7 @@ ENV = {"PATH": os.defpath}
 DAEMON = """
 import os, sys, uvloop
 from pathlib import Path
-from plait_host_agent.running.processes import spawn
+from plait_host_agent.processes import spawn
 
 async def main():
     show = lambda data: os.write(1, data)

@@ -30,6 +30,9 @@ class Notes:
     def notice(self, text):
         self.notices.append(text)
 
+    def prompted(self):
+        self.was_prompted = True
+
     def began(self, conversation, model=""):
         self.conversation, self.model = conversation, model or self.model
 

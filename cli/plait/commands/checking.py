@@ -1,4 +1,4 @@
-"""What the hosts can do, and what is wrong with this one: harnesses, doctor and permissions."""
+"""What the hosts can do, and what is wrong with this one: harnesses and doctor."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from plait.context import Context
 from plait.home import Home
 from plait.output import show, table
 from plait_integration.git import require_version
-from plait_proto.errors import PlaitError, invalid
+from plait_proto.errors import PlaitError
 
 _LEAST_DISK = 2 << 30
 Finding = tuple[str, str, str]  # what was checked; ok, note or fault; and what was found, with the fix
@@ -99,20 +99,3 @@ def _disk(context: Context) -> Iterator[Finding]:
     free = shutil.disk_usage(context.home.path).free
     fix = " Free some, such as with `plait prune` and `plait discard`." if free < _LEAST_DISK else ""
     yield "disk", "fault" if fix else "ok", f"{free / 1e9:,.1f} GB free at {context.home.path}.{fix}"
-
-
-@click.command
-@click.option("--forget", type=click.IntRange(1), multiple=True, metavar="N", help="Ask about this one again.")
-@options.as_json
-def permissions(forget: tuple[int, ...], as_json: bool) -> None:
-    """List what is always allowed in this project, on this host."""
-    from plait_host_agent.running.permissions import allowed, set_allowed
-
-    context = Context()
-    path = context.home.host.allowed(context.link.project) if context.link else None
-    likes = allowed(path) if path else []
-    if forget:
-        if not path or max(forget) > len(likes):
-            raise invalid(f"There is no rule {max(forget)}.", "List them with `plait permissions`.")
-        set_allowed(path, likes := [like for number, like in enumerate(likes, 1) if number not in forget])
-    show(as_json, likes, table(("N", "ALLOWED"), enumerate(likes, 1)) if likes else "Nothing is always allowed here.")

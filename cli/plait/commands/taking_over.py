@@ -14,7 +14,7 @@ from plait.client import Json
 from plait.commands import options
 from plait.context import Context
 from plait.output import interactive, one_line, say, show
-from plait_integration.git import LOCATING, Git
+from plait_integration.git import Git
 from plait_proto.errors import Kind, PlaitError, refused
 from plait_proto.words import counted
 
@@ -24,11 +24,15 @@ from plait_proto.words import counted
 @click.option("--editor", is_flag=True, help="Run $VISUAL or $EDITOR there, in place of a shell.")
 @click.option("--path", is_flag=True, help="Only print the folder, as without a terminal. Finish with --done.")
 @click.option("--done", is_flag=True, help="Checkpoint what you did there.")
+@click.option("--abandon", is_flag=True, help="Go on without what was done there, from any host.")
 @options.as_json
-def open_copy(agent: str, editor: bool, path: bool, done: bool, as_json: bool) -> None:
+def open_copy(agent: str, editor: bool, path: bool, done: bool, abandon: bool, as_json: bool) -> None:
     """Pause an agent, and edit its copy. For the combined result, open `integration`."""
     context = Context(host=True)
     found = context.agent(agent)
+    if abandon:
+        work = context.client.call("DELETE", f"/api/agents/{found['id']}/open")
+        return show(as_json, work, f"{found['name']} is no longer open. Edits in its folder were not checkpointed.")
     if not done:
         folder = _open(context, found)["path"]
         if path or as_json or not interactive():
@@ -36,10 +40,13 @@ def open_copy(agent: str, editor: bool, path: bool, done: bool, as_json: bool) -
             show(as_json, {"path": folder, "command": finish}, folder)
             say(f"When you have finished there, run: {finish}")
             raise SystemExit(3)
+        from plait_host_agent.config import HarnessConfig
+        from plait_host_agent.harnesses.environment import environment
+
         program = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         command = [*shlex.split(program), "."] if editor else [os.environ.get("SHELL", "/bin/sh")]
-        _visit(context, found, folder, command, {k: v for k, v in os.environ.items() if k not in LOCATING}, None)
-    _close(context, found, as_json)
+        _visit(context, found, folder, command, environment(HarnessConfig()), None)
+    return _close(context, found, as_json)
 
 
 @click.command
@@ -75,7 +82,7 @@ def _open(context: Context, agent: Json) -> Json:
 def _visit(
     context: Context, agent: Json, folder: str, command: Sequence[str], env: Mapping[str, str], harness: str | None
 ) -> None:
-    """Confined as the agent was: what it left in its copy, such as git's configuration, can run commands."""
+    """Confined, and without secrets, as the agent was: git's configuration in its copy can run commands."""
     import tempfile
 
     from plait_host_agent.confinement import temporary_folders

@@ -6,6 +6,7 @@ from plait.client import Json
 from plait.commands import options
 from plait.context import Context
 from plait.output import show
+from plait_proto.errors import PlaitError
 
 _ask = click.option("--id", help="Which ask, if the agent has several.")
 
@@ -33,7 +34,8 @@ def guide(agent: str, text: str, as_json: bool) -> None:
         show(as_json, found, f"Undelivered: {found['harness']} takes no guidance while it runs. {hint}")
         raise SystemExit(1)
     when = "with its next step" if found["status"] == "running" else "when it starts or goes on"
-    _goes_on(as_json, found, f"{name} gets it {when}.")
+    stale = [other["name"] for other in Context().work(found["work"])["agents"] if other["stale"]]
+    _goes_on(as_json, found, f"{name} gets it {when}." + f" These will run again: {', '.join(stale)}." * bool(stale))
 
 
 @click.command
@@ -42,12 +44,9 @@ def guide(agent: str, text: str, as_json: bool) -> None:
 def pause(agent: str, as_json: bool) -> None:
     """Halt an agent and its commands. It keeps its conversation."""
     found = _post(agent, "pause")
-    text = f"Paused {found['name']}. To go on: plait resume {found['work']}/{found['name']}"
-    show(
-        as_json,
-        found,
-        text if found["status"] == "paused" else f"{found['name']} has not paused: it is {found['status']}.",
-    )
+    if found["status"] != "paused":
+        raise PlaitError(f"{found['name']} has not paused: it is {found['status']}.", found["reason"] or "")
+    show(as_json, found, f"Paused {found['name']}. To go on: plait resume {found['work']}/{found['name']}")
 
 
 @click.command

@@ -76,6 +76,8 @@ def _launch(work: Work, agent: Agent, attempt: Attempt) -> pb.Launch:
         permission=agent.permission or "",
         instructions=agent.instructions or "",
         servers=agent.mcp or [],
+        edited_by=sorted({edit.person for edit in agent.edits}) if attempt.resume or attempt.redo else [],
+        must_confine=agent.must_confine,
         guidance=[each.text for each in agent.guidance if each.state == "applied" and each.attempt != attempt.id],
         base=work.round.base,
         start=work.items[attempt.start].commit or "",

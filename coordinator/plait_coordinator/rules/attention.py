@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from plait_coordinator.rules import views
 from plait_coordinator.rules.work import Status
 from plait_proto.ids import WorkId
+from plait_proto.words import counted
 
 FORGOTTEN_AFTER = timedelta(days=1)
 # The most urgent first.
@@ -73,6 +74,9 @@ def _of_agent(work: views.Work, agent: views.Agent) -> Iterator[Attention]:
     elif agent.stranded:
         yield entry("stranded", f"plait up  # on {agent.host or 'one of its hosts'}")
     elif agent.status is Status.RUNNING and agent.trouble in ("stalled", "unreachable"):
-        yield entry("stalled" if agent.trouble == "stalled" else "unreachable", f"plait logs {name}")
-    if agent.guidance and agent.guidance[-1].state == "undelivered" and not work.result.applied:
-        yield entry("undelivered", f"plait guide {name} TEXT", "its last guidance did not reach it")
+        yield entry("stalled" if agent.trouble == "stalled" else "unreachable", f"plait stop {name}")
+    latest = {guidance.text: guidance.state for guidance in agent.guidance}
+    if (count := list(latest.values()).count("undelivered")) and not work.result.applied:
+        yield entry(
+            "undelivered", f"plait guide {name} TEXT", f"{counted(count, 'piece')} of guidance did not reach it"
+        )

@@ -42,8 +42,8 @@ def create(
 
 def add_agents(work: Work, agents: Sequence[AgentSpec], defaults: Defaults, fleet: Fleet) -> None:
     for spec in validated(agents, work.round.agents):
-        spec = staffed(defaults.under(spec), fleet, work.origin)
-        work.round.agents.append(Agent(**spec.model_dump(), id=work.new_id("a")))
+        agent = Agent(**defaults.under(spec).model_dump(), id=work.new_id("a"))
+        work.round.agents.append(staffed(agent, fleet, work.origin))
 
 
 def stop(work: Work, name: str, now: datetime) -> None:
@@ -186,4 +186,4 @@ def outdate(round: Round, changed: Agent, now: datetime) -> None:
             agent.stale = True
             if agent.current and agent.status is not Status.STOPPED:
                 _halt(agent, f"it was built on an earlier state of {changed.name}", now)
-                agent.next = "afresh"
+                agent.next = "redo" if agent.edits else "afresh"

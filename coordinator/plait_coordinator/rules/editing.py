@@ -22,8 +22,14 @@ def begin(work: Work, name: str, host: Host) -> None:
     """A live agent is paused, and its own copy handed over. Anything else gets a new copy of its files."""
     round, name = work.round, key(work, name)
     if (editing := round.editing.get(name)) and editing.host != host.id:
-        raise refused(f"{name} is open on {editing.host_name}.", "Finish there with `plait open --done`.")
+        raise refused(
+            f"{name} is open on {editing.host_name}.",
+            "Finish there with `plait open --done`, or give it up with --abandon.",
+        )
     if editing:
+        # The attempt ended while it was being paused, and its copy is gone.
+        if (own := round.attempt(editing.copy_id)) and own[1].released and not own[1].copy_kept:
+            editing.copy_id = work.new_id("o")
         return
     here = partial(Editing, host=host.id, host_name=host.name, copy_id=work.new_id("o"), item=work.new_id("e"))
     if name == INTEGRATION:
@@ -42,6 +48,11 @@ def begin(work: Work, name: str, host: Host) -> None:
     for needed in (editing.start, editing.source):
         if needed and needed in work.items:
             commands.deliver(work, needed, host.id)
+
+
+def abandon(work: Work, name: str) -> None:
+    """For a copy on a host that will not come back. If it does, the folder is there until the work is discarded."""
+    work.round.editing.pop(key(work, name), None)
 
 
 def opened(work: Work, name: str, host: HostId) -> Editing:

@@ -67,9 +67,13 @@ class Host(BaseModel):
     def harness(self, name: str | None) -> Harness | None:
         return next((harness for harness in self.offer.harnesses if harness.name == name), None)
 
+    def honours(self, agent: AgentSpec, harness: Harness) -> bool:
+        return "asks_always" in harness.abilities or Permission.ASK not in (agent.permission, self.offer.max_permission)
+
     def suits(self, agent: AgentSpec) -> bool:
         harness = self.harness(agent.harness)
-        return bool(harness and (harness.ready or harness.checking)) and set(agent.mcp or ()) <= set(self.offer.servers)
+        usable = harness and (harness.ready or harness.checking) and self.honours(agent, harness)
+        return bool(usable) and set(agent.mcp or ()) <= set(self.offer.servers)
 
 
 Fleet = Mapping[HostId, Host]

@@ -65,7 +65,7 @@ def _progress(agent: Agent, attempt: Attempt, report: pb.Running, now: datetime)
     attempt.asks = [Ask(**_fields(ask)) for ask in report.asks]
     attempt.replies = {ask.id: attempt.replies[ask.id] for ask in attempt.asks if ask.id in attempt.replies}
     for guidance in agent.guidance:
-        if guidance.id in report.applied:
+        if guidance.id in report.applied and guidance.attempt == attempt.id:
             guidance.state = "applied"
 
 

@@ -109,10 +109,12 @@ def _launch(work: Work, agent: Agent, inputs: list[ItemId], start: ItemId, host:
     if saved and agent.next == "resume" and set(saved[-1].inputs) == set(inputs):
         attempt.resume, attempt.start = saved[-1].id, saved[-1].start
         attempt.redo = saved[-1].redo
-    elif saved and agent.next in ("resume", "redo") and agent.writer and not agent.stale:
+    elif saved and agent.next in ("resume", "redo") and agent.writer and (agent.edits or not agent.stale):
         attempt.redo = saved[-1].id
     for guidance in agent.guidance:
-        guidance.attempt = guidance.attempt or attempt.id
+        # Still pending after its own attempt means that this was lost, and is fenced now.
+        if guidance.state == "pending":
+            guidance.attempt = attempt.id
     agent.attempts.append(attempt)
     agent.next, agent.stale, agent.ready = None, False, False
 

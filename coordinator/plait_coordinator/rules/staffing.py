@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from plait_coordinator.rules.fleet import Fleet, Harness, Host, by_preference
 from plait_coordinator.rules.split import AgentSpec, Choice, Persona, Settings
+from plait_coordinator.rules.work import Agent
 from plait_proto.agents import Permission
 from plait_proto.documents import suggest
 from plait_proto.errors import Kind, PlaitError, invalid
@@ -54,10 +55,9 @@ def overlaid(target: Layered, top: Settings, below: Settings) -> Layered:
     return target.model_copy(update=values)
 
 
-def staffed(agent: Spec, fleet: Fleet, origin: HostId) -> Spec:
+def staffed(agent: Agent, fleet: Fleet, origin: HostId) -> Agent:
     """The agent with its harness settled, if some linked host can run it."""
     host, harness = first_choice(agent, fleet, origin)
-    asks_at_all = "approvals" in harness.abilities
     lacking = {
         "a model": agent.model and "model" not in harness.abilities,
         "an effort": agent.effort and "effort" not in harness.abilities,
@@ -65,14 +65,15 @@ def staffed(agent: Spec, fleet: Fleet, origin: HostId) -> Spec:
     }
     if thing := next((thing for thing, lacks in lacking.items() if lacks), None):
         raise invalid(f"{agent.name} is given {thing}, which {harness.title} does not take.")
-    if "asks_always" not in harness.abilities and (
-        agent.permission is Permission.ASK or (asks_at_all and host.offer.max_permission is Permission.ASK)
-    ):
+    if not host.honours(agent, harness):
         raise invalid(f"{harness.title} cannot ask before every command, as {agent.name} would have to.")
     if unknown := set(agent.mcp or ()) - set(host.offer.servers):
         hint = f"{suggest(min(unknown), host.offer.servers)} Declare one there with `plait mcp add`.".strip()
         raise NotOffered(harness.name, f"{host.name} has no MCP server {min(unknown)!r}.", hint)
-    return agent.model_copy(update={"harness": harness.name, "host": agent.host and host.name})
+    # By default the level falls when confinement does. One that was asked for would not.
+    must_confine = agent.permission is Permission.UNATTENDED and not harness.unconfined
+    settled = {"harness": harness.name, "host": agent.host and host.name, "must_confine": must_confine}
+    return agent.model_copy(update=settled)
 
 
 def first_choice(agent: AgentSpec, fleet: Fleet, origin: HostId) -> tuple[Host, Harness]:

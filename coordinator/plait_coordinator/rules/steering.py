@@ -13,6 +13,8 @@ MAX_GUIDANCE = 200
 def guide(work: Work, name: str, text: str, fleet: Fleet, now: datetime) -> None:
     """An agent that has ended goes on in a new attempt. One that has not started finds it in its prompt."""
     agent = queries.tool_agent(work, name)
+    if agent.left_out:
+        raise refused(f"{agent.name} is left out.", f"Bring it back first: plait start {work.id}/{agent.name}")
     if len(agent.guidance) >= MAX_GUIDANCE:
         raise refused(f"{agent.name} has been guided {MAX_GUIDANCE} times, which is the limit.", "Add a new agent.")
     guidance = Guidance(id=work.new_id("g"), text=text, at=now)

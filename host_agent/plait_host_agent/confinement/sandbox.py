@@ -14,7 +14,7 @@ from plait_host_agent.confinement.launcher import is_blank, is_file_name
 from plait_host_agent.confinement.view import Access, View
 from plait_host_agent.harnesses.base import DETAIL_LIMIT, Footprint
 from plait_host_agent.harnesses.streams import Tail
-from plait_host_agent.running.processes import ProcessError, spawn
+from plait_host_agent.processes import ProcessError, spawn
 from plait_proto.errors import PlaitError
 
 _TRIAL_SECONDS = 10

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from plait_host_agent.config import HarnessConfig
 from plait_host_agent.harnesses.listener import Conversation, Listener
-from plait_host_agent.running.processes import Child, ProcessError, Receiver, spawn
+from plait_host_agent.processes import Child, ProcessError, Receiver, spawn
 from plait_proto.agents import Permission, Trouble
 
 REPORT_LIMIT = 64 << 10

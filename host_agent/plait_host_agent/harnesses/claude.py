@@ -27,7 +27,7 @@ from plait_host_agent.harnesses.environment import environment, withheld_keys
 from plait_host_agent.harnesses.listener import Action, Conversation, Guidance, Listener, Request, Usage
 from plait_host_agent.harnesses.probing import Trial, Unready, objects
 from plait_host_agent.harnesses.streams import JsonLines, Message, Tail, ending, json_line
-from plait_host_agent.running.processes import Child, ProcessError
+from plait_host_agent.processes import Child, ProcessError
 from plait_proto.agents import Permission, Trouble
 
 EXIT_GRACE = 2.0  # To save its session.
@@ -204,6 +204,7 @@ class _Session:
         self._queued: dict[str, Guidance] = {}
         self._asking: dict[str, asyncio.Task[None]] = {}
         self._streamed = ""  # The message whose text came in pieces.
+        self._first = str(uuid.uuid4())
         self._api_error = ""
         self._retries: Counter[Trouble] = Counter()
         self._limit_lifts: float | None = None
@@ -212,7 +213,7 @@ class _Session:
         self._child = child
         try:
             async with asyncio.TaskGroup() as self._tasks:
-                self._say(self._task.prompt, str(uuid.uuid4()))
+                self._say(self._task.prompt, self._first)
                 guiding = self._tasks.create_task(self._guide())
                 try:
                     return await child.wait()
@@ -234,6 +235,8 @@ class _Session:
                 "isReplay": True,
                 "uuid": str(key),
             }:
+                if key == self._first:
+                    self._listener.prompted()
                 if guidance := self._queued.pop(key, None):
                     self._between_turns = None
                     self._listener.applied(guidance)

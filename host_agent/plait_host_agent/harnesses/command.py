@@ -20,7 +20,7 @@ from plait_host_agent.harnesses.base import (
 from plait_host_agent.harnesses.environment import environment
 from plait_host_agent.harnesses.listener import Conversation, Listener
 from plait_host_agent.harnesses.streams import Tail
-from plait_host_agent.running.processes import ProcessError, locate
+from plait_host_agent.processes import ProcessError, locate
 from plait_proto.errors import refused
 
 

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from plait_host_agent.harnesses.listener import Listener
 from plait_host_agent.harnesses.streams import JsonLines, Message, json_line
-from plait_host_agent.running.processes import Child
+from plait_host_agent.processes import Child
 
 UNKNOWN_METHOD = -32601
 INVALID_PARAMS = -32602

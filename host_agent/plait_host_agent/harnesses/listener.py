@@ -60,6 +60,9 @@ class Listener(Protocol):
     def notice(self, text: str) -> None:
         """A line of Plait's own for the transcript."""
 
+    def prompted(self) -> None:
+        """The tool has stored the task's prompt. Where it does not say, the model's first output counts as that."""
+
     def began(self, conversation: Conversation, model: str = "") -> None:
         """As soon as the conversation could be gone on with, and again when its state or model changes."""
 

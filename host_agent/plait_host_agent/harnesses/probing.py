@@ -21,7 +21,7 @@ from pathlib import Path
 from plait_host_agent.harnesses.base import DETAIL_LIMIT, Probe, Wrap
 from plait_host_agent.harnesses.listener import Stream
 from plait_host_agent.harnesses.streams import Message, Tail
-from plait_host_agent.running.processes import Child, ProcessError, Receiver, locate, spawn
+from plait_host_agent.processes import Child, ProcessError, Receiver, locate, spawn
 from plait_proto.errors import PlaitError
 
 TIMEOUT = 45.0  # A host probes all its tools at once, and some take ten seconds to start on an idle machine.

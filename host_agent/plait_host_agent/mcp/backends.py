@@ -10,7 +10,7 @@ from plait_host_agent.harnesses.base import DETAIL_LIMIT, Task, exit_reason
 from plait_host_agent.harnesses.environment import environment
 from plait_host_agent.harnesses.streams import Tail, ending, json_line
 from plait_host_agent.mcp.messages import Line, lines
-from plait_host_agent.running.processes import Child, ProcessError
+from plait_host_agent.processes import Child, ProcessError
 from plait_proto.errors import PlaitError
 
 

@@ -7,7 +7,7 @@ from typing import cast
 
 from plait_host_agent.harnesses.listener import Listener, Stream
 from plait_host_agent.harnesses.streams import JsonLines, Message
-from plait_host_agent.running.processes import Receiver
+from plait_host_agent.processes import Receiver
 from plait_proto.errors import PlaitError
 
 # The revisions that begin with `initialize`, oldest first.

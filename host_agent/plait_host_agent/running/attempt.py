@@ -8,13 +8,13 @@ from functools import partial
 
 import structlog
 
-from plait_host_agent import declared, mcp
+from plait_host_agent import declared, mcp, processes
 from plait_host_agent.equipment import Equipment
 from plait_host_agent.harnesses.base import Outcome
 from plait_host_agent.holdings import notes
 from plait_host_agent.holdings.copies import remove_tree
 from plait_host_agent.journal import Begun
-from plait_host_agent.running import checkpoints, preparing, processes
+from plait_host_agent.running import checkpoints, preparing, prompt
 from plait_host_agent.running.permissions import Policy
 from plait_host_agent.running.progress import Progress
 from plait_host_agent.running.recorder import Recorder, explained
@@ -79,7 +79,10 @@ class Attempt:
             return Outcome(False, f"its host is not set up for it to run with {launch.harness}", str(error))
         harness, host = standing.harness, equipment.config.host
         permission = Permission.granted(launch.permission, not standing.unconfined, host.max_permission)
-        if permission is Permission.ASK and harness.abilities.approvals and not harness.abilities.asks_always:
+        if launch.must_confine and standing.unconfined:
+            reason = f"it was confirmed as confined, which it cannot be on {site.name} now: see `plait doctor` there"
+            return Outcome(False, reason, standing.unconfined)
+        if permission is Permission.ASK and not harness.abilities.asks_always:
             return Outcome(False, f"{harness.title} cannot ask before every command, which {site.name} requires")
         try:
             prepared = await site.projects.run(
@@ -99,7 +102,7 @@ class Attempt:
             confined=not standing.unconfined,
             account=standing.probe.account,
             servers=[server.name for server in servers],
-            args=map(redact, harness.config.args),
+            args=[word.partition("=")[0] for word in harness.config.args if word.startswith("-")],
             variables=sorted({*harness.config.env, *harness.config.pass_env}),
         )
         self._progress.state.setup.CopyFrom(setup)
@@ -114,12 +117,11 @@ class Attempt:
             note=partial(notes.put, site.folders, begun.work),
             remember=partial(preparing.remember, site, begun, launch.harness),
         )
-        recorder.conversation = prepared.conversation
+        recorder.conversation, recorder.news = prepared.conversation, self.news
+        self.news += map(prompt.edited, launch.edited_by)
         for notice in prepared.notices:
             recorder.notice(notice)
-        turns = Turns(
-            harness, task, prepared.going_on, servers, host.stall_seconds, recorder, self._progress, steering, self.news
-        )
+        turns = Turns(harness, task, prepared.going_on, servers, host.stall_seconds, recorder, self._progress, steering)
         async with asyncio.TaskGroup() as tasks:
             reporting = tasks.create_task(self._progress.keep_reporting(site.journal))
             outcome = await turns.run()
@@ -159,4 +161,5 @@ class Attempt:
 
 
 def release(site: Site, project: str, work: str, attempt: str) -> None:
-    site.projects[project].copies.release(attempt, site.folders.history(work, attempt))
+    if not site.folders.baseline(work, attempt).exists():  # or a person is in it
+        site.projects[project].copies.release(attempt, site.folders.history(work, attempt))

@@ -12,13 +12,13 @@ from plait_host_agent.harnesses.listener import Request
 from plait_proto.agents import Permission
 from plait_proto.files import read_state, write_private
 
-# What these do is in their arguments, so their name alone is no kind of command.
-_NEED_A_VERB = {"git", "gh", "npm", "pnpm", "yarn", "bun", "uv", "pip", "poetry", "cargo", "go", "docker", "make"}
-_ONLY_AS_GIVEN = re.compile(
-    r"(?:ba|z|da|fi)?sh|python[\d.]*|node|deno|perl|ruby|php|[gm]?awk|sed|find|env|xargs|eval|exec|command|sudo|doas"
-    r"|time|timeout|nice|nohup|watch|npx|uvx|rm|mv|cp|dd|tee|chmod|chown|kill|curl|wget|ssh|scp|rsync"
+# The same kind of command whatever follows. Any other could turn into something else by its arguments.
+_KINDS = re.compile(
+    r"((?:uv|poetry) run |python3? -m )?(?:pytest|unittest|mypy|pyright|ruff|black|flake8|pylint|tox)"
+    r"|(?:npx |pnpm exec )?(?:jest|vitest|tsc|eslint|prettier)|rspec|rubocop|phpunit|ctest"
+    r"|(?:npm|pnpm|yarn|bun) (?:test|run \w[\w:-]*)|make \w[\w-]*|(?:cargo|go) (?:test|build|check|clippy|vet|fmt)"
+    r"|git (?:status|diff|log|show|blame|add|commit)|ls|cat|head|tail|wc|grep|mkdir|touch"
 )
-_RUNS_THE_NEXT = {"run", "exec", "x", "dlx"}
 
 
 @dataclass(frozen=True)
@@ -63,19 +63,14 @@ def set_allowed(rules: Path, likes: Sequence[str]) -> None:
 
 
 def _kind_of(command: str) -> str:
-    """Its program and verb, with "…" for any arguments. A command that could hide another is only like itself."""
+    """A known kind, with "…" for any arguments. Any other command is only like itself."""
     try:
         words = shlex.split(command)
     except ValueError:
         return command
     if len(words) == 3 and re.fullmatch(r"(/usr)?(/bin/)?(ba|z)?sh", words[0]) and words[1] in ("-c", "-lc"):
         return _kind_of(words[2])
-    if not words or re.search(r"[;&|<>`$(){}\n…]", command) or "=" in words[0]:
+    if re.search(r"[;&|<>`$(){}\n…]", command):
         return command
-    length = 1 + (words[0] in _NEED_A_VERB)
-    length += length == 2 and len(words) > 1 and words[1] in _RUNS_THE_NEXT
-    head = words[:length]
-    plain = len(head) == length and all(re.fullmatch(r"[\w./][\w./:-]*", word) for word in head)
-    if not plain or any(_ONLY_AS_GIVEN.fullmatch(os.path.basename(word)) for word in (head[0], head[-1])):
-        return command
-    return f"{' '.join(head)} …"
+    heads = (" ".join(words[:length]) for length in (3, 2, 1))
+    return next((f"{head} …" for head in heads if _KINDS.fullmatch(head)), command)

@@ -45,7 +45,7 @@ def opening(launch: pb.Launch, store: Store, note: Callable[[str], bytes], missi
             parts.append(_change(earlier, store))
     if launch.HasField("redo"):
         parts.append(
-            "# Make your change again\n\nYour earlier change did not combine with the other agents'. Your copy now "
+            "# Make your change again\n\nThe other agents' changes are not those that you built on. Your copy now "
             "holds theirs, without yours. Make yours again on top, and keep what they did."
         )
         parts.append(_change(launch.redo, store))
@@ -65,6 +65,10 @@ def going_on(launch: pb.Launch, details: pb.Details) -> str:
             *_left_over(details),
         ]
     )
+
+
+def edited(person: str) -> str:
+    return f"{person} has edited your files by hand. Keep their changes, or make them again with yours."
 
 
 def extended(prompt: str, news: Sequence[str], guidance: Sequence[str]) -> str:

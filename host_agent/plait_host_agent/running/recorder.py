@@ -60,6 +60,7 @@ class Recorder:
         self._begun: Conversation | None = None
         # Only once the model has spoken in it: before that, the tool may not have stored the prompt.
         self.conversation: Conversation | None = None
+        self.news: list[str] = []  # for its next prompt
         self.heard_at = time.monotonic()
 
     # Around each run of the harness
@@ -74,6 +75,8 @@ class Recorder:
 
     def prompted(self) -> None:
         in_prompt, self._in_prompt = self._in_prompt, ()
+        if self.conversation:
+            self.news.clear()
         for guidance in in_prompt:
             self.applied(guidance)
 

@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from plait_host_agent import processes
 from plait_host_agent.declared import Server
 from plait_host_agent.harnesses.base import Harness, Outcome, Task
 from plait_host_agent.mcp import gateway
-from plait_host_agent.running import processes, prompt
+from plait_host_agent.running import prompt
 from plait_host_agent.running.progress import Progress
 from plait_host_agent.running.recorder import Recorder
 from plait_host_agent.running.steering import Steering
@@ -31,7 +32,6 @@ class Turns:
     recorder: Recorder
     progress: Progress
     steering: Steering
-    news: list[str]  # for its next prompt
 
     async def run(self) -> Outcome:
         steering, limits = self.steering, 0
@@ -48,7 +48,8 @@ class Turns:
                 self.recorder.notice("Its conversation was not found, so a new one begins.")
                 self.recorder.conversation = None
                 continue
-            self.recorder.prompted()
+            if outcome.finished:
+                self.recorder.prompted()
             if outcome.trouble is Trouble.RATE_LIMITED:
                 # Even a time that the tool names is stretched while limits follow each other with nothing done between.
                 limits = limits + 1 if self.progress.state.last_action == before else 1
@@ -75,8 +76,7 @@ class Turns:
         conversation = recorder.conversation
         applied = [each.text for each in steering.order.guidance if each.id in self.progress.state.applied]
         guidance = [*([] if conversation else applied), *(each.text for each in recorder.starting())]
-        text = prompt.extended(self.going_on if conversation else self.task.prompt, self.news, guidance)
-        self.news.clear()
+        text = prompt.extended(self.going_on if conversation else self.task.prompt, recorder.news, guidance)
         if not abilities.conversation:
             recorder.prompted()
         ask = recorder.ask if abilities.mcp and not abilities.questions else None

@@ -547,11 +547,11 @@ class Setup(_message.Message):
     @_builtins.property
     def servers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
-    def args(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
-    @_builtins.property
-    def variables(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Only their names."""
+    def args(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only the names of these two, as a value can be a key or a path."""
 
+    @_builtins.property
+    def variables(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -1110,6 +1110,8 @@ class Launch(_message.Message):
     SERVERS_FIELD_NUMBER: _builtins.int
     GUIDANCE_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
+    EDITED_BY_FIELD_NUMBER: _builtins.int
+    MUST_CONFINE_FIELD_NUMBER: _builtins.int
     request: _builtins.str
     agent: _builtins.str
     responsibility: _builtins.str
@@ -1123,6 +1125,8 @@ class Launch(_message.Message):
     """What was asked for, if anything. The host decides."""
     instructions: _builtins.str
     base: _builtins.str
+    must_confine: _builtins.bool
+    """It was confirmed as unattended and confined, and must not run with neither guard."""
     @_builtins.property
     def dependencies(self) -> _containers.RepeatedCompositeFieldContainer[Global___Earlier]: ...
     @_builtins.property
@@ -1142,6 +1146,10 @@ class Launch(_message.Message):
     @_builtins.property
     def guidance(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What earlier attempts were given."""
+
+    @_builtins.property
+    def edited_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """People whose edits are part of what it goes on from."""
 
     def __init__(
         self,
@@ -1164,10 +1172,12 @@ class Launch(_message.Message):
         servers: _abc.Iterable[_builtins.str] | None = ...,
         guidance: _abc.Iterable[_builtins.str] | None = ...,
         base: _builtins.str = ...,
+        edited_by: _abc.Iterable[_builtins.str] | None = ...,
+        must_confine: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["redo", b"redo", "resume", b"resume"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "base", b"base", "brief", b"brief", "dependencies", b"dependencies", "effort", b"effort", "guidance", b"guidance", "harness", b"harness", "instructions", b"instructions", "model", b"model", "needs", b"needs", "permission", b"permission", "redo", b"redo", "request", b"request", "responsibility", b"responsibility", "resume", b"resume", "servers", b"servers", "start", b"start", "writer", b"writer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "base", b"base", "brief", b"brief", "dependencies", b"dependencies", "edited_by", b"edited_by", "effort", b"effort", "guidance", b"guidance", "harness", b"harness", "instructions", b"instructions", "model", b"model", "must_confine", b"must_confine", "needs", b"needs", "permission", b"permission", "redo", b"redo", "request", b"request", "responsibility", b"responsibility", "resume", b"resume", "servers", b"servers", "start", b"start", "writer", b"writer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -13,7 +13,7 @@ import pytest
 from plait_host_agent.config import ConfinementConfig
 from plait_host_agent.confinement import Sandbox, temporary_folders
 from plait_host_agent.harnesses.base import Footprint
-from plait_host_agent.running.processes import spawn
+from plait_host_agent.processes import spawn
 from tests.rig.repos import write
 
 NOBODY = 65534

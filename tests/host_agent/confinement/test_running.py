@@ -11,11 +11,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from plait_host_agent import processes
 from plait_host_agent.config import ConfinementConfig
 from plait_host_agent.confinement import unavailable
 from plait_host_agent.harnesses.base import Footprint
-from plait_host_agent.running import processes
-from plait_host_agent.running.processes import freeze, sweep, thaw
+from plait_host_agent.processes import freeze, sweep, thaw
 from tests.rig.agents import is_running, until
 from tests.rig.repos import write
 

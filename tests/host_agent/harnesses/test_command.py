@@ -38,7 +38,7 @@ async def test_a_child_that_holds_the_pipes_does_not_hold_up_the_result(attempt)
 
 
 async def test_output_that_a_filter_passes_on_after_the_exit_is_kept(attempt, monkeypatch):
-    monkeypatch.setattr("plait_host_agent.running.processes.PIPE_GRACE", 30)
+    monkeypatch.setattr("plait_host_agent.processes.PIPE_GRACE", 30)
     tool = command("bash", "-c", "exec > >(sleep 0.1; cat); echo late")
     assert (await attempt.run(tool)).report == "late"
 

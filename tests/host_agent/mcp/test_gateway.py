@@ -15,7 +15,7 @@ from mcp import Client, MCPError, StdioServerParameters
 from plait_host_agent.declared import Server
 from plait_host_agent.harnesses.base import Task
 from plait_host_agent.mcp import asking, gateway, markers, relay, serving
-from plait_host_agent.running.processes import sweep
+from plait_host_agent.processes import sweep
 from tests.rig.listening import Notes
 from tests.rig.mcp_server import COMMAND, Web
 

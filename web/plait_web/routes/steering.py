@@ -113,6 +113,12 @@ async def open_copy(core: Core, agent: Id, on: OnHost) -> Opened:
     return Opened(path=opened.path, conversation=conversation)
 
 
+@router.delete("/open")
+def abandon_copy(core: Core, agent: Id) -> views.Work:
+    """Go on without the edits in a copy that is open, such as on a host that is gone."""
+    return views.view(core.works.abandon_editing(work_of(agent), agent))
+
+
 @router.post("/open/done")
 async def close_copy(core: Core, agent: Id, done: Done) -> Edited:
     """Checkpoint what the person did there, under their name."""

@@ -20,7 +20,7 @@ from plait_host_agent.harnesses.environment import environment
 from plait_host_agent.harnesses.listener import Conversation, Listener, Usage
 from plait_host_agent.harnesses.probing import Trial
 from plait_host_agent.harnesses.streams import Message, Tail
-from plait_host_agent.running.processes import Receiver
+from plait_host_agent.processes import Receiver
 from plait_proto.agents import Permission, Trouble
 
 _PLUGIN = Path(__file__).with_name("opencode.js").as_uri()

@@ -14,7 +14,7 @@ from plait_host_agent.harnesses.base import DETAIL_LIMIT, REPORT_LIMIT, Outcome,
 from plait_host_agent.harnesses.jsonrpc import WRONG_SHAPE, ExitedError, RpcError
 from plait_host_agent.harnesses.listener import Conversation, Decision, Guidance, Listener, Request, Usage
 from plait_host_agent.harnesses.streams import Message, Tail, ending
-from plait_host_agent.running.processes import ProcessError
+from plait_host_agent.processes import ProcessError
 from plait_proto.agents import Permission, Trouble
 
 QUESTIONS = "plait"  # the MCP server

@@ -8,7 +8,7 @@ from plait_host_agent.harnesses.base import McpServer, Outcome
 from plait_host_agent.harnesses.jsonrpc import Handler, Peer, RpcError
 from plait_host_agent.harnesses.listener import Listener
 from plait_host_agent.harnesses.streams import Message
-from plait_host_agent.running.processes import Receiver
+from plait_host_agent.processes import Receiver
 
 VERSION = 1
 AUTH_REQUIRED = -32000

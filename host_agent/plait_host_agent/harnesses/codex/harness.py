@@ -24,7 +24,7 @@ from plait_host_agent.harnesses.jsonrpc import WRONG_SHAPE, ExitedError, Peer, R
 from plait_host_agent.harnesses.listener import Conversation, Listener
 from plait_host_agent.harnesses.probing import Trial, Unheard, Unready
 from plait_host_agent.harnesses.streams import Tail
-from plait_host_agent.running.processes import ProcessError
+from plait_host_agent.processes import ProcessError
 from plait_proto.agents import Trouble
 
 _INSTALL = "Install it with `npm install -g @openai/codex`, or give its full path in config.toml."

@@ -19,7 +19,7 @@ from plait_host_agent.harnesses.jsonrpc import Peer, RpcError
 from plait_host_agent.harnesses.listener import Conversation, Guidance, Listener, Request, Usage
 from plait_host_agent.harnesses.probing import Unready
 from plait_host_agent.harnesses.streams import Message, ending
-from plait_host_agent.running.processes import MARKER_VARIABLE, Child
+from plait_host_agent.processes import MARKER_VARIABLE, Child
 from plait_proto.agents import Permission
 
 _A_YEAR = 365 * 24 * 3600
@@ -279,6 +279,8 @@ class Run:
             if remark := next((remark for remark in self._unheard if remark.text == text), None):
                 self._unheard.remove(remark)
                 self._owes_reply |= not remark.opened_turn
+                if remark.text == self._task.prompt:
+                    self._listener.prompted()
                 if remark.guidance:
                     self._listener.applied(remark.guidance)
 
