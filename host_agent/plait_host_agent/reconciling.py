@@ -12,7 +12,7 @@ from plait_host_agent import combining
 from plait_host_agent.exchange.transfers import Exchange
 from plait_host_agent.holdings.copies import remove_tree
 from plait_host_agent.journal import Begun
-from plait_host_agent.running.attempt import Attempt, release
+from plait_host_agent.running.attempt import SHUT_DOWN, Attempt, release
 from plait_host_agent.site import Site
 from plait_proto.errors import PlaitError
 from plait_proto.ids import checked, work_of
@@ -68,7 +68,7 @@ class Reconciler:
         """End the attempts, with their files kept. Their reports wait in the journal if they cannot go now."""
         self._closing = True
         for attempt in self.attempts.values():
-            attempt.steering.stop("its host was shut down")
+            attempt.steering.stop(SHUT_DOWN)
         for job in self._jobs.values():
             job.cancel()
         await asyncio.gather(*self._runs.values())

@@ -46,7 +46,8 @@ def explain(errors: Iterable[Mapping[str, Any]]) -> str:
         problem = error["msg"].removeprefix("Value error, ")
         if error["type"] == "json_invalid":
             return "The body is not valid JSON."
-        if error["type"] == "list_type":
+        if error["type"] in ("list_type", "tuple_type"):
+            problem = problem.replace("tuple", "list")
             problem += ': write ["a", "b"], or [[name]] above each table'
         if error["type"] in ("enum", "literal_error"):
             problem += f", not {str(error['input'])[:80]!r}"

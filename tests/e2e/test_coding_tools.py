@@ -10,8 +10,8 @@ from plait_host_agent.config import Config
 from plait_host_agent.declared import Endpoint
 from plait_host_agent.harnesses.registry import available
 from tests.rig import coding_tools, tools
-from tests.rig.machines import SCRIPTED, agent, named
-from tests.rig.model import ScriptedModel, Text, bash, mcp
+from tests.rig.machines import SCRIPTED, agent, eventually, named
+from tests.rig.model import HttpError, ScriptedModel, Text, bash, mcp
 from tests.rig.repos import git
 from tests.rig.repos import write as save
 
@@ -62,6 +62,25 @@ def test_the_preset_runs_without_one_prompt_and_a_stray_write_to_the_checkout_fa
     files = alpha.files(work)
     assert (files.keys(), "implement" in files["test"]) == ({"id", "implement", "test"}, True)
     assert work["usage"]["input_tokens"] > 0
+
+
+@pytest.mark.parametrize("name", ["codex", "gemini", "hermes"])
+def test_guidance_outlasts_a_pause_and_a_long_usage_limit(equip, name):
+    alpha, (model,) = equip(name, script=lambda _: [bash("touch waiting; sleep 1000")])
+    work = alpha.start(agent("a", "x", harness=name))
+    eventually(lambda: any((copy / "waiting").exists() for copy in alpha.copies(work)))
+    alpha("guide", "a", "Before the pause.")
+    alpha("pause", "a")
+    model.play(HttpError(429, headers={"retry-after": "600"}))
+    alpha("resume", "a")
+    eventually(lambda: named(alpha.work(work), "a")["resumes_at"])
+    assert alpha.json("attention")[0]["kind"] == "limit"
+    model.play(Text("Done."))
+
+    alpha("resume", "a")
+
+    assert named(alpha.json("wait"), "a")["guidance"][0]["state"] == "applied"
+    assert "Before the pause." in model.requests[-1].text
 
 
 def test_one_work_mixes_three_tools_and_one_without_a_question_tool_can_still_ask(equip):

@@ -358,3 +358,19 @@ def test_edits_outlast_an_answer_that_the_coordinator_never_stored_and_a_copy_ca
     alpha("start", "a", expect=1)
     alpha("open", "a", "--abandon")
     alpha("start", "a")
+
+
+def test_a_paused_agent_outlasts_its_hosts_restart_with_its_conversation_and_its_guidance(alpha, model, gate):
+    hold = gate()
+    model.play(bash(f"touch early; {hold}"), Text("unused"))
+    alpha.start(agent("a", "x"))
+    hold.reached()
+    alpha("pause", "a")
+    alpha("guide", "a", "Sent before the restart.")
+    alpha.kill()
+    alpha("up")
+    eventually(lambda: alpha.json("wait", expect=3)["agents"][0]["attempt"] == 2)
+    model.play(Text("Done."))
+    alpha("resume", "a")
+    assert "early" in alpha.files(alpha.json("wait"))
+    assert [model.requests[-1].text.count(words) for words in ("touch early", "Sent before the restart.")] == [1, 1]

@@ -38,8 +38,8 @@ def harnesses(models: bool, as_json: bool) -> None:
         else (h["name"], h["host"], "no", h["version"], None, None, None)
         for h in found
     ]
-    lines = [f"{h['name']} on {h['host']}: {h['problem']}" for h in found if not h["ready"]]
-    lines += [f"{host['name']}: {host['offer']['problem']}" for host in hosts if host["offer"]["problem"]]
+    lines = [f"{host['name']}: {host['offer']['problem']}" for host in hosts if host["offer"]["problem"]]
+    lines += [f"{h['name']} on {h['host']}: {h['problem']}" for h in found if not h["ready"]]
     lines += dict.fromkeys(
         f"Unconfined on {h['host']}: {h['unconfined']}" for h in found if h["ready"] and h["unconfined"]
     )
@@ -63,7 +63,7 @@ def doctor(as_json: bool) -> None:
         except (PlaitError, OSError) as error:
             findings.append((name, "fault", str(error)))
     document = [{"check": check, "state": state, "detail": detail} for check, state, detail in findings]
-    show(as_json, document, table(("CHECK", "STATE", ""), findings))
+    show(as_json, document, table(("CHECK", "STATE", "FOUND"), findings))
     raise SystemExit(any(state == "fault" for _, state, _ in findings))
 
 

@@ -10,7 +10,7 @@ from plait.commands import options
 from plait.context import Context
 from plait.output import confirm, headline, say, show
 from plait_host_agent.membership import links
-from plait_proto.errors import invalid, refused
+from plait_proto.errors import Kind, PlaitError, invalid, refused
 from plait_proto.files import write_private
 from plait_proto.ids import Commit
 from plait_proto.words import counted
@@ -34,6 +34,11 @@ def apply(work: str | None, branch: str | None, as_json: bool) -> None:
     result = context.client.post(f"/api/works/{found['id']}/deliveries", {"host": context.host.id})["commit"]
     found["result"]["commit"] = result
     for agent in found["agents"]:
+        if agent["open_on"]:
+            message = f"{agent['name']} is open on {agent['open_on']}, and edits there are not in the result."
+            raise PlaitError(
+                message, f"First run `plait open {agent['name']} --done`, or --abandon.", Kind.NEEDS_PERSON
+            )
         if agent["status"] != "finished" and not agent["left_out"]:
             say(f"Note that {agent['name']} has not finished: its status is {agent['status']}.")
     store, base = Store(context.home.host.store(found["project"])), found["base"]

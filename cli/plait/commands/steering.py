@@ -20,6 +20,8 @@ def stop(agent: str, as_json: bool) -> None:
     context = Context()
     found = context.client.post(f"/api/agents/{context.agent(agent)['id']}/stop")
     name = f"{found['work']}/{found['name']}"
+    if found["status"] not in ("stopped", "finished", "failed"):
+        raise PlaitError(f"{found['name']} was started again meanwhile.", f"To stop that too: plait stop {name}")
     if found["status"] != "stopped":
         text = f"{found['name']} has ended already ({found['status']})."
     elif all(attempt["released"] for attempt in found["attempts"]):

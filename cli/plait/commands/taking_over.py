@@ -1,11 +1,14 @@
 """Taking over from an agent: open and attach."""
 
+import fcntl
 import getpass
 import os
 import shlex
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -15,7 +18,7 @@ from plait.commands import options
 from plait.context import Context
 from plait.output import interactive, one_line, say, show
 from plait_integration.git import Git
-from plait_proto.errors import Kind, PlaitError, refused
+from plait_proto.errors import Kind, PlaitError, invalid, refused
 from plait_proto.words import counted
 
 
@@ -28,25 +31,32 @@ from plait_proto.words import counted
 @options.as_json
 def open_copy(agent: str, editor: bool, path: bool, done: bool, abandon: bool, as_json: bool) -> None:
     """Pause an agent, and edit its copy. For the combined result, open `integration`."""
+    if editor + path + done + abandon > 1:
+        raise invalid("Choose one of --editor, --path, --done and --abandon.")
     context = Context(host=True)
     found = context.agent(agent)
     if abandon:
         work = context.client.call("DELETE", f"/api/agents/{found['id']}/open")
         return show(as_json, work, f"{found['name']} is no longer open. Edits in its folder were not checkpointed.")
-    if not done:
-        folder = _open(context, found)["path"]
-        if path or as_json or not interactive():
-            finish = f"plait open {found['work']}/{found['name']} --done"
-            show(as_json, {"path": folder, "command": finish}, folder)
-            say(f"When you have finished there, run: {finish}")
-            raise SystemExit(3)
-        from plait_host_agent.config import HarnessConfig
-        from plait_host_agent.harnesses.environment import environment
+    with _alone(context, found):
+        if not done:
+            _enter(context, found, editor, path, as_json)
+        return _close(context, found, as_json)
 
-        program = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-        command = [*shlex.split(program), "."] if editor else [os.environ.get("SHELL", "/bin/sh")]
-        _visit(context, found, folder, command, environment(HarnessConfig()), None)
-    return _close(context, found, as_json)
+
+def _enter(context: Context, agent: Json, editor: bool, path: bool, as_json: bool) -> None:
+    from plait_host_agent.config import HarnessConfig
+    from plait_host_agent.harnesses.environment import environment
+
+    folder = _open(context, agent)["path"]
+    if path or as_json or not interactive():
+        finish = f"plait open {agent['work']}/{agent['name']} --done"
+        show(as_json, {"path": folder, "command": finish}, folder)
+        say(f"When you have finished there, run: {finish}")
+        raise SystemExit(0 if path else 3)
+    program = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    command = [*shlex.split(program), "."] if editor else [os.environ.get("SHELL", "/bin/sh")]
+    _visit(context, agent, folder, command, environment(HarnessConfig()), None)
 
 
 @click.command
@@ -64,14 +74,30 @@ def attach(agent: str, as_json: bool) -> None:
     equipment = Equipment.load(context.home.host)
     if not (found["harness"] and equipment.harness(found["harness"]).abilities.attach):
         raise refused(f"{found['name']} has no conversation that its tool can open.", "Use `plait open` instead.")
-    opened = _open(context, found)
-    held = opened["conversation"]
-    if held and held["host"] == context.host.id:
-        command, env = equipment.harness(held["harness"]).attach(unpacked(held["state"]))
-        _visit(context, found, opened["path"], command, env, held["harness"])
-    else:
-        say(f"{found['name']} has no conversation on this host.")
-    _close(context, found, as_json)
+    with _alone(context, found):
+        opened, status = _open(context, found), 1
+        held = opened["conversation"]
+        if held and held["host"] == context.host.id:
+            conversation = replace(unpacked(held["state"]), folder=opened["path"])
+            command, env = equipment.harness(held["harness"]).attach(conversation)
+            status = _visit(context, found, opened["path"], command, env, held["harness"])
+        else:
+            say(f"{found['name']} has no conversation on this host.")
+        _close(context, found, as_json)
+    raise SystemExit(bool(status))
+
+
+@contextmanager
+def _alone(context: Context, agent: Json) -> Iterator[None]:
+    """Whoever finishes first would take the folder from under the other."""
+    folder = context.home.host.work(agent["work"])
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / f"{agent['id']}.visit").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise refused(f"{agent['name']} is open in another terminal.", "Exit there first.") from None
+        yield
 
 
 def _open(context: Context, agent: Json) -> Json:
@@ -81,7 +107,7 @@ def _open(context: Context, agent: Json) -> Json:
 
 def _visit(
     context: Context, agent: Json, folder: str, command: Sequence[str], env: Mapping[str, str], harness: str | None
-) -> None:
+) -> int:
     """Confined, and without secrets, as the agent was: git's configuration in its copy can run commands."""
     import tempfile
 
@@ -101,7 +127,7 @@ def _visit(
         before = signal.signal(signal.SIGINT, lambda *_: None)
         try:
             wrapped = command if unconfined else sandbox.wrap(command, terminal=True)
-            subprocess.run(wrapped, cwd=folder, env={**env, "PWD": folder, "TMPDIR": temp})
+            return subprocess.run(wrapped, cwd=folder, env={**env, "PWD": folder, "TMPDIR": temp}).returncode
         finally:
             signal.signal(signal.SIGINT, before)
 

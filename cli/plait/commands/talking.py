@@ -30,7 +30,7 @@ def guide(agent: str, text: str, as_json: bool) -> None:
     found = _post(agent, "guide", {"text": text})
     name = found["name"]
     if found["guidance"][-1]["state"] == "undelivered":
-        hint = "Stop it and guide it again: its next attempt finds that in its prompt."
+        hint = "If you stop it and start it again, it finds the text in its prompt."
         show(as_json, found, f"Undelivered: {found['harness']} takes no guidance while it runs. {hint}")
         raise SystemExit(1)
     when = "with its next step" if found["status"] == "running" else "when it starts or goes on"

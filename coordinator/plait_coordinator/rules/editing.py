@@ -57,8 +57,10 @@ def abandon(work: Work, name: str) -> None:
 
 def opened(work: Work, name: str, host: HostId) -> Editing:
     editing = work.round.editing.get(key(work, name))
-    if not editing or editing.host != host:
-        raise refused(f"{key(work, name)} is not open on this host.", "Open it with `plait open`.")
+    if not editing:
+        raise refused(f"{key(work, name)} is not open.", "Open it with `plait open`.")
+    if editing.host != host:
+        raise refused(f"{key(work, name)} is open on {editing.host_name}.", "Finish there, or use --abandon.")
     return editing
 
 

@@ -77,6 +77,7 @@ def _ended(work: Work, host: HostId, report: pb.Ended, now: datetime) -> None:
     if not (found := _open_attempt(work, host, report)):
         return
     agent, attempt = found
+    resting = attempt.pause or attempt.resumes_at or attempt.asks
     attempt.released, attempt.copy_kept = True, report.copy_kept
     _progress(agent, attempt, report.last, now)
     attempt.omitted, attempt.resumes_at = report.omitted, None
@@ -93,6 +94,10 @@ def _ended(work: Work, host: HostId, report: pb.Ended, now: datetime) -> None:
         attempt.last_action = "wrote its report" if report.item.report else "made no report"
     if attempt is agent.current and (attempt.live or attempt.status is Status.LOST):
         attempt.end(Status.FINISHED if report.finished else Status.FAILED, report.reason or None, now)
+        # It was only waiting, and loses nothing by going on waiting in a new attempt.
+        intact = not report.copy_kept and agent.name not in work.round.editing
+        if report.interrupted and resting and intact:
+            attempt.status, agent.next, agent.starts_paused = Status.STOPPED, "resume", attempt.pause
 
 
 def _combined(work: Work, host: HostId, report: pb.Combined) -> None:

@@ -100,6 +100,8 @@ def _launch(work: Work, agent: Agent, inputs: list[ItemId], start: ItemId, host:
         host=host.id,
         host_name=host.name,
         harness=agent.harness,
+        pause=agent.starts_paused,
+        steer=int(agent.starts_paused),
         inputs=inputs,
         start=start,
         started_at=now,
@@ -111,12 +113,16 @@ def _launch(work: Work, agent: Agent, inputs: list[ItemId], start: ItemId, host:
         attempt.redo = saved[-1].redo
     elif saved and agent.next in ("resume", "redo") and agent.writer and (agent.edits or not agent.stale):
         attempt.redo = saved[-1].id
+    # What an attempt that was cut short never got is for the one that goes on from it.
+    cut_short = {a.id for a in agent.attempts[-1:] if a.status is not Status.FINISHED}
+    for guidance in {each.text: each for each in agent.guidance}.values():
+        if guidance.state == "undelivered" and guidance.attempt in cut_short:
+            guidance.state = "pending"
     for guidance in agent.guidance:
-        # Still pending after its own attempt means that this was lost, and is fenced now.
         if guidance.state == "pending":
             guidance.attempt = attempt.id
     agent.attempts.append(attempt)
-    agent.next, agent.stale, agent.ready = None, False, False
+    agent.next, agent.stale, agent.ready, agent.starts_paused = None, False, False, False
 
 
 def _reported(work: Work, agent: Agent, attempt: Attempt) -> bool:

@@ -46,7 +46,7 @@ def reply(work: Work, name: str, ask_id: str | None, reply: Reply) -> None:
     agent = queries.tool_agent(work, name)
     asks = [ask for ask in (agent.current.open_asks if agent.current else ()) if ask_id in (None, ask.id)]
     if not agent.current or not asks:
-        raise refused(f"{agent.name} is not waiting for that.", "Someone may have replied. See `plait attention`.")
+        raise refused(f"{agent.name} is not waiting for that: it is {agent.status}.", "See `plait attention`.")
     if len(asks) > 1:
         raise invalid(f"{agent.name} is asking several things.", f"Name one: --id {', --id '.join(a.id for a in asks)}")
     if (asks[0].kind == "question") != (reply.allow is None):
@@ -59,5 +59,8 @@ def _live(work: Work, name: str, verb: str) -> tuple[Agent, Attempt]:
     agent = queries.tool_agent(work, name)
     if not (agent.current and agent.current.live):
         other = "stop" if agent.status is Status.WAITING else "start"
-        raise refused(f"There is nothing to {verb}: {agent.name} is {agent.status}.", f"See `plait {other} --help`.")
+        raise refused(
+            f"There is nothing to {verb}: {agent.name} is {agent.status}.",
+            f"You may want: plait {other} {work.id}/{agent.name}",
+        )
     return agent, agent.current

@@ -173,6 +173,7 @@ class Agent(AgentSpec):
     left_out: bool = False
     person: str | None = None  # whose edits to the result it stands for; then it has no harness, and never runs
     must_confine: bool = False
+    starts_paused: bool = False
     guidance: list[Guidance] = []
     edits: list[Edit] = []
     # Written by the scheduler.

@@ -138,7 +138,7 @@ class Harness(Protocol):
         """
 
     def attach(self, conversation: Conversation) -> tuple[Sequence[str], Mapping[str, str]]:
-        """The command and environment that open a conversation in the tool's own interface."""
+        """The command and environment that open a conversation in the tool's own interface, in its `folder`."""
 
 
 def exit_reason(status: int) -> str:

@@ -27,6 +27,7 @@ from plait_proto.agents import Permission
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
 
+RESTARTED, SHUT_DOWN = "its host's daemon was restarted", "its host was shut down"
 _RETRY_SECONDS = 5
 log = structlog.get_logger()
 
@@ -54,7 +55,7 @@ class Attempt:
         """End an attempt that the daemon was running when it died, and keep what it had made."""
         self.transcript.close()
         await self._sweep()
-        await self._conclude(Outcome(False, "its host's daemon was restarted"))
+        await self._conclude(Outcome(False, RESTARTED))
 
     async def _sweep(self) -> None:
         marker = preparing.marker(self._site, self._begun.id)
@@ -112,7 +113,14 @@ class Attempt:
             self._progress,
             steering,
             redact,
-            Policy(permission, task.copy, task.temp, harness.footprint().project, site.folders.allowed(begun.project)),
+            Policy(
+                permission,
+                task.copy,
+                task.temp,
+                harness.footprint().project,
+                site.folders.allowed(begun.project),
+                redact,
+            ),
             explain,
             note=partial(notes.put, site.folders, begun.work),
             remember=partial(preparing.remember, site, begun, launch.harness),
@@ -137,6 +145,7 @@ class Attempt:
         while True:
             try:
                 ended = await site.projects.run(checkpoints.record, site, begun, outcome, self._progress.state)
+                ended.interrupted = outcome.reason in (RESTARTED, SHUT_DOWN)
                 site.journal.report(pb.Report(work_id=begun.work, ended=ended), holding=ended.item)
                 break
             except (OSError, sqlite3.Error) as error:

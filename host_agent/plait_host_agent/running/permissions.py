@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +28,7 @@ class Policy:
     temp: Path
     guarded: Sequence[str]  # the tool's settings in the project, by which it could give itself more
     rules: Path
+    redact: Callable[[str], str] = str
 
     def allows(self, request: Request) -> bool:
         if self.level is Permission.UNATTENDED:
@@ -41,9 +42,9 @@ class Policy:
     def like(self, request: Request) -> str:
         """What a request has in common with those that "always" should cover too."""
         if request.action == "command":
-            return f"command {_kind_of(request.title)}"
+            return self.redact(f"command {_kind_of(request.title)}")
         paths = (path.removeprefix(f"{self.copy}/") for path in request.paths)
-        return f"{request.action} {', '.join(paths) or request.title}"
+        return self.redact(f"{request.action} {', '.join(paths) or request.title}")
 
     def _is_own(self, path: Path) -> bool:
         return any(path.is_relative_to(folder.resolve()) for folder in (self.copy, self.temp))

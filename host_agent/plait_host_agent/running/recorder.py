@@ -57,6 +57,7 @@ class Recorder:
         self._taken: set[str] = set()
         self._in_prompt: Sequence[Guidance] = ()
         self._asked = 0
+        self._limited, self._spells = asyncio.Event(), 0
         self._begun: Conversation | None = None
         # Only once the model has spoken in it: before that, the tool may not have stored the prompt.
         self.conversation: Conversation | None = None
@@ -143,7 +144,7 @@ class Recorder:
             self._policy.like(request),
             " ".join([request.title, *(p for p in request.paths if p != request.title)]),
         )
-        reply = await self._put(request.action, pb.AskDetails(like=self.redact(like)), text, request.detail)
+        reply = await self._put(request.action, pb.AskDetails(like=like), text, request.detail)
         if reply.allow and reply.always:
             permissions.set_allowed(self._policy.rules, [*permissions.allowed(self._policy.rules), like])
         self._state.refused += not reply.allow
@@ -175,6 +176,14 @@ class Recorder:
             if left <= 0 and not (self._state.asks or self._state.trouble):
                 self._set_trouble(Trouble.STALLED)
             await asyncio.sleep(left if left > 0 else seconds)
+
+    async def until_limited_for(self, seconds: float) -> None:
+        while True:
+            await self._limited.wait()
+            spell = self._spells
+            await asyncio.sleep(seconds)
+            if self._limited.is_set() and spell == self._spells:
+                return
 
     async def _put(self, kind: str, details: pb.AskDetails, text: str, detail: str) -> pb.Reply:
         """Put it to a person, and wait for as long as it takes."""
@@ -217,6 +226,8 @@ class Recorder:
     def _set_trouble(self, trouble: Trouble | None) -> None:
         if (trouble or "") != self._state.trouble:
             self._state.trouble, self._state.reason = trouble or "", self._explain(trouble) if trouble else ""
+            self._spells += 1
+            self._limited.set() if trouble is Trouble.RATE_LIMITED else self._limited.clear()
             if trouble:
                 self.notice(self._state.reason)
             self._progress.changed()

@@ -20,6 +20,7 @@ from plait_proto.agents import Trouble
 T = TypeVar("T")
 # When a tool does not say when its limit lifts: the first wait, which doubles up to the longest.
 _FIRST_WAIT, _LONGEST_WAIT = 30, 1800
+_OWN_WAIT = 8  # that a tool may spend on a limit, where it cannot be paused or resumed
 
 
 @dataclass
@@ -90,7 +91,10 @@ class Turns:
             async with asyncio.TaskGroup() as tasks:
                 running = tasks.create_task(converse())
                 while not (running.done() or steering.stopped):
-                    await self._attend(running)
+                    if await self._attend(running):
+                        running.cancel()
+                        await asyncio.wait([running])
+                        return Outcome(False, trouble=Trouble.RATE_LIMITED) if running.cancelled() else running.result()
                     if steering.order.pause and not (running.done() or steering.stopped):
                         if abilities.conversation:
                             break
@@ -100,15 +104,20 @@ class Turns:
             recorder.flush()
         return None if running.cancelled() else running.result()
 
-    async def _attend(self, running: asyncio.Task[Outcome]) -> None:
-        """Until the run ends, or a person steps in."""
+    async def _attend(self, running: asyncio.Task[Outcome]) -> bool:
+        """Until the run ends, or a person steps in. True if the tool is sleeping through a usage limit by itself."""
         steering, state = self.steering, self.progress.state
         async with asyncio.TaskGroup() as tasks:
             watching = tasks.create_task(self.recorder.watch_for_stall(self.stall_seconds))
-            await unless(steering, lambda: steering.order.steer != state.steer, asyncio.wait([running]))
+            asleep = tasks.create_task(self.recorder.until_limited_for(_OWN_WAIT))
+            ends: list[asyncio.Task[Any]] = [running, *[asleep] * self.harness.abilities.conversation]
+            ended = asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+            await unless(steering, lambda: steering.order.steer != state.steer, ended)
             watching.cancel()
+            asleep.cancel()
         if not steering.order.pause and state.steer != steering.order.steer:
             await self._rest()
+        return asleep in ends and not asleep.cancelled()
 
     async def _freeze(self) -> None:
         """Pause for a harness that has no conversation to come back to."""

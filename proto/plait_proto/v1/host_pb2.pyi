@@ -589,6 +589,7 @@ class Ended(_message.Message):
     OMITTED_FIELD_NUMBER: _builtins.int
     LAST_FIELD_NUMBER: _builtins.int
     COPY_KEPT_FIELD_NUMBER: _builtins.int
+    INTERRUPTED_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     fence: _builtins.int
     finished: _builtins.bool
@@ -597,6 +598,8 @@ class Ended(_message.Message):
     files: _builtins.int
     omitted: _builtins.int
     copy_kept: _builtins.bool
+    interrupted: _builtins.bool
+    """Its host went down under it."""
     @_builtins.property
     def item(self) -> Global___Item: ...
     @_builtins.property
@@ -613,10 +616,11 @@ class Ended(_message.Message):
         omitted: _builtins.int = ...,
         last: Global___Running | None = ...,
         copy_kept: _builtins.bool = ...,
+        interrupted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item", "last", b"last"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "copy_kept", b"copy_kept", "fence", b"fence", "files", b"files", "finished", b"finished", "item", b"item", "last", b"last", "omitted", b"omitted", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "copy_kept", b"copy_kept", "fence", b"fence", "files", b"files", "finished", b"finished", "interrupted", b"interrupted", "item", b"item", "last", b"last", "omitted", b"omitted", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -60,6 +60,7 @@ class Gemini(Agent):
         return Footprint((self._home,), tuple(self._home / name for name in _SETTINGS + _CODE), project)
 
     def attach(self, conversation: Conversation) -> tuple[Sequence[str], Mapping[str, str]]:
+        self._bring(conversation.id, Path(conversation.folder))
         return (*self.command, "--resume", conversation.id), environment(self.config)
 
     def launch(self, task: Task | None) -> tuple[Sequence[str], Mapping[str, str]]:
@@ -84,16 +85,20 @@ class Gemini(Agent):
         return args, env
 
     async def prepare(self, task: Task) -> None:
-        if not task.conversation:
-            return
-        if not (file := self._file(task.conversation.id)):
+        if task.conversation and not self._bring(task.conversation.id, task.copy):
             raise forgotten()
-        if not (chats := self._chats(task.copy)):
-            chats = self._home / f"tmp/plait-{hashlib.sha256(bytes(task.copy)).hexdigest()[:12]}/chats"
+
+    def _bring(self, conversation: str, copy: Path) -> bool:
+        """It finds a conversation only among those of the folder that it runs in."""
+        if not (file := self._file(conversation)):
+            return False
+        if not (chats := self._chats(copy)):
+            chats = self._home / f"tmp/plait-{hashlib.sha256(bytes(copy)).hexdigest()[:12]}/chats"
             chats.parent.mkdir(exist_ok=True)
-            (chats.parent / _OWNER).write_text(str(task.copy.resolve()))
+            (chats.parent / _OWNER).write_text(str(copy.resolve()))
         chats.mkdir(exist_ok=True)
         file.rename(chats / file.name)
+        return True
 
     async def choose(self, session: Session, task: Task, listener: Listener) -> None:
         await super().choose(session, task, listener)

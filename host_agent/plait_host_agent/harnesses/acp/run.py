@@ -51,6 +51,7 @@ class Run:
         self._totals = dict(task.conversation.state) if task.conversation else {}
         self._calls = Calls(listener, self._call_began)
         self._errors, self._line = Tail(DETAIL_LIMIT), b""
+        self._queued: list[_Remark] = []
         self._unsaid = [_Remark(task.prompt)]
         self._prompted: list[_Remark] = []
         self._steered: list[_Remark] = []
@@ -134,7 +135,7 @@ class Run:
             raise
         finally:
             self._calls.close(ok=False)
-            self._unsaid[:0], self._steered = self._steered, []
+            self._unsaid[:0], self._queued, self._steered = self._queued + self._steered, [], []
             with suppress(OSError, *WRONG_SHAPE):  # They stay unknown, and the turn ends as it was going to.
                 self._count_tokens()
 
@@ -209,6 +210,9 @@ class Run:
                 self._listener.stream("stderr", line + "\n")
             case Usage():
                 self._listener.used(news)
+            case Signal.STEERED if self._quirks.steer:
+                # A steering command only queues it for the running call's result, and a cancel drops it.
+                self._queued, self._steered = self._queued + self._steered, []
             case Signal.STEERED:
                 self._confirm(self._steered)
             case Fault(trouble=trouble) if not self._interrupted:
@@ -222,6 +226,8 @@ class Run:
 
     def _model_spoke(self) -> None:
         self._strikes = 0
+        if not self._calls.open:
+            self._confirm(self._queued)
         if not self._spoke:
             self._spoke = True
             # Only now is it sure to be kept: a tool may drop a prompt that was never answered.
