@@ -209,7 +209,7 @@ async def test_a_person_is_asked_and_the_users_settings_stay_as_they_are(install
     )
     outcome = await attempt.run(harness, permission=Permission.ASK if abilities.asks_always else Permission.TOOL)
 
-    assert (outcome.finished, outcome.report.strip()) == (True, "Done.")
+    assert (outcome.finished, outcome.report.strip()) == (True, "Done."), (outcome, attempt.log)
     assert {path: path.read_bytes() for path in settings} == settings
     assert_no_process_is_left(attempt)
     for request in notes.requests:

@@ -226,8 +226,7 @@ class Run:
 
     def _model_spoke(self) -> None:
         self._strikes = 0
-        if not self._calls.open:
-            self._confirm(self._queued)
+        self._confirm(self._queued)
         if not self._spoke:
             self._spoke = True
             # Only now is it sure to be kept: a tool may drop a prompt that was never answered.
