@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from plait_host_agent.holdings import copies
 from plait_host_agent.holdings.copies import Copies, remove_tree
+from plait_host_agent.holdings.copy_slots import State, slots
 from plait_integration.worktrees.worktree import Worktree
 from plait_proto.errors import PlaitError
 from tests.rig.copies import PLENTY, Host, everything, files_of, run_unprivileged
@@ -188,7 +189,7 @@ def test_nothing_of_an_attempt_shows_through_its_recycled_copy(host, monkeypatch
     host.copies.release("a")
     forbid_cold_copies(monkeypatch)
     host.tidy()
-    assert host.copies.spare_count() == 1
+    assert len(slots(host.copies.folder, State.SPARE)) == 1
     again = host.take("b")
     assert_pristine(host, again)
     assert again.path != copy.path
@@ -230,7 +231,7 @@ DAMAGE = [
 def test_a_spare_damaged_by_hand_never_gives_a_wrong_tree(host, settled):
     if settled:
         host.tidy(spares=len(DAMAGE))
-    while host.copies.spare_count() < len(DAMAGE):
+    while len(slots(host.copies.folder, State.SPARE)) < len(DAMAGE):
         host.copies.tidy(host.head(), len(DAMAGE), PLENTY)
     for damage, root in zip(DAMAGE, list(host.copies.folder.glob("spare-*/project")), strict=True):
         damage(root)
@@ -248,7 +249,7 @@ def test_damage_before_a_spare_has_settled_is_mended(host):
 def test_spares_keep_to_their_number_the_budget_and_the_disk(host, monkeypatch):
     commit(host.repo, {"large": "x" * 1_000_000})
     host.tidy(spares=5, budget=2_500_000)
-    assert host.copies.spare_count() == 2
+    assert len(slots(host.copies.folder, State.SPARE)) == 2
     host.tidy(spares=1)
     assert len(os.listdir(host.copies.folder)) == 1
     monkeypatch.setattr(copies, "DISK_RESERVE", 1 << 60)

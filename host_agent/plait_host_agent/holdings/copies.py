@@ -111,9 +111,6 @@ class Copies:
                 repositories.rescue(root / ".git", history)
             move(slot, State.RELEASED)
 
-    def spare_count(self) -> int:
-        return len(slots(self.folder, State.SPARE))
-
     def tidy(self, commit: Commit | None, spares: int, budget: int) -> bool:
         """One step towards `spares` spares at `commit`, within `budget` bytes. False when nothing was left to do."""
         with self._explained("Spare copies could not be tidied"):
