@@ -1,12 +1,12 @@
 """What a host must remember across a crash: its attempts, what it holds, its peers, and reports not yet stored."""
 
-import asyncio
 import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
+from plait_host_agent.changes import Changes
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
 
@@ -44,7 +44,7 @@ def pinned(path: Path) -> dict[str, bytes]:
 class Journal:
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path)
-        self._changed = asyncio.Event()
+        self._changed = Changes()
         self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;")
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
         if version > len(_MIGRATIONS):
@@ -69,8 +69,7 @@ class Journal:
             if report.dropped:
                 self._db.execute("DELETE FROM items WHERE work = ?", [report.work_id])
                 self._db.execute("DELETE FROM attempts WHERE work = ?", [report.work_id])
-        self._changed.set()
-        self._changed = asyncio.Event()
+        self._changed.wake()
 
     async def reports_after(self, sequence: int) -> list[pb.Report]:
         """Waits until there is one."""

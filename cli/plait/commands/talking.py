@@ -11,8 +11,8 @@ from plait_proto.errors import PlaitError
 _ask = click.option("--id", help="Which ask, if the agent has several.")
 
 
-def _post(agent: str, action: str, body: Json | None = None) -> Json:
-    context = Context()
+def _post(agent: str, action: str, body: Json | None = None, context: Context | None = None) -> Json:
+    context = context or Context()
     found: Json = context.client.post(f"/api/agents/{context.agent(agent)['id']}/{action}", body)
     return found
 
@@ -27,14 +27,15 @@ def _goes_on(as_json: bool, agent: Json, done: str) -> None:
 @options.as_json
 def guide(agent: str, text: str, as_json: bool) -> None:
     """Tell an agent something, in the middle of its turn. One that has ended goes on in a new attempt."""
-    found = _post(agent, "guide", {"text": text})
+    context = Context()
+    found = _post(agent, "guide", {"text": text}, context)
     name = found["name"]
     if found["guidance"][-1]["state"] == "undelivered":
         hint = "If you stop it and start it again, it finds the text in its prompt."
         show(as_json, found, f"Undelivered: {found['harness']} takes no guidance while it runs. {hint}")
         raise SystemExit(1)
     when = "with its next step" if found["status"] == "running" else "when it starts or goes on"
-    stale = [other["name"] for other in Context().work(found["work"])["agents"] if other["stale"]]
+    stale = [other["name"] for other in context.work(found["work"])["agents"] if other["stale"]]
     _goes_on(as_json, found, f"{name} gets it {when}." + f" These will run again: {', '.join(stale)}." * bool(stale))
 
 

@@ -1,12 +1,21 @@
 """What a host's report does to a work. A report can be late or come twice, and then changes no state."""
 
 from datetime import datetime, timedelta
-from typing import Any
-
-from google.protobuf.message import Message
 
 from plait_coordinator.rules.usage import Usage
-from plait_coordinator.rules.work import BASE, Agent, Ask, Attempt, Conflict, Item, ItemId, Setup, Status, Work
+from plait_coordinator.rules.work import (
+    BASE,
+    Agent,
+    Ask,
+    Attempt,
+    Conflict,
+    Item,
+    ItemId,
+    Setup,
+    Status,
+    Work,
+    fields_of,
+)
 from plait_proto.agents import Trouble
 from plait_proto.ids import Commit, HostId
 from plait_proto.v1 import host_pb2 as pb
@@ -57,20 +66,16 @@ def _progress(agent: Agent, attempt: Attempt, report: pb.Running, now: datetime)
     if not report.HasField("setup"):
         return  # its host restarted, and knows less than it has told already
     attempt.ran, attempt.steered, attempt.refused = True, report.steer, report.refused
-    attempt.setup, attempt.usage = Setup(**_fields(report.setup)), Usage(**_fields(report.usage))
+    attempt.setup, attempt.usage = Setup(**fields_of(report.setup)), Usage(**fields_of(report.usage))
     attempt.last_action = report.last_action or None
     attempt.trouble, attempt.remedy = Trouble(report.trouble) if report.trouble else None, report.reason or None
     limited = report.HasField("resumes_in") and report.steer == attempt.steer
     attempt.resumes_at = now + timedelta(seconds=report.resumes_in) if limited else None
-    attempt.asks = [Ask(**_fields(ask)) for ask in report.asks]
+    attempt.asks = [Ask(**fields_of(ask)) for ask in report.asks]
     attempt.replies = {ask.id: attempt.replies[ask.id] for ask in attempt.asks if ask.id in attempt.replies}
     for guidance in agent.guidance:
         if guidance.id in report.applied and guidance.attempt == attempt.id:
             guidance.state = "applied"
-
-
-def _fields(message: Message) -> dict[str, Any]:
-    return {field.name: list(value) if field.is_repeated else value for field, value in message.ListFields()}
 
 
 def _ended(work: Work, host: HostId, report: pb.Ended, now: datetime) -> None:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal, NewType, Self
+from typing import Any, Literal, NewType, Self
 
+from google.protobuf.message import Message
 from pydantic import BaseModel
 
 from plait_coordinator.rules.split import AgentSpec
@@ -33,6 +34,11 @@ class Status(StrEnum):
     LOST = "lost"
 
 
+def fields_of(message: Message) -> dict[str, Any]:
+    """Those that are set, as a model's keywords."""
+    return {field.name: list(value) if field.is_repeated else value for field, value in message.ListFields()}
+
+
 class Item(BaseModel):
     """Something that hosts hold. The coordinator knows only its commit id and its notes' digests."""
 
@@ -48,8 +54,7 @@ class Item(BaseModel):
 
     @classmethod
     def reported(cls, message: pb.Item, title: str, built_on: list[ItemId], holder: HostId) -> Self:
-        fields = {field.name: value for field, value in message.ListFields()}
-        return cls(**fields, title=title, built_on=built_on, holders=[holder])
+        return cls(**fields_of(message), title=title, built_on=built_on, holders=[holder])
 
     def message(self) -> pb.Item:
         return pb.Item(**self.model_dump(include=set(pb.Item.DESCRIPTOR.fields_by_name)))

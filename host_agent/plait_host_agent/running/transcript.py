@@ -1,9 +1,10 @@
 """What an attempt said and did: one JSON event on each line of a file that can be followed while it grows."""
 
-import asyncio
 import json
 from collections.abc import AsyncIterator
 from pathlib import Path
+
+from plait_host_agent.changes import Changes
 
 LIMIT = 8 << 20
 CUT = b'{"kind": "notice", "text": "Earlier output was cut."}\n'
@@ -18,7 +19,7 @@ class Transcript:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = path.open("ab")
         self._shift = 0  # How far cuts have moved the text towards the start of the file.
-        self._changed = asyncio.Event()
+        self._changed = Changes()
 
     def write(self, kind: str, text: str, **more: object) -> None:
         """A long text becomes several events."""
@@ -30,11 +31,11 @@ class Transcript:
         else:
             self._file.write(data)
             self._file.flush()
-        self._wake()
+        self._changed.wake()
 
     def close(self) -> None:
         self._file.close()
-        self._wake()
+        self._changed.wake()
 
     async def follow(self) -> AsyncIterator[bytes]:
         """Whole lines: what is there, then what is written until it is closed. One who falls behind gets the mark."""
@@ -63,7 +64,3 @@ class Transcript:
         self._file.close()
         self._file = self.path.open("ab")
         self._shift += len(whole) - len(kept)
-
-    def _wake(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
