@@ -25,6 +25,7 @@ class Abilities:
     protocol: str
     guidance: bool = False  # takes guidance in the middle of a turn
     conversation: bool = False  # can go on with a conversation in a new process; without it, Pause freezes processes
+    moves: bool = False  # can carry a conversation to another host
     attach: bool = False
     approvals: bool = False
     asks_always: bool = False  # can be made to ask before every command
@@ -139,6 +140,12 @@ class Harness(Protocol):
 
     def attach(self, conversation: Conversation) -> tuple[Sequence[str], Mapping[str, str]]:
         """The command and environment that open a conversation in the tool's own interface, in its `folder`."""
+
+    async def pack(self, conversation: Conversation, task: Task) -> str:
+        """A conversation whose run has ended, for another host. Empty if it is not found, or cannot be carried."""
+
+    async def unpack(self, conversation: Conversation, packed: str, task: Task) -> Conversation | None:
+        """Store what another host packed as a new conversation in the task's copy. None if it cannot be taken."""
 
 
 def exit_reason(status: int) -> str:

@@ -23,6 +23,8 @@ from plait_host_agent.harnesses.base import (
     exit_reason,
     failure,
 )
+from plait_host_agent.harnesses.carrying.carrier import Carrier
+from plait_host_agent.harnesses.carrying.claude import Transcripts
 from plait_host_agent.harnesses.environment import environment, withheld_keys
 from plait_host_agent.harnesses.listener import Action, Conversation, Guidance, Listener, Request, Usage
 from plait_host_agent.harnesses.probing import Trial, Unready, objects
@@ -63,7 +65,7 @@ _SETTINGS = (
 
 
 @dataclass(frozen=True)
-class Claude:
+class Claude(Carrier):
     config: HarnessConfig
     title = "Claude Code"
     sign_in = "run `claude auth login`"
@@ -71,6 +73,7 @@ class Claude:
         "stream-json",
         guidance=True,
         conversation=True,
+        moves=True,
         attach=True,
         approvals=True,
         asks_always=True,
@@ -85,6 +88,10 @@ class Claude:
     @property
     def _program(self) -> tuple[str, ...]:
         return self.config.command or ("claude",)
+
+    @property
+    def archive(self) -> Transcripts:
+        return Transcripts(self.footprint().writable[0])
 
     def footprint(self) -> Footprint:
         env = environment(self.config)

@@ -17,6 +17,7 @@ from plait_host_agent.harnesses.base import (
     exit_reason,
     failure,
 )
+from plait_host_agent.harnesses.carrying.carrier import Carrier
 from plait_host_agent.harnesses.environment import environment
 from plait_host_agent.harnesses.listener import Conversation, Listener
 from plait_host_agent.harnesses.streams import Tail
@@ -25,7 +26,7 @@ from plait_proto.errors import refused
 
 
 @dataclass(frozen=True)
-class Command:
+class Command(Carrier):
     title: str
     config: HarnessConfig
     sign_in = "sign in to it"

@@ -18,9 +18,10 @@ import pytest
 
 from plait_host_agent.config import HarnessConfig
 from plait_host_agent.harnesses.listener import Conversation, Decision
+from plait_host_agent.running.redaction import Redactor
 from plait_proto.agents import Permission, Trouble
 from tests.rig import coding_tools, tools
-from tests.rig.agents import echo_server, until
+from tests.rig.agents import Attempt, echo_server, until
 from tests.rig.listening import Notes
 from tests.rig.model import (
     INPUT_TOKENS,
@@ -288,6 +289,53 @@ async def test_a_stopped_agent_leaves_no_process_and_goes_on_here_or_in_another_
     if harness.abilities.attach:
         command, _ = harness.attach(attempt.notes.conversation)
         assert attempt.notes.conversation.id in " ".join(command)
+
+
+async def test_a_conversation_moves_to_another_host_and_back_with_only_what_was_said(tool, harness, attempt, model):
+    if not harness.abilities.moves:
+        assert await harness.pack(Conversation("any", str(attempt.copy)), attempt.task) == ""
+        return
+    hosts = {attempt: harness}
+
+    async def move(source, target):
+        conversation, target.notes = source.notes.conversation, Notes()
+        packed = Redactor(["hunter22"])(await hosts[source].pack(conversation, source.task))
+        assert "dummy" not in packed
+        for damaged in ["", packed[: len(packed) // 2], "[{}]", "[[]]", "null", "[" * 100_000]:
+            assert await hosts[target].unpack(conversation, damaged, target.task) is None
+        return await hosts[target].unpack(conversation, packed, target.task)
+
+    def working(request):
+        if "Indent with tabs." not in request.text:
+            return bash(f"sleep 0.2{len(model.requests)}")
+        return script(attempt, "touch started; sleep 120")
+
+    model.play(Think("Private."), bash("echo remem''bered hunter22"), *[working] * 30)
+    async with attempt.running(harness, prompt="The password is quince.", model=tool.MODEL) as reach:
+        await reach(lambda: len(model.requests) > 1)
+        attempt.notes.guide("Indent with tabs.")
+        await reach((attempt.copy / "started").exists)
+
+    other = Attempt(attempt.folder / "other host")
+    with ScriptedModel(tool.dialect) as its_model:
+        hosts[other] = confine(tool.harness(HarnessConfig(**tool.settings(its_model, other.home))), other)
+        settings = contents(other.home)
+        its_model.play(bash("touch away"), Text("I am away."))
+        outcome = await other.run(hosts[other], conversation=await move(attempt, other), prompt="Go on.")
+    assert (outcome.finished, outcome.report.strip()) == (True, "I am away."), (outcome, other.log)
+    assert (other.copy / "away").exists() and {path: path.read_bytes() for path in settings} == settings
+    heard = its_model.requests[0]
+    assert "hunter22" not in heard.text and "Private." not in heard.text
+    assert str(other.copy) in heard.text and heard.model != model.requests[0].model
+    assert_used(other.notes, harness.abilities, replies=2)
+
+    model.play(bash("touch back"), Text("I am back."))
+    conversation = await move(other, attempt)
+    outcome = await attempt.run(harness, conversation=conversation, prompt="Come back.", model=tool.MODEL)
+    assert outcome.finished and (attempt.copy / "back").exists(), (outcome, attempt.log)
+    for words in ["The password is quince.", "remembered [secret]", "Indent with tabs.", "I am away."]:
+        assert model.requests[-1].text.count(words) == 1, words
+    assert_used(attempt.notes, harness.abilities, replies=2)
 
 
 async def test_an_unknown_conversation_is_told_as_forgotten_and_nothing_runs(harness, attempt, model):

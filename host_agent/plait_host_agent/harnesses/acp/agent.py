@@ -9,6 +9,7 @@ from plait_host_agent.harnesses.acp.quirks import Quirks
 from plait_host_agent.harnesses.acp.run import Run
 from plait_host_agent.harnesses.acp.session import Session
 from plait_host_agent.harnesses.base import DETAIL_LIMIT, Outcome, Probe, Task, Wrap, exit_reason
+from plait_host_agent.harnesses.carrying.carrier import Carrier
 from plait_host_agent.harnesses.environment import withheld_keys
 from plait_host_agent.harnesses.jsonrpc import WRONG_SHAPE, ExitedError, RpcError
 from plait_host_agent.harnesses.listener import Conversation, Listener
@@ -18,7 +19,7 @@ from plait_proto.agents import Trouble
 from plait_proto.errors import refused
 
 
-class Agent(Quirks):
+class Agent(Quirks, Carrier):
     title: str
     sign_in: str
     install: ClassVar[str]

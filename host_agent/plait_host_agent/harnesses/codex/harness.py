@@ -18,7 +18,9 @@ from plait_host_agent.harnesses.base import (
     exit_reason,
     failure,
 )
-from plait_host_agent.harnesses.codex.run import Run, billed_account, greet
+from plait_host_agent.harnesses.carrying.carrier import Carrier
+from plait_host_agent.harnesses.carrying.codex import Rollouts
+from plait_host_agent.harnesses.codex.run import Run, billed_account, greet, provider_in
 from plait_host_agent.harnesses.environment import environment
 from plait_host_agent.harnesses.jsonrpc import WRONG_SHAPE, ExitedError, Peer, RpcError
 from plait_host_agent.harnesses.listener import Conversation, Listener
@@ -36,7 +38,7 @@ _SETTINGS = (
 
 
 @dataclass(frozen=True)
-class Codex:
+class Codex(Carrier):
     config: HarnessConfig
     title = "Codex"
     sign_in = "run `codex login`"
@@ -45,6 +47,7 @@ class Codex:
         "app-server",
         guidance=True,
         conversation=True,
+        moves=True,
         attach=True,
         approvals=True,
         asks_always=True,
@@ -57,6 +60,10 @@ class Codex:
     @property
     def _program(self) -> tuple[str, ...]:
         return (*(self.config.command or ("codex",)), *self.config.args)
+
+    @property
+    def archive(self) -> Rollouts:
+        return Rollouts(self.footprint().writable[0], self._provider)
 
     def footprint(self) -> Footprint:
         env = environment(self.config)
@@ -115,6 +122,14 @@ class Codex:
         args = ("resume", conversation.id, "--cd", conversation.folder, "--no-daemon")
         trust = _trust(Path(conversation.folder), conversation.state.get("trusted", False))
         return (*self._program, *trust, *args), environment(self.config)
+
+    async def _provider(self, task: Task) -> str:
+        program = (*self._program, *_trust(task.copy, task.trust_project))
+        env = environment(self.config) | {"TMPDIR": str(task.temp)}
+        trial = Trial(self.title, program, env, task.wrap, _INSTALL, task.copy)
+        peer = Peer(cast(Listener, Unheard()), lambda *_: None)
+        async with trial.start("app-server", stdout=peer.receive) as child, peer.serving(child):
+            return provider_in(await greet(peer, task.copy))
 
 
 def _trust(folder: Path, trusted: bool) -> tuple[str, str]:

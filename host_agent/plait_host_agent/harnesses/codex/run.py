@@ -34,9 +34,13 @@ async def greet(peer: Peer, folder: Path) -> Message:
     return dict((await peer.call("config/read", {"cwd": str(folder)}))["config"])
 
 
+def provider_in(settings: Message) -> str:
+    return str(settings.get("model_provider") or "openai")
+
+
 async def billed_account(peer: Peer, settings: Message, config: HarnessConfig) -> str:
     """Which sign-in is billed. Raises `Unready` if there is none."""
-    provider = settings.get("model_provider") or "openai"
+    provider = provider_in(settings)
     if key := (settings.get("model_providers") or {}).get(provider, {}).get("env_key"):
         if not environment(config).get(key):
             fix = withheld_keys(config, key).strip() or "Set it under `env` in Codex's section of config.toml."
