@@ -1,13 +1,12 @@
 """Storing a work tree's files as blobs, so that line endings and keywords never make a change by themselves."""
 
 import os
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from plait_integration.git import Git, GitError, readable
-from plait_integration.worktrees.entries import blob_id, configured, small_blobs
+from plait_integration.worktrees.entries import blob_id, configured, quoted, small_blobs
 
 BIG = 16 << 20
 # Git streams a big file into a pack. Compressing it would take ten times as long as writing it.
@@ -67,7 +66,7 @@ def _write(git: Git, sources: Mapping[str, Path], *flags: str) -> dict[str, str]
     ids: dict[str, str] = {}
     waiting, failures = list(sources), 0
     while waiting:
-        lines = b"".join(_quoted(sources[path]) for path in waiting)
+        lines = b"".join(quoted(sources[path]) for path in waiting)
         done = git.run("hash-object", "-w", "--stdin-paths", *flags, input=lines, ok=range(-64, 256))
         written = done.stdout.decode().split()
         ids.update(zip(waiting, written, strict=False))
@@ -79,7 +78,3 @@ def _write(git: Git, sources: Mapping[str, Path], *flags: str) -> dict[str, str]
             name = readable(os.fsencode(waiting[0]))
             raise GitError(f"{name} could not be stored: {readable(done.stderr[-2000:]).strip()}")
     return ids
-
-
-def _quoted(path: Path) -> bytes:
-    return b'"%b"\n' % re.sub(rb'[\0-\x1f"\\]', lambda match: b"\\%03o" % match[0][0], bytes(path))

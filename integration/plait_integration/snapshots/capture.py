@@ -1,8 +1,8 @@
 """From a work tree's files to a tree in the store."""
 
 import os
-import re
 import stat
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from plait_integration.git import Git, readable
-from plait_integration.snapshots import blobs, rules
+from plait_integration.snapshots import blobs, rules, trees
 from plait_integration.worktrees import lfs
 from plait_integration.worktrees.entries import (
     ABSENT,
@@ -30,12 +30,12 @@ from plait_proto.errors import PlaitError
 
 _HEAD_BYTES = 16 << 10
 _DISTINCTIVE_BYTES = 16  # Two shorter files, such as `{}`, may well be alike by chance.
-_READ_BY_GIT = (".gitignore", ".gitattributes")
+READ_BY_GIT = (".gitignore", ".gitattributes")
 
 
 @dataclass
 class Capture:
-    """One snapshot under way. `git` has the work tree, and a scratch index that holds the base."""
+    """One snapshot under way. `git` has the work tree, and an index of the base that is only read."""
 
     git: Git
     scratch: Path
@@ -44,15 +44,23 @@ class Capture:
     trust_modes: bool = True
     borrowed: Mapping[str, rules.Borrowed] = field(default_factory=dict)
     omissions: rules.Omissions = field(default_factory=rules.Omissions)
-    # Lists what was added with git on purpose, which travels although the project ignores it.
-    added: Callable[[], Iterable[str]] = tuple
+    # Lists, in order, what was added with git on purpose, which travels although the project ignores it.
+    added: Callable[[], list[bytes]] = list
     ignored: rules.Omissions = field(default_factory=rules.Omissions)
+    entered: set[str] = field(default_factory=set)  # new folders
+    passed_over: set[str] = field(default_factory=set)  # new files and folders that something ignores
 
     @cached_property
-    def _added(self) -> set[str]:
-        """With the folders that lead to them."""
-        files = set(self.added())
-        return files | {file[: end.end()] for file in files for end in re.finditer("/", file)}
+    def _added(self) -> list[bytes]:
+        return self.added()
+
+    def _was_added(self, path: str) -> bool:
+        """For a folder, whether something in it was."""
+        name = os.fsencode(path)
+        at = bisect_left(self._added, name)
+        return any(
+            found.startswith(name) if path.endswith("/") else found == name for found in self._added[at : at + 1]
+        )
 
     def find_new(self, drift: Drift) -> list[str]:
         """The new files that nothing ignores. Goes level by level, so that an ignored folder is never read."""
@@ -72,12 +80,14 @@ class Capture:
             self._refuse_endless_reads(level)
             judged = [path for path in level if path not in holders and path not in self.borrowed]
             kept, level = [*holders.intersection(level), *self._not_ignored(judged)], []
+            self.passed_over |= set(judged).difference(kept)
             for path in kept:
                 if not path.endswith("/"):
                     files.append(path)
                     continue
                 try:
                     level += entries(self.git.cwd, path)
+                    self.entered.add(path)
                 except PermissionError:
                     self.omissions.add(path, rules.UNREADABLE)
         return files
@@ -105,19 +115,28 @@ class Capture:
         self._shed([path for path in modes if path not in old], modes)
         files = {path: old[path].id if path in old else None for path in modes}
         ids = blobs.store(self.git, self.scratch, files, self.base)
-        result |= {path: Entry(modes[path], id) for path, id in ids.items()}
+        for path, id in ids.items():
+            # A running agent may have written a secret into a file that was empty when it was judged.
+            if path in old or self._mode(path, False, known) not in (None, ABSENT):
+                result[path] = Entry(modes[path], id)
 
-        lines = [f"0 {old[path].id}\t{path}" for path in deleted & old.keys()]
-        lines += (f"{entry.mode} {entry.id}\t{path}" for path, entry in result.items() if entry != old.get(path))
-        if lines:
-            said = os.fsdecode(self.git.run("update-index", "-z", "--index-info", input=joined(lines)).stderr)
+        written = self._allowed({path: entry for path, entry in result.items() if entry != old.get(path)})
+        return trees.changed(self.git, self.scratch, self.base, {**dict.fromkeys(deleted & old.keys()), **written})
+
+    def _allowed(self, files: dict[str, Entry]) -> dict[str, Entry]:
+        """Those that git takes into an index."""
+        if files:
+            lines = joined(f"{entry.mode} {entry.id}\t{path}" for path, entry in files.items())
+            git = self.git.having(GIT_INDEX_FILE=self.scratch / "names")
+            said = os.fsdecode(git.run("update-index", "-z", "--index-info", input=lines).stderr)
             for path in said.split("Ignoring path ")[1:]:
-                self.omissions.add(path.removesuffix("\n"), rules.FORBIDDEN)
-        return self.git.text("write-tree")
+                self.omissions.add(path := path.removesuffix("\n"), rules.FORBIDDEN)
+                files.pop(path, None)
+        return files
 
     def _refuse_endless_reads(self, paths: list[str]) -> None:
         for path in paths:
-            if os.path.basename(path) in _READ_BY_GIT:
+            if os.path.basename(path) in READ_BY_GIT:
                 entry = entries(self.git.cwd, path[: path.rfind("/") + 1]).get(path)
                 if entry and is_special(entry):
                     name = readable(os.fsencode(path))
@@ -136,7 +155,7 @@ class Capture:
                 continue
             elif os.path.isabs(source):
                 self.omissions.add(path, rules.EXCLUDED)
-            elif path in self._added:
+            elif self._was_added(path):
                 kept.append(path)
             else:
                 self.ignored.add(path, rules.IGNORED)

@@ -1,10 +1,9 @@
 """A work tree's files as one commit on top of where it started."""
 
 import os
-import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from plait_integration.checkout import Checkout
@@ -14,13 +13,13 @@ from plait_integration.snapshots.capture import Capture
 from plait_integration.snapshots.rules import Omission
 from plait_integration.store import Store
 from plait_integration.worktrees import listings, submodules
-from plait_integration.worktrees.entries import SUBMODULE, configured, differences, fields, staged
+from plait_integration.worktrees.entries import SUBMODULE, configured, differences, staged
 from plait_integration.worktrees.settings import Settings
-from plait_integration.worktrees.worktree import Worktree, git_over
+from plait_integration.worktrees.worktree import Layout, Worktree, git_over
 from plait_proto.errors import PlaitError
 from plait_proto.ids import Commit
 
-__all__ = ["Omission", "Snapshot", "snapshot_checkout", "snapshot_worktree"]
+__all__ = ["Omission", "Snapshot", "Trail", "snapshot_checkout", "snapshot_worktree"]
 
 MESSAGE = "Checkpoint\n"
 # What git leaves in its folder when an operation stops at a conflict.
@@ -37,14 +36,34 @@ class Snapshot:
     ignored: list[Omission]
 
 
+@dataclass
+class Trail:
+    """What each snapshot of a watched work tree leaves for its watcher and for the next. Folders end in "/"."""
+
+    tree: str
+    folders: set[str]  # in which a write can change the next snapshot
+    ignored: set[str] = field(default_factory=set)
+    # No tracked file has changed but at or under these paths. The watcher adds to them; None is "any may have".
+    suspects: set[str] | None = None
+
+    @classmethod
+    def start(cls, worktree: Worktree) -> "Trail":
+        layout = worktree.layout()
+        return cls(worktree.git.text("rev-parse", f"{layout.commit}^{{tree}}"), _folders(layout, layout.submodules))
+
+
 def snapshot_worktree(
-    worktree: Worktree, start: Commit, excludes: Path, borrowed: Mapping[str, rules.Borrowed], author: str | None
+    worktree: Worktree,
+    start: Commit,
+    excludes: Path,
+    borrowed: Mapping[str, rules.Borrowed],
+    author: str | None,
+    trail: Trail | None = None,
 ) -> Snapshot:
     """A copy's files, less the `borrowed`. Its `.git` is only asked what its index lists, and never configures git."""
     layout = worktree.layout()
     with _scratch(worktree.store) as scratch:
-        shutil.copy2(worktree.index, scratch / "index")
-        git = configured(worktree.git, {"core.excludesFile": str(excludes)}).having(GIT_INDEX_FILE=scratch / "index")
+        git = configured(worktree.git, {"core.excludesFile": str(excludes)})
         capture = Capture(git, scratch, layout.commit, borrowed=borrowed, added=lambda: _indexed(worktree))
         drift = listings.drift(worktree.root, layout.listing, skip=layout.submodules)
         laid = layout.listing[""][1].split("/")
@@ -54,11 +73,18 @@ def snapshot_worktree(
         present = {path: id for path, id in layout.submodules.items() if not listings.within(path, drift.gone)}
         for path in submodules.edited(git, worktree.state, scratch, present):
             capture.omissions.add(path, rules.IN_SUBMODULE, blocking=True)
-        tree = capture.tree(worktree.suspects(layout), new, drift.gone)
+        named = None if not trail or trail.suspects is None else trail.suspects | drift.gone
+        suspects = worktree.suspects(layout, named and {path for path in named if _was_laid(layout, path)})
+        tree = capture.tree(suspects, new, drift.gone)
     git_dir = worktree.root / ".git"
     interrupted = any(os.path.exists(git_dir / name) for name in _INTERRUPTED)
     unmerged = _indexed(worktree, "--unmerged") if interrupted else []
-    return _commit(worktree.store, start, tree, capture, unmerged, author)
+    snapshot = _commit(worktree.store, start, tree, capture, unmerged, author)
+    if trail:
+        closed = {*layout.submodules, *drift.gone, *(folder[:-1] for folder in drift.unreadable)}
+        trail.folders = _folders(layout, closed) | capture.entered
+        trail.tree, trail.ignored, trail.suspects = tree, capture.passed_over, set(suspects)
+    return snapshot
 
 
 def snapshot_checkout(store: Store, checkout: Checkout) -> Snapshot:
@@ -90,20 +116,29 @@ def _scratch(store: Store) -> Iterator[Path]:
         raise PlaitError(f"The files could not be captured: {error}.", "Check the disk, then try again.") from error
 
 
-def _indexed(worktree: Worktree, *flags: str) -> list[str]:
-    """Paths in the agent's own index."""
+def _folders(layout: Layout, closed: Iterable[str]) -> set[str]:
+    prefixes = tuple(f"{path}/" for path in closed if f"{path}/" in layout.listing)
+    return {folder for folder in layout.listing if not folder.startswith(prefixes)}
+
+
+def _was_laid(layout: Layout, path: str) -> bool:
+    folder, slash, name = path.rpartition("/")
+    return f"/{name}/" in f"/{layout.listing.get(folder + slash, (0, ''))[1]}/"
+
+
+def _indexed(worktree: Worktree, *flags: str) -> list[bytes]:
+    """What the agent's own index lists."""
     index = worktree.root / ".git/index"
     return _listed(worktree.git.having(GIT_INDEX_FILE=index), *flags) if os.path.isfile(index) else []
 
 
-def _listed(git: Git, *flags: str) -> list[str]:
+def _listed(git: Git, *flags: str) -> list[bytes]:
     # An index that the agent has ruined must not cost it its files.
-    lines = fields(git.run("ls-files", "-z", "--stage", *flags, ok=(0, 128)).stdout)
-    return sorted({line.partition("\t")[2] for line in lines})
+    return git.run("ls-files", "-z", *flags, ok=(0, 128)).stdout.split(b"\0")[:-1]
 
 
 def _commit(
-    store: Store, start: Commit, tree: str, capture: Capture, unmerged: list[str], author: str | None = None
+    store: Store, start: Commit, tree: str, capture: Capture, unmerged: list[bytes], author: str | None = None
 ) -> Snapshot:
     files = len(store.touched(start, tree))
     commit = store.commit(tree, [start], MESSAGE, author) if files else start
@@ -112,6 +147,6 @@ def _commit(
         tree,
         files,
         capture.omissions.told(),
-        [readable(os.fsencode(path)) for path in unmerged],
+        sorted({readable(line.partition(b"\t")[2]) for line in unmerged}),
         capture.ignored.told(),
     )

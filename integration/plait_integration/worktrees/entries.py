@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +24,11 @@ class Difference(NamedTuple):
 
 def joined(paths: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{path}\0" for path in paths))
+
+
+def quoted(path: Path) -> bytes:
+    """A line for `--stdin-paths`."""
+    return b'"%b"\n' % re.sub(rb'[\0-\x1f"\\]', lambda match: b"\\%03o" % match[0][0], bytes(path))
 
 
 def fields(output: bytes) -> list[str]:
@@ -55,14 +61,14 @@ def small_blobs(git: Git, ids: Iterable[str], limit: int) -> dict[str, bytes]:
     return blobs
 
 
-def blob_id(path: Path, like: str) -> str:
+def blob_id(path: Path, like: str, kind: str = "blob") -> str:
     """The id of a file's bytes as they are, or of a symlink's target, in the object format of the id `like`."""
     algorithm = "sha1" if len(like) == 40 else "sha256"
     if path.is_symlink():
         target = os.readlink(bytes(path))
         return hashlib.new(algorithm, b"blob %d\0%b" % (len(target), target)).hexdigest()
     with path.open("rb") as file:
-        digest = hashlib.new(algorithm, b"blob %d\0" % os.fstat(file.fileno()).st_size)
+        digest = hashlib.new(algorithm, f"{kind} {os.fstat(file.fileno()).st_size}\0".encode())
         return hashlib.file_digest(file, lambda: digest).hexdigest()
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -26,6 +26,8 @@ from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import Commit
 
 _SECOND = 10**9
+# Git matches each with every tracked path. With more, looking at every file is quicker.
+_MOST_PATHSPECS = 100
 
 
 def git_over(store: Store, root: Path, index: Path) -> Git:
@@ -75,9 +77,11 @@ class Worktree:
             Kind.NOT_FOUND,
         )
 
-    def suspects(self, layout: Layout) -> dict[str, Difference]:
-        """The tracked files that may have changed."""
-        found = differences(self.git, "diff-files", "--ignore-submodules=dirty")
+    def suspects(self, layout: Layout, among: Collection[str] | None = None) -> dict[str, Difference]:
+        """The tracked files that may have changed, if none has but those at or under the paths `among`."""
+        paths = [] if among is None or len(among) > _MOST_PATHSPECS else [*among] or [".git"]  # which is never tracked
+        literal = self.git.having(GIT_LITERAL_PATHSPECS="1")
+        found = differences(literal, "diff-files", "--ignore-submodules=dirty", "--", *paths)
         for path, placed in layout.lfs_files.items():
             if lfs.signature(self.root / path) != placed.signature:
                 # No mode: it is read from the file.

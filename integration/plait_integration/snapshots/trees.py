@@ -1,0 +1,48 @@
+"""A commit's tree with some files changed. Through an index, this would cost as much as the repository is large."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from plait_integration.git import Git
+from plait_integration.worktrees.entries import Entry, blob_id, fields, quoted
+from plait_integration.worktrees.listings import of_paths
+
+_FOLDER = "40000"
+
+
+def changed(git: Git, scratch: Path, base: str, changes: Mapping[str, Entry | None]) -> str:
+    """Store the tree of `base` with these entries. None deletes a file."""
+    if not changes:
+        return git.text("rev-parse", f"{base}^{{tree}}")
+    folders = sorted(of_paths(changes), reverse=True)  # each before its parent
+    held: defaultdict[str, dict[str, Entry | None]] = defaultdict(dict)
+
+    def put(path: str, entry: Entry | None) -> None:
+        folder, slash, name = path.rpartition("/")
+        held[folder + slash][name] = entry
+
+    for line in fields(git.on_paths("ls-tree", "-z", "-t", base, paths=(os.fsencode(f"./{f}") for f in folders))):
+        head, _, path = line.partition("\t")
+        mode, _, id = head.split()
+        put(path, Entry(mode.lstrip("0"), id))
+    for path, entry in changes.items():
+        put(path, entry)
+
+    drafts: list[Path] = []
+    for folder in folders:
+        if folder and changes.get(folder[:-1]):  # a file has taken its place
+            continue
+        drafts.append(draft := scratch / f"tree-{len(drafts)}")
+        size = draft.write_bytes(_encoded(held[folder]))
+        if folder:
+            put(folder[:-1], Entry(_FOLDER, blob_id(draft, base, "tree")) if size else None)
+    write = ("hash-object", "-t", "tree", "-w", "--literally", "--stdin-paths")
+    return git.text(*write, input=b"".join(map(quoted, drafts))).split()[-1]
+
+
+def _encoded(entries: Mapping[str, Entry | None]) -> bytes:
+    named = [(os.fsencode(name), entry) for name, entry in entries.items() if entry]
+    named.sort(key=lambda each: each[0] + b"/" * (each[1].mode == _FOLDER))
+    return b"".join(b"%b %b\0%b" % (entry.mode.encode(), name, bytes.fromhex(entry.id)) for name, entry in named)
