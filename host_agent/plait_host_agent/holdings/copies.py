@@ -14,7 +14,7 @@ from plait_host_agent.holdings.copy_slots import State, claim, fresh, make_writa
 from plait_host_agent.holdings.local_files import LocalFiles
 from plait_integration.checkout import Checkout
 from plait_integration.git import readable
-from plait_integration.snapshots.snapshot import Snapshot, snapshot_worktree
+from plait_integration.snapshots.snapshot import Snapshot, Trail, snapshot_worktree
 from plait_integration.store import Store
 from plait_integration.worktrees import repositories
 from plait_integration.worktrees.listings import disk_usage, is_folder, remove_tree
@@ -37,14 +37,18 @@ class Copy:
     start: Commit
     _worktree: Worktree = field(repr=False, compare=False)
 
-    def snapshot(self, author: str | None = None) -> Snapshot:
-        """`author` is the name of a person whose edits these are."""
+    def snapshot(self, author: str | None = None, trail: Trail | None = None) -> Snapshot:
+        """`author` is the name of a person whose edits these are. A `trail` is followed, and brought up to date."""
         self._check_present()
         try:
-            local = LocalFiles.of(self._worktree).placed
-            return snapshot_worktree(self._worktree, self.start, self._worktree.state / "excludes", local, author)
+            excludes, local = self._worktree.state / "excludes", LocalFiles.of(self._worktree).placed
+            return snapshot_worktree(self._worktree, self.start, excludes, local, author, trail)
         finally:
             self._check_present()
+
+    def trail(self) -> Trail:
+        """One that starts from the files as they were handed over."""
+        return Trail.start(self._worktree)
 
     def missing(self) -> list[str]:
         """Submodules left empty and LFS files left as pointers, because the linked checkout lacks their content."""
