@@ -14,6 +14,17 @@ def test_a_join_code_survives_being_wrapped_by_a_mail_program(code):
     assert JoinCode.parse(f" {text[:20]}\r\n{text[20:]}\n") == code
 
 
+@given(st.data())
+def test_a_join_code_that_is_cut_or_has_a_wrong_character_is_refused_as_such(data):
+    text = str(JoinCode("studio.example.net", 7002, "a" * 64, "secret"))
+    # The last character has bits to spare.
+    at = data.draw(st.integers(len("plait_"), len(text) - 2))
+    wrong = data.draw(st.sampled_from("aZ09-_!é").filter(text[at].__ne__))
+    for damaged in (text[:at], text[:at] + wrong + text[at + 1 :]):
+        with pytest.raises(PlaitError, match="mistyped or cut short"):
+            JoinCode.parse(damaged)
+
+
 @given(st.text())
 def test_other_text_is_refused_as_a_join_code(text):
     with pytest.raises(PlaitError, match="not a join code"):

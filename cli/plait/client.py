@@ -2,28 +2,28 @@
 
 import http.client
 import json
+import socket
 import ssl
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
+from plait_proto.dialling import SERVER_NAME, connect, unreachable
+from plait_proto.dialling import Unreachable as Unreachable
 from plait_proto.errors import Kind, PlaitError
 
 Json = dict[str, Any]
-_CONNECT_SECONDS = 10
-
-
-class Unreachable(PlaitError):
-    pass
 
 
 class Client:
     """Paths are those of /api/openapi.json. Keywords become the query; failures are raised as PlaitError."""
 
     def __init__(self, url: str, token: str, authority: str | None = None) -> None:
-        self.url, self._token = url, token
-        self._tls = ssl.create_default_context(cadata=authority) if url.startswith("https:") else None
+        self.url, self._token, self._authority = url, token, authority
+        parts = urlsplit(url)
+        self._address, self._port = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
 
     def get(self, path: str, **query: object) -> Any:
         return self.call("GET", path, **query)
@@ -50,35 +50,61 @@ class Client:
             *lines, pending = (pending + chunk).split(b"\n")
             if batch := [json.loads(line[5:]) for line in lines if line.startswith(b"data:")]:
                 yield batch
-        raise Unreachable(f"The coordinator at {self.url} has shut down.", "Run `plait up`.", Kind.UNAVAILABLE)
+        raise Unreachable(f"The coordinator at {self.url} has shut down.", "Run `plait up`.")
 
     @contextmanager
     def _open(
         self, method: str, path: str, body: Json | None, headers: Mapping[str, str], query: Mapping[str, object]
     ) -> Iterator[http.client.HTTPResponse]:
-        address = urlsplit(self.url).netloc
-        connection = (
-            http.client.HTTPSConnection(address, timeout=_CONNECT_SECONDS, context=self._tls)
-            if self._tls
-            else http.client.HTTPConnection(address, timeout=_CONNECT_SECONDS)
-        )
         target = f"{path}?{urlencode({name: value for name, value in query.items() if value is not None}, doseq=True)}"
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json", **headers}
+        request = method, target, None if body is None else json.dumps(body, default=str), headers
         try:
-            with closing(connection):
-                connection.connect()
-                connection.sock.settimeout(None)  # a reply can wait on a host for as long as its job takes
-                connection.request(method, target, None if body is None else json.dumps(body, default=str), headers)
-                with connection.getresponse() as response:
+            with closing(http.client.HTTPConnection(self._address, self._port)) as connection:
+                try:
+                    response = self._exchange(connection, *request)
+                except ConnectionError:
+                    if not self._turned_to_tls():
+                        raise
+                    response = self._exchange(connection, *request)
+                with response:
                     if response.status >= 400:
                         raise _failure(response)
                     yield response
         except http.client.IncompleteRead:
-            message = "The reply was cut short: the coordinator or a host went away."
-            raise Unreachable(message, "Try again.", Kind.UNAVAILABLE) from None
+            raise Unreachable("The reply was cut short: the coordinator or a host went away.", "Try again.") from None
         except (OSError, http.client.HTTPException) as error:
-            message = f"Cannot reach the coordinator at {self.url}: {error}."
-            raise Unreachable(message, "Run `plait up` on its machine.", Kind.UNAVAILABLE) from None
+            raise unreachable(self._address, self._port, error) from None
+
+    def _exchange(
+        self,
+        connection: http.client.HTTPConnection,
+        method: str,
+        target: str,
+        body: str | None,
+        headers: Mapping[str, str],
+    ) -> http.client.HTTPResponse:
+        connection.close()
+        connection.sock = self._connect(self.url.startswith("https:"))
+        connection.sock.settimeout(None)  # a reply can wait on a host for as long as its job takes
+        connection.request(method, target, body, headers)
+        return connection.getresponse()
+
+    def _connect(self, secure: bool) -> socket.socket:
+        name = SERVER_NAME if self._authority else self._address
+        return connect(self._address, self._port, self._tls if secure else None, name)
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return ssl.create_default_context(cadata=self._authority)
+
+    def _turned_to_tls(self) -> bool:
+        """A coordinator that was given an address hangs up on plain HTTP, unread. The way back is never taken."""
+        if self._authority and self.url.startswith("http:"):
+            with suppress(OSError), self._connect(secure=True):
+                self.url = self.url.replace("http:", "https:", 1)
+                return True
+        return False
 
 
 def _failure(response: http.client.HTTPResponse) -> PlaitError:

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from typing import Literal
 
 from plait.client import Client
 from plait.home import Home
-from plait_host_agent.membership.enrolment import Enrolment
+from plait_host_agent.membership.enrolment import Dialled, Enrolment
 from plait_proto.errors import Kind, PlaitError, refused
 
 Role = Literal["coordinator", "host"]
@@ -121,16 +121,16 @@ class Daemon:
         return running
 
 
-def up(home: Home, host: bool, name: str | None = None, address: str | None = None) -> Client:
-    """Start what is not running. If that includes the coordinator, this machine's host starts with it."""
+def up(home: Home, host: bool, name: str | None = None, serving: Sequence[str] = ()) -> Client:
+    """Start what is not running. A coordinator is given the options in `serving`, and its own host starts with it."""
     coordinator, daemon = Daemon(home, "coordinator"), Daemon(home, "host")
     home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (home.path / "up.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         cold = not home.joined and coordinator.state() is None
-        host = host or (cold and home.host.enrolment.exists())
+        needed, host = host, host or (cold and home.host.enrolment.exists())
         started = cold or (host and daemon.state() is None)
-        waits = [] if home.joined else [coordinator.start(*(["--address", address] if address else []))]
+        waits = [] if home.joined else [coordinator.start(*serving)]
         if host and home.host.enrolment.exists():
             waits.append(daemon.start())
         for wait in waits:
@@ -143,7 +143,11 @@ def up(home: Home, host: bool, name: str | None = None, address: str | None = No
             _enrol(home, client, name)
             daemon.start()()
     if host and started:
-        await_connection(home, client)
+        try:
+            await_connection(home, client)
+        except PlaitError as error:
+            if needed or error.kind is not Kind.REFUSED:
+                raise
     return client
 
 
@@ -152,11 +156,17 @@ def await_connection(home: Home, client: Client) -> None:
     assert enrolment
 
     def online() -> bool:
+        # The daemon's word comes first: a revoked host may have lost its token too.
+        if not (dialled := Dialled.load(home.host)):
+            return False
+        if dialled.refused:
+            raise dialled.error()
         return any(host["id"] == enrolment.id and host["presence"] == "online" for host in client.get("/api/hosts"))
 
     if not _until(online, _START_SECONDS):
-        message = f"This host cannot connect to {enrolment.address} on port {enrolment.port}. It keeps trying."
-        raise PlaitError(message, f"See {Daemon(home, 'host').log}.", Kind.UNAVAILABLE)
+        dialled = Dialled.load(home.host) or Dialled()
+        message = f"This host is not connected, and keeps trying. {dialled.message}".strip()
+        raise PlaitError(message, dialled.hint or f"See {Daemon(home, 'host').log}.", Kind.UNAVAILABLE)
 
 
 def machine_name() -> str:
@@ -164,13 +174,16 @@ def machine_name() -> str:
 
 
 def _enrol(home: Home, client: Client, name: str | None) -> None:
-    from plait_host_agent.membership.joining import join
-    from plait_proto.wire import JoinCode
+    from plait_host_agent.membership import joining
+    from plait_proto.wire import JoinCode, Port
 
     if not name:
         taken = {host["name"].lower() for host in client.get("/api/hosts")}
         name = machine_name() + (f"-{len(taken) + 1}" if machine_name() in taken else "")
-    enrolment, _ = join(JoinCode.parse(client.post("/api/invitations", {"local": True})["code"]), name)
+    code = JoinCode.parse(client.post("/api/invitations", {"local": True})["code"])
+    enrolment, _ = joining.enrol(
+        joining.find(code.address, code.port - Port.ENROLMENT, code.authority), code.secret, name
+    )
     enrolment.save(home.host)
 
 

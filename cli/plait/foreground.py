@@ -4,18 +4,21 @@ import asyncio
 import signal
 import sys
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 import structlog
 import uvloop
 
 from plait.daemons import Daemon
 from plait.home import Home, SignIn
+from plait.output import say
 from plait_host_agent.membership.enrolment import Enrolment
 from plait_proto.errors import refused
-from plait_proto.wire import endpoint
 
 
-def coordinator(home: Home, address: str | None, database: str | None, announce: Callable[[SignIn], None]) -> None:
+def coordinator(
+    home: Home, address: str | None, database: str | None, port: int | None, announce: Callable[[SignIn], None]
+) -> None:
     from plait_coordinator.coordinator import Coordinator
     from plait_coordinator.settings import Settings
     from plait_web.server import serve
@@ -23,13 +26,16 @@ def coordinator(home: Home, address: str | None, database: str | None, announce:
     if home.joined:
         raise refused("This home has joined another coordinator.", "Set PLAIT_HOME to another folder to serve one.")
     with Daemon(home, "coordinator").owning() as ready:
-        settings = Settings.load(home.coordinator, address, database)
+        before, settings = Settings.saved(home.coordinator), Settings.load(home.coordinator, address, database, port)
 
         def started(core: Coordinator) -> None:
             old = home.sign_in
             token = old.token if old and core.access.accepts(old.token) else core.access.new_token()
-            url = f"{'http' if settings.loopback else 'https'}://{endpoint(settings.local_address, settings.api_port)}"
-            home.save(sign_in := SignIn(url, token, core.authority.certificate.decode()))
+            home.save(sign_in := SignIn(settings.url, token, core.authority.certificate.decode()))
+            if own := Enrolment.load(home.host):
+                replace(own, address=settings.local_address, port=settings.port).save(home.host)
+            for line in settings.advice(before):
+                say(line)
             ready()
             announce(sign_in)
 

@@ -1,23 +1,36 @@
 """The coordinator's own certificate authority. P-256 throughout, since gRPC refuses Ed25519 certificates."""
 
 import ipaddress
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, load_pem_private_key
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_der_public_key,
+    load_pem_private_key,
+)
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from plait_proto.dialling import SERVER_NAME
 from plait_proto.errors import invalid
 from plait_proto.files import write_private
 from plait_proto.ids import HostId
-from plait_proto.wire import SERVER_NAME, fingerprint
+from plait_proto.wire import fingerprint
 
 _NAME = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "Plait authority")])
-_LIFE = timedelta(days=3650)
+HOST_LIFE = timedelta(days=30)
+# For the coordinator's own certificates, so that neither a long run nor another machine's clock can put them out of
+# date. An end would protect nothing: whoever reads a server's key reads the authority's too. RFC 5280 names this one.
+_ALWAYS = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
 
 
 class Authority:
@@ -44,15 +57,19 @@ class Authority:
         return _pem(key) + self._sign(_subject(SERVER_NAME), key.public_key(), [usage, names])
 
     def for_host(self, host: HostId, key: CertificatePublicKeyTypes) -> bytes:
-        return self._sign(_subject(host), key, [x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])])
+        """Only the coordinator checks it, so only its clock counts. Dated back, in case that is set back."""
+        now, usage = datetime.now(UTC), x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])
+        return self._sign(_subject(host), key, [usage], (now - timedelta(days=2), now + HOST_LIFE))
 
-    def _sign(self, subject: x509.Name, key: CertificatePublicKeyTypes, extensions: list[x509.ExtensionType]) -> bytes:
+    def _sign(
+        self,
+        subject: x509.Name,
+        key: CertificatePublicKeyTypes,
+        extensions: Sequence[x509.ExtensionType],
+        valid: tuple[datetime, datetime] = _ALWAYS,
+    ) -> bytes:
         assert isinstance(key, ec.EllipticCurvePublicKey)
-        now = datetime.now(UTC)
-        # Dated back, for hosts whose clocks are behind.
-        builder = x509.CertificateBuilder(
-            _NAME, subject, key, x509.random_serial_number(), now - timedelta(days=2), now + _LIFE
-        )
+        builder = x509.CertificateBuilder(_NAME, subject, key, x509.random_serial_number(), *valid)
         identifiers = [
             x509.SubjectKeyIdentifier.from_public_key(key),
             x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()),
@@ -62,14 +79,11 @@ class Authority:
         return builder.sign(self._key, hashes.SHA256()).public_bytes(Encoding.PEM)
 
 
-def requested_key(signing_request: bytes) -> ec.EllipticCurvePublicKey:
-    try:
-        request = x509.load_pem_x509_csr(signing_request)
-        if request.is_signature_valid and isinstance(key := request.public_key(), ec.EllipticCurvePublicKey):
+def requested_key(der: bytes) -> ec.EllipticCurvePublicKey:
+    with suppress(ValueError, UnsupportedAlgorithm):
+        if isinstance(key := load_der_public_key(der), ec.EllipticCurvePublicKey):
             return key
-    except ValueError:
-        pass
-    raise invalid("That is not a signing request for an elliptic-curve key.")
+    raise invalid("That is not an elliptic-curve key.")
 
 
 def _subject(name: str) -> x509.Name:

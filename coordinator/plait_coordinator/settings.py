@@ -4,29 +4,29 @@ import ipaddress
 import random
 import re
 import socket
-from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel
 
-from plait_proto.errors import invalid
+from plait_proto.dialling import endpoint, is_loopback
+from plait_proto.errors import PlaitError, invalid
 from plait_proto.files import read_state, write_private
+from plait_proto.wire import Port
 
 
 class Settings(BaseModel):
-    api_port: int
-    hosts_port: int
-    enrolment_port: int
+    port: int  # the first of three
     address: str = "127.0.0.1"
     database: str | None = None
 
     @classmethod
-    def load(cls, folder: Path, address: str | None = None, database: str | None = None) -> Self:
-        settings = read_state(folder / "settings.json", cls, "Put it right; hosts that have joined need its ports.")
-        if not settings:
-            ports = _free_ports()
-            settings = cls(api_port=next(ports), hosts_port=next(ports), enrolment_port=next(ports))
+    def load(
+        cls, folder: Path, address: str | None = None, database: str | None = None, port: int | None = None
+    ) -> Self:
+        settings = cls.saved(folder) or cls(port=port or _free_ports())
+        settings.port = port or settings.port
         if address is not None and _ip(address) is None and not re.fullmatch(r"[A-Za-z0-9.-]{1,253}", address):
             raise invalid(f"{address!r} is not a host name or an IP address.", "Give it with no scheme and no port.")
         if address and (ip := _ip(address)) and ip.is_unspecified:
@@ -38,8 +38,36 @@ class Settings(BaseModel):
         settings.database = database or settings.database
         return settings
 
+    @classmethod
+    def saved(cls, folder: Path) -> Self | None:
+        return read_state(folder / "settings.json", cls, "Put it right; hosts that have joined need its port.")
+
     def save(self, folder: Path) -> None:
         write_private(folder / "settings.json", self.model_dump_json(indent=2).encode())
+
+    def advice(self, before: Self | None) -> list[str]:
+        """What a person must do about these settings, and about the change from those before."""
+        ports = f"{self.port} (API), {self.hosts_port} (hosts) and {self.enrolment_port} (enrolment)"
+        lines = [] if self.loopback else [f"For others to reach {self.address}, let in TCP ports {ports}."]
+        if before and (before.port != self.port or not (is_loopback(before.address) or before.address == self.address)):
+            lines.append(
+                f"Machines that have joined still dial {endpoint(before.address, before.port)}. On each, run:"
+                f" plait up --via {endpoint(self.address, self.port)}"
+            )
+        return lines
+
+    @property
+    def hosts_port(self) -> int:
+        return self.port + Port.HOSTS
+
+    @property
+    def enrolment_port(self) -> int:
+        return self.port + Port.ENROLMENT
+
+    @property
+    def url(self) -> str:
+        """The API, from the coordinator's own machine."""
+        return f"{'http' if self.loopback else 'https'}://{endpoint(self.local_address, self.port)}"
 
     @property
     def loopback(self) -> bool:
@@ -62,12 +90,11 @@ def _ip(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
-def _free_ports() -> Iterator[int]:
+def _free_ports() -> int:
     # Below the range that the system lends to outgoing connections, so that a kept port stays free.
-    for port in random.sample(range(10_000, 32_000), 1000):
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        yield port
+    for first in random.sample(range(10_000, 32_000, len(Port)), 1000):
+        with suppress(OSError), ExitStack() as probes:
+            for port in Port:
+                probes.enter_context(socket.socket()).bind(("127.0.0.1", first + port))
+            return first
+    raise PlaitError("No three ports in a row are free.", "Name the first of three with --port.")

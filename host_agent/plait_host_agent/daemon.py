@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
+from typing import cast
 
 import grpc
 import structlog
@@ -16,16 +17,19 @@ from plait_host_agent.folders import Folders
 from plait_host_agent.holdings.copies import remove_tree
 from plait_host_agent.holdings.projects import Projects
 from plait_host_agent.journal import Journal
-from plait_host_agent.membership.enrolment import Enrolment
+from plait_host_agent.membership.enrolment import Dialled, Enrolment
+from plait_host_agent.membership.line import Line, Revoked, failure
 from plait_host_agent.offers import Offers
 from plait_host_agent.reconciling import Reconciler
 from plait_host_agent.site import Site
 from plait_integration.git import require_version
+from plait_proto.dialling import Unreachable
+from plait_proto.errors import Kind, PlaitError
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.v1.host_pb2_grpc import HostServiceStub
-from plait_proto.wire import CLIENT_OPTIONS, endpoint
+from plait_proto.wire import PROTOCOL, Port
 
-_REDIAL_SECONDS = 0.5
+_SOONEST_REDIAL, _LATEST_REDIAL, _REDIAL_WHEN_REFUSED = 0.1, 2, 30  # seconds
 _FAREWELL_SECONDS = 2
 _MOST_KEYS = 256
 log = structlog.get_logger()
@@ -39,20 +43,15 @@ async def run(folders: Folders, enrolment: Enrolment, ready: Callable[[], None],
     folders.packages.mkdir()
     identity = Ed25519PrivateKey.from_private_bytes(bytes.fromhex(enrolment.identity_key))
     sealer = Sealer(enrolment.id, identity, folders.keys)
-    credentials = grpc.ssl_channel_credentials(
-        enrolment.authority.encode(), enrolment.tls_key.encode(), enrolment.certificate.encode()
-    )
+    Dialled.path(folders).unlink(missing_ok=True)
     with closing(Journal(folders.journal)) as journal:
-        address = endpoint(enrolment.address, enrolment.port)
-        async with (
-            grpc.aio.secure_channel(address, credentials, CLIENT_OPTIONS) as channel,
-            asyncio.TaskGroup() as tasks,
-        ):
+        async with asyncio.TaskGroup() as tasks:
+            line = Line(tasks)
             site = Site(enrolment.id, enrolment.name, folders, journal, Projects(folders), Offers(folders, tasks))
-            reconciler = Reconciler(site, Exchange(site, sealer, channel), tasks)
+            reconciler = Reconciler(site, Exchange(site, sealer, cast(grpc.aio.Channel, line)), tasks)
             reconciler.recover()
-            connection = Connection(site, sealer, reconciler, channel)
-            dialling = tasks.create_task(connection.keep_up(done := asyncio.Event()))
+            connection = Connection(site, sealer, reconciler, line)
+            dialling = tasks.create_task(connection.keep_up(enrolment, done := asyncio.Event()))
             tidying = tasks.create_task(site.projects.keep_tidy(site.offers.host_config))
             ready()
             await stop.wait()
@@ -62,27 +61,61 @@ async def run(folders: Folders, enrolment: Enrolment, ready: Callable[[], None],
             done.set()
             dialling.cancel()
             site.offers.close()
+        await line.close()
 
 
 class Connection:
-    def __init__(self, site: Site, sealer: Sealer, reconciler: Reconciler, channel: grpc.aio.Channel) -> None:
-        self._site, self._sealer, self._reconciler, self._channel = site, sealer, reconciler, channel
+    def __init__(self, site: Site, sealer: Sealer, reconciler: Reconciler, line: Line) -> None:
+        self._site, self._sealer, self._reconciler = site, sealer, reconciler
+        self._line, self._channel = line, cast(grpc.aio.Channel, line)
         self._acknowledged = asyncio.Event()
-        self._live = False
+        self._dialled: Dialled | None = None
 
-    async def keep_up(self, done: asyncio.Event) -> None:
+    @property
+    def _live(self) -> bool:
+        return self._dialled == Dialled()
+
+    async def keep_up(self, enrolment: Enrolment, done: asyncio.Event) -> None:
+        pause = _SOONEST_REDIAL
         # A task group drops a cancellation that comes together with an error, so cancelling alone might not end this.
         while not done.is_set():
             try:
+                # Read again, since `plait up` may have been told of another address.
+                enrolment = Enrolment.load(self._site.folders) or enrolment
+                await self._line.renew(enrolment)
                 await self._converse()
-            except* (grpc.aio.AioRpcError, asyncio.InvalidStateError, ConnectionError) as errors:
-                log.warning(
-                    "the connection to the coordinator ended", error=" ".join(str(errors.exceptions[0]).split())
-                )
-            except* Exception:
-                log.exception("the connection to the coordinator broke")
-            self._live = False
-            await asyncio.sleep(_REDIAL_SECONDS)
+            except* Exception as errors:
+                pause = _SOONEST_REDIAL if self._live else min(pause * 1.3, _LATEST_REDIAL)
+                dialled = self._ended(errors, enrolment)
+            self._note(dialled)
+            await asyncio.sleep(_REDIAL_WHEN_REFUSED if dialled.refused else pause)
+
+    def _ended(self, error: Exception, enrolment: Enrolment) -> Dialled:
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, grpc.RpcError):
+            # A stream that is denied may be a revocation. The renewal that comes next settles that.
+            error = failure(error, enrolment.address, enrolment.port + Port.HOSTS)
+        if isinstance(error, Revoked):
+            self._reconciler.reconcile(pb.Desired())
+        if isinstance(error, Unreachable):
+            return Dialled(error.message, f"{error.hint} If it has moved, run `plait up --via NAME:PORT`.")
+        if isinstance(error, PlaitError):
+            return Dialled(error.message, error.hint, isinstance(error, Revoked) or error.kind is Kind.REFUSED)
+        if not isinstance(error, asyncio.InvalidStateError | ConnectionError):
+            log.error("the connection to the coordinator broke", exc_info=error)
+        return Dialled("The connection to the coordinator ended.", "See the host's log.")
+
+    def _note(self, dialled: Dialled) -> None:
+        """Only changes, so that a long outage is a line in the log and not a flood."""
+        if dialled != self._dialled:
+            self._dialled = dialled
+            if self._live:
+                log.info("connected to the coordinator")
+            else:
+                log.warning("not connected to the coordinator", error=str(dialled.error()))
+            with suppress(OSError):  # a full disk must not end the connection
+                dialled.save(self._site.folders)
 
     async def flush(self) -> None:
         """Give the last reports a moment to be stored, so that people see at once how the attempts ended."""
@@ -97,14 +130,18 @@ class Connection:
     async def _converse(self) -> None:
         self._sealer.destroy_expired()
         outbox: asyncio.Queue[pb.ConnectRequest] = asyncio.Queue()
-        outbox.put_nowait(pb.ConnectRequest(offer=await self._site.offers.offer(pb.Probes())))
-        call = HostServiceStub(self._channel).Connect(wait_for_ready=True)
+        offer = await self._site.offers.offer(pb.Probes())
+        offer.protocol = PROTOCOL
+        outbox.put_nowait(pb.ConnectRequest(offer=offer))
+        call = HostServiceStub(self._channel).Connect()
         # Keys made on this connection join the set only once the coordinator lists them.
         listed = self._sealer.key_ids()
 
         async def write() -> None:
-            while True:
-                await call.write(await outbox.get())
+            # The reader is told why a call ended; a writer, only that it has.
+            with suppress(asyncio.InvalidStateError, grpc.aio.AioRpcError):
+                while True:
+                    await call.write(await outbox.get())
 
         async def forward_reports() -> None:
             sent = 0
@@ -131,7 +168,7 @@ class Connection:
                             self._reconciler.reconcile(message.desired)
                             self._sealer.destroy(listed - set(message.desired.key_ids))
                             listed = set(message.desired.key_ids)
-                            self._live = True
+                            self._note(Dialled())
                         case "acknowledged":
                             self._site.journal.acknowledge(message.acknowledged)
                             self._acknowledged.set()

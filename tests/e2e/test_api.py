@@ -1,5 +1,6 @@
 """The HTTP API and the hosts' listener, as another program sees them."""
 
+import asyncio
 import json
 import re
 
@@ -8,9 +9,10 @@ import httpx2
 import pytest
 
 from plait_host_agent.membership.enrolment import Enrolment
+from plait_host_agent.membership.line import certify
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.v1.host_pb2_grpc import HostServiceStub
-from plait_proto.wire import CLIENT_OPTIONS
+from plait_proto.wire import CLIENT_OPTIONS, Port
 from tests.rig.machines import agent
 
 
@@ -78,14 +80,16 @@ def test_a_program_can_run_a_work_and_resume_its_events_from_a_cursor(alpha, api
 def test_the_hosts_listener_takes_no_call_without_a_certificate(alpha):
     host = Enrolment.load(alpha.home.host)
 
+    direct = [*CLIENT_OPTIONS, ("grpc.enable_http_proxy", 0)]
+
     def download(*identity):
         credentials = grpc.ssl_channel_credentials(host.authority.encode(), *identity)
         with (
-            grpc.secure_channel(f"127.0.0.1:{host.port}", credentials, CLIENT_OPTIONS) as channel,
+            grpc.secure_channel(f"127.0.0.1:{host.port + Port.HOSTS}", credentials, direct) as channel,
             pytest.raises(grpc.RpcError) as error,
         ):
             list(HostServiceStub(channel).Download(pb.DownloadRequest(work_id="absent", transfer_id="../plait.db")))
         return error.value.code()
 
     assert download() == grpc.StatusCode.UNAVAILABLE
-    assert download(host.tls_key.encode(), host.certificate.encode()) == grpc.StatusCode.NOT_FOUND
+    assert download(*asyncio.run(certify(host))) == grpc.StatusCode.NOT_FOUND

@@ -58,8 +58,6 @@ def _unexpected(record: logging.LogRecord) -> bool:
 def _socket(settings: Settings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.bind else socket.AF_INET
     try:
-        return socket.create_server(
-            (settings.bind, settings.api_port), family=family, dualstack_ipv6=settings.bind == "::"
-        )
+        return socket.create_server((settings.bind, settings.port), family=family, dualstack_ipv6=settings.bind == "::")
     except OSError:
-        raise port_taken(settings.api_port) from None
+        raise port_taken(settings.port) from None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import click
 
+from plait import daemons
 from plait.client import Json
 from plait.commands import options
 from plait.context import Context
@@ -73,10 +74,10 @@ def _git(_: Context) -> Iterator[Finding]:
 
 
 def _host(context: Context) -> Iterator[Finding]:
+    daemons.await_connection(context.home, context.client)
     (host,) = (each for each in context.client.get("/api/hosts", probe=True) if each["id"] == context.host.id)
-    offer, online = host["offer"], host["presence"] == "online"
-    fix = f"It cannot reach {context.host.address} on port {context.host.port}. See host/log in {context.home.path}."
-    yield "connection", "ok" if online else "fault", f"{host['name']} to {context.client.url}" if online else fix
+    offer = host["offer"]
+    yield "connection", "ok", f"{host['name']} to {context.client.url}"
     yield "configuration", "fault" if offer["problem"] else "ok", offer["problem"] or str(context.home.config)
     if not offer["problem"]:
         yield "confinement", "note" if offer["unconfined"] else "ok", offer["unconfined"] or "Agents run confined."

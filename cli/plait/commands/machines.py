@@ -1,6 +1,7 @@
 """This machine and the others: up, down, serve, hosts, link, and the host commands."""
 
-import time
+from contextlib import suppress
+from pathlib import Path
 
 import click
 
@@ -10,10 +11,21 @@ from plait.context import Context
 from plait.daemons import Daemon
 from plait.home import Home, SignIn
 from plait.output import confirm, say, show, table
-from plait_proto.errors import refused
+from plait_proto.errors import PlaitError, refused
 
 _address = click.option(
     "--address", metavar="NAME", help="Where other machines reach this one. It then listens everywhere, with TLS."
+)
+_port = click.option(
+    "--port",
+    type=click.IntRange(1, 65533),
+    metavar="N",
+    help="Listen on N, N+1 and N+2. Default: the last, or free ones.",
+)
+_via = click.option(
+    "--via",
+    metavar="NAME[:PORT]",
+    help="Reach the coordinator there, such as through a tunnel, on PORT and the next two.",
 )
 _name = click.option("--name", help="This host's name. Default: the machine's.")
 
@@ -25,24 +37,40 @@ def host_commands() -> None:
 
 @click.command
 @_address
+@_port
+@_via
 @_name
 @options.as_json
-def up(address: str | None, name: str | None, as_json: bool) -> None:
+def up(address: str | None, port: int | None, via: str | None, name: str | None, as_json: bool) -> None:
     """Start the coordinator and this machine's host. They run in the background."""
-    home = Home.locate()
-    if address is not None:
+    from plait import reaching
+
+    home, advice = Home.locate(), []
+    if serving := [f"--{key}={value}" for key, value in (("address", address), ("port", port)) if value is not None]:
         from plait_coordinator.settings import Settings
 
         if home.joined:
-            raise refused("This home has joined another coordinator, so it has no address of its own to set.")
-        if Settings.load(home.coordinator, address).address != Settings.load(home.coordinator).address:
+            hint = "To say where that one is now, use --via NAME:PORT."
+            raise refused("This home has joined another coordinator, so it has no address of its own to set.", hint)
+        before = Settings.saved(home.coordinator)
+        if Settings.load(home.coordinator, address, port=port) != before and via is None:
             Daemon(home, "coordinator").stop()
-    daemons.await_connection(home, daemons.up(home, True, name, address))
+    if via is not None:
+        reaching.follow(home, via)
+    elif home.joined:
+        with suppress(PlaitError):  # its host starts all the same, and keeps trying
+            reaching.follow(home, None)
+    client = daemons.up(home, True, name, serving)
+    if serving:
+        advice = Settings.load(home.coordinator).advice(before)
+    for line in advice:
+        say(line)
+    daemons.await_connection(home, client)
     sign_in, host = home.sign_in, Context().host
     assert sign_in
     if name not in (None, host.name):
         say(f"This host keeps the name {host.name}: --name counts only at the first start.")
-    document = {"url": sign_in.url, "token": sign_in.token, "host": host.name, "home": str(home.path)}
+    document = {"url": sign_in.url, "token": sign_in.token, "host": host.name, "home": str(home.path), "advice": advice}
     show(as_json, document, f"Plait is up at {sign_in.url}. This host is {host.name}, and its home is {home.path}.")
 
 
@@ -61,16 +89,17 @@ def down(as_json: bool) -> None:
 
 @click.command
 @_address
+@_port
 @click.option("--database", metavar="URL", help="A postgresql:// URL. Default: the last one given, or SQLite.")
 @options.as_json
-def serve(address: str | None, database: str | None, as_json: bool) -> None:
+def serve(address: str | None, port: int | None, database: str | None, as_json: bool) -> None:
     """Run a coordinator in the foreground."""
     from plait import foreground
 
     def announce(sign_in: SignIn) -> None:
         show(as_json, {"url": sign_in.url, "token": sign_in.token}, f"The coordinator is up at {sign_in.url}.")
 
-    foreground.coordinator(Home.locate(), address, database, announce)
+    foreground.coordinator(Home.locate(), address, database, port, announce)
 
 
 @click.command
@@ -126,31 +155,20 @@ def invite(as_json: bool) -> None:
 @host_commands.command
 @click.argument("code")
 @_name
+@_via
 @options.yes
 @options.as_json
-def join(code: str, name: str | None, yes: bool, as_json: bool) -> None:
+def join(code: str, name: str | None, via: str | None, yes: bool, as_json: bool) -> None:
     """Enrol this machine with a coordinator, and sign its commands in there."""
-    from plait_host_agent.membership import joining
-    from plait_proto.wire import JoinCode, endpoint
+    from plait import reaching
 
-    home, parsed = Home.locate(), JoinCode.parse(code)
-    before = [path for path in (home.coordinator, home.host.root, home.sign_in_file) if path.exists()]
-    aside = home.path / time.strftime("before-%Y%m%d-%H%M%S")
-    if home.sign_in and home.sign_in.authority and joining.authority(parsed) == home.sign_in.authority:
-        raise refused("This home belongs to that coordinator already.", "Set PLAIT_HOME to add a second host here.")
-    if home.sign_in:
-        say(f"This home is in use. Joining stops it, and moves its works and keys to {aside}.")
+    def agree(aside: Path) -> None:
+        say(f"This home is in use. Joining stops what it replaces, and moves its works and keys to {aside}.")
         confirm("Join?", yes)
-    enrolment, response = joining.join(parsed, name or daemons.machine_name())
-    if home.sign_in:
-        Daemon(home, "host").stop()
-        Daemon(home, "coordinator").stop()
-        aside.mkdir()
-        for path in before:
-            path.rename(aside / path.name)
-    url = f"{'https' if response.api_tls else 'http'}://{endpoint(parsed.address, response.api_port)}"
-    home.save(SignIn(url, response.api_token, enrolment.authority, joined=True))
-    enrolment.save(home.host)
+
+    enrolment = reaching.join(home := Home.locate(), code, name or daemons.machine_name(), via, agree)
+    assert home.sign_in
+    url = home.sign_in.url
     text = f"Joined {url} as {enrolment.name}. Next, run `plait link` in a checkout of the project."
     show(as_json, {"id": enrolment.id, "name": enrolment.name, "url": url}, text)
 

@@ -16,7 +16,7 @@ from plait_proto.errors import PlaitError
 from plait_proto.ids import HostId
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.v1 import host_pb2_grpc
-from plait_proto.wire import CHUNK
+from plait_proto.wire import CHUNK, mismatch
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Outbox = asyncio.Queue[pb.ConnectResponse]
@@ -32,6 +32,9 @@ class HostService(host_pb2_grpc.HostServiceServicer):
         host = await self._caller(context)
         if not (first := await anext(requests, None)):
             return
+        if problem := mismatch(first.offer.protocol):
+            await asyncio.to_thread(self._hosts.offered, host, pb.Offer(problem=problem))
+            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, problem)
         # A host that redials may still seem connected. The new connection waits until the old one has said goodbye.
         if old := self._connections.get(host):
             old.cancel()

@@ -13,9 +13,10 @@ from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.rpc.enrolment import EnrolmentService
 from plait_coordinator.rpc.host_service import HostService
+from plait_proto.dialling import endpoint
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2_grpc
-from plait_proto.wire import SERVER_OPTIONS, endpoint
+from plait_proto.wire import SERVER_OPTIONS
 
 _TICK_SECONDS = 5
 _TICKS_PER_EXPIRY = 24
@@ -23,7 +24,7 @@ log = structlog.get_logger()
 
 
 def port_taken(port: int) -> PlaitError:
-    hint = "Stop what uses it, or change the port in coordinator/settings.json before hosts join."
+    hint = "Stop what uses it, or name the first of three free ports with --port."
     return PlaitError(f"Cannot listen on port {port}.", hint)
 
 
@@ -41,9 +42,7 @@ async def listening(coordinator: Coordinator) -> AsyncIterator[None]:
     # Anyone can dial this one, so it takes only small messages.
     options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", 1 << 16)]
     enrolment = grpc.aio.server(ThreadPoolExecutor(2), options=options)
-    host_pb2_grpc.add_EnrolmentServiceServicer_to_server(
-        EnrolmentService(coordinator.access, authority, settings), enrolment
-    )
+    host_pb2_grpc.add_EnrolmentServiceServicer_to_server(EnrolmentService(coordinator), enrolment)
     one_way = grpc.ssl_server_credentials([(authority.key_and_certificate, authority.certificate)])
 
     async with AsyncExitStack() as stack:

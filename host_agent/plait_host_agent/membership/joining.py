@@ -1,67 +1,99 @@
-"""Enrolling this machine with a join code."""
+"""Finding a coordinator and enrolling with it, in steps that a failure names."""
 
+import http.client
+import socket
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
-import grpc
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from plait_host_agent.membership.enrolment import Enrolment
-from plait_proto.errors import Kind, PlaitError, invalid
+from plait_host_agent.membership.line import enrolment_service
+from plait_proto import dialling
+from plait_proto.dialling import SECONDS, Unreachable, connect, endpoint, unreachable
+from plait_proto.errors import PlaitError, refused
 from plait_proto.ids import HostId
 from plait_proto.v1 import host_pb2 as pb
-from plait_proto.v1.host_pb2_grpc import EnrolmentServiceStub
-from plait_proto.wire import CLIENT_OPTIONS, JoinCode, endpoint, fingerprint
-
-_TIMEOUT = 15
+from plait_proto.wire import PROTOCOL, Port, fingerprint
 
 
-def join(code: JoinCode, name: str) -> tuple[Enrolment, pb.EnrolResponse]:
-    """The private keys are made here and never leave."""
-    trusted = authority(code)
-    tls_key, identity = ec.generate_private_key(ec.SECP256R1()), ed25519.Ed25519PrivateKey.generate()
-    signing_request = x509.CertificateSigningRequestBuilder(x509.Name([])).sign(tls_key, hashes.SHA256())
-    request = pb.EnrolRequest(
-        secret=code.secret,
-        name=name,
-        signing_request=signing_request.public_bytes(Encoding.PEM),
-        identity_key=identity.public_key().public_bytes_raw(),
-    )
-    credentials = grpc.ssl_channel_credentials(trusted.encode())
-    with grpc.secure_channel(endpoint(code.address, code.port), credentials, CLIENT_OPTIONS) as channel:
-        try:
-            response = EnrolmentServiceStub(channel).Enrol(request, timeout=_TIMEOUT)
-        except grpc.RpcError as error:
-            if error.code() in (grpc.StatusCode.PERMISSION_DENIED, grpc.StatusCode.INVALID_ARGUMENT):
-                raise invalid(error.details() or "") from None
-            raise PlaitError(f"Enrolment failed: {error.details()}", "Try again.", Kind.UNAVAILABLE) from None
-    enrolment = Enrolment(
-        id=HostId(response.host_id),
-        name=name,
-        address=code.address,
-        port=response.hosts_port,
-        authority=trusted,
-        certificate=response.certificate.decode(),
-        tls_key=tls_key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode(),
-        public_key=request.identity_key.hex(),
-        identity_key=identity.private_bytes_raw().hex(),
-    )
-    return enrolment, response
+@dataclass(frozen=True)
+class Found:
+    """A coordinator that answers on all three of its ports."""
+
+    address: str
+    port: int
+    authority: str
+    url: str
 
 
-def authority(code: JoinCode) -> str:
-    """The coordinator's authority, checked against the code before the code's secret goes anywhere."""
-    where = endpoint(code.address, code.port)
+@contextmanager
+def step(doing: str) -> Iterator[None]:
     try:
-        certificate = ssl.get_server_certificate((code.address, code.port), timeout=_TIMEOUT)
-    except (OSError, ValueError, OverflowError) as error:
-        hint = "Check that it is running, and that this machine can reach that address."
-        raise PlaitError(f"Cannot reach the coordinator at {where}: {error}.", hint, Kind.UNAVAILABLE) from None
-    if fingerprint(ssl.PEM_cert_to_DER_cert(certificate)) != code.authority:
-        raise PlaitError(
-            f"The server at {where} is not the coordinator that made this code: its fingerprint differs.",
-            "Nothing was sent to it. Check the code, or ask for a new one.",
-        )
-    return certificate
+        yield
+    except PlaitError as error:
+        raise PlaitError(f"Failed while {doing}. {error.message}", error.hint, error.kind) from None
+
+
+def find(address: str, port: int, expected: str) -> Found:
+    """`expected` is its authority's fingerprint. Nothing secret is sent, so a failure leaves a join code good."""
+    with step("resolving the name"):
+        _resolve(address)
+    unchecked = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    unchecked.check_hostname, unchecked.verify_mode = False, ssl.CERT_NONE
+    with step("reaching the enrolment port"), _connected(address, port + Port.ENROLMENT, unchecked) as connection:
+        assert isinstance(connection, ssl.SSLSocket)
+        shown = connection.getpeercert(binary_form=True) or b""
+    with step("checking the fingerprint"):
+        if fingerprint(shown) != expected:
+            where = endpoint(address, port + Port.ENROLMENT)
+            raise dialling.stranger(address, f"The certificate at {where} is another's: its fingerprint differs.")
+    authority = ssl.DER_cert_to_PEM_cert(shown)
+    trusting = ssl.create_default_context(cadata=authority)
+    # A whole handshake, since a tunnel accepts a connection even when nothing is behind it.
+    with step("reaching the hosts' port"), _connected(address, port + Port.HOSTS, trusting):
+        pass
+    with step("reaching the API"):
+        with enrolment_service(address, port, authority) as service:
+            tls = service.Describe(pb.DescribeRequest(), timeout=SECONDS).api_tls
+        if not tls and not dialling.is_loopback(address):
+            hint = "Run `plait up --address NAME` on its machine, or use a tunnel that ends on this one's loopback."
+            raise refused(f"The coordinator's API has no TLS, and {address} is not this machine.", hint)
+        with _connected(address, port + Port.API, trusting if tls else None) as connection:
+            connection.sendall(b"HEAD / HTTP/1.0\r\n\r\n")
+            with http.client.HTTPResponse(connection) as response:
+                response.begin()
+    return Found(address, port, authority, f"{'https' if tls else 'http'}://{endpoint(address, port + Port.API)}")
+
+
+def enrol(found: Found, secret: str, name: str) -> tuple[Enrolment, str]:
+    """The new host, and an API token for its command. The identity key is made here and never leaves."""
+    identity = Ed25519PrivateKey.generate()
+    public = identity.public_key().public_bytes_raw()
+    with step("presenting the code"), enrolment_service(found.address, found.port, found.authority) as service:
+        request = pb.EnrolRequest(secret=secret, name=name, identity_key=public, protocol=PROTOCOL)
+        response = service.Enrol(request, timeout=SECONDS)
+    keys = public.hex(), identity.private_bytes_raw().hex()
+    return Enrolment(
+        HostId(response.host_id), name, found.address, found.port, found.authority, *keys
+    ), response.api_token
+
+
+def _resolve(address: str) -> None:
+    try:
+        if not dialling.proxy_for(address):
+            socket.getaddrinfo(address, None)
+    except (OSError, ValueError) as error:
+        hint = "Connect to the network that knows it, or give another name or a tunnel with --via."
+        raise Unreachable(f"This machine cannot look up {address}: {error}.", hint) from None
+
+
+@contextmanager
+def _connected(address: str, port: int, tls: ssl.SSLContext | None) -> Iterator[socket.socket]:
+    try:
+        with connect(address, port, tls) as connection:
+            yield connection
+    except (OSError, OverflowError, http.client.HTTPException) as error:
+        raise unreachable(address, port, error) from None

@@ -46,30 +46,63 @@ FAULT_STORAGE: Fault.ValueType  # 5
 Global___Fault: _TypeAlias = Fault  # noqa: Y015
 
 @_typing.final
+class DescribeRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeRequest: _TypeAlias = DescribeRequest  # noqa: Y015
+
+@_typing.final
+class DescribeResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    API_TLS_FIELD_NUMBER: _builtins.int
+    api_tls: _builtins.bool
+    def __init__(
+        self,
+        *,
+        api_tls: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_tls", b"api_tls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeResponse: _TypeAlias = DescribeResponse  # noqa: Y015
+
+@_typing.final
 class EnrolRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SECRET_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
-    SIGNING_REQUEST_FIELD_NUMBER: _builtins.int
     IDENTITY_KEY_FIELD_NUMBER: _builtins.int
+    PROTOCOL_FIELD_NUMBER: _builtins.int
     secret: _builtins.str
     name: _builtins.str
-    signing_request: _builtins.bytes
-    """A certificate signing request, as PEM."""
     identity_key: _builtins.bytes
-    """The Ed25519 key that signs this host's one-time keys and packages."""
+    """The Ed25519 key that signs this host's renewals, one-time keys and packages."""
+    protocol: _builtins.int
     def __init__(
         self,
         *,
         secret: _builtins.str = ...,
         name: _builtins.str = ...,
-        signing_request: _builtins.bytes = ...,
         identity_key: _builtins.bytes = ...,
+        protocol: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["identity_key", b"identity_key", "name", b"name", "secret", b"secret", "signing_request", b"signing_request"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["identity_key", b"identity_key", "name", b"name", "protocol", b"protocol", "secret", b"secret"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -80,34 +113,68 @@ class EnrolResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     HOST_ID_FIELD_NUMBER: _builtins.int
-    CERTIFICATE_FIELD_NUMBER: _builtins.int
-    HOSTS_PORT_FIELD_NUMBER: _builtins.int
-    API_PORT_FIELD_NUMBER: _builtins.int
-    API_TLS_FIELD_NUMBER: _builtins.int
     API_TOKEN_FIELD_NUMBER: _builtins.int
     host_id: _builtins.str
-    certificate: _builtins.bytes
-    hosts_port: _builtins.int
-    api_port: _builtins.int
-    api_tls: _builtins.bool
     api_token: _builtins.str
     def __init__(
         self,
         *,
         host_id: _builtins.str = ...,
-        certificate: _builtins.bytes = ...,
-        hosts_port: _builtins.int = ...,
-        api_port: _builtins.int = ...,
-        api_tls: _builtins.bool = ...,
         api_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_port", b"api_port", "api_tls", b"api_tls", "api_token", b"api_token", "certificate", b"certificate", "host_id", b"host_id", "hosts_port", b"hosts_port"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_token", b"api_token", "host_id", b"host_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EnrolResponse: _TypeAlias = EnrolResponse  # noqa: Y015
+
+@_typing.final
+class RenewRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOST_ID_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
+    host_id: _builtins.str
+    key: _builtins.bytes
+    """A P-256 public key, as DER."""
+    signature: _builtins.bytes
+    """Over both, by the identity key."""
+    def __init__(
+        self,
+        *,
+        host_id: _builtins.str = ...,
+        key: _builtins.bytes = ...,
+        signature: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["host_id", b"host_id", "key", b"key", "signature", b"signature"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RenewRequest: _TypeAlias = RenewRequest  # noqa: Y015
+
+@_typing.final
+class RenewResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CERTIFICATE_FIELD_NUMBER: _builtins.int
+    certificate: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        certificate: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["certificate", b"certificate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RenewResponse: _TypeAlias = RenewResponse  # noqa: Y015
 
 @_typing.final
 class ConnectRequest(_message.Message):
@@ -153,12 +220,15 @@ class Offer(_message.Message):
     MAX_PERMISSION_FIELD_NUMBER: _builtins.int
     UNCONFINED_FIELD_NUMBER: _builtins.int
     SERVERS_FIELD_NUMBER: _builtins.int
+    PROTOCOL_FIELD_NUMBER: _builtins.int
     max_agents: _builtins.int
     problem: _builtins.str
     """What is wrong with the host's configuration, if anything."""
     max_permission: _builtins.str
     unconfined: _builtins.str
     """Why the host cannot confine, if it cannot."""
+    protocol: _builtins.int
+    """In a connection's first offer."""
     @_builtins.property
     def harnesses(self) -> _containers.RepeatedCompositeFieldContainer[Global___Harness]: ...
     @_builtins.property
@@ -174,10 +244,11 @@ class Offer(_message.Message):
         max_permission: _builtins.str = ...,
         unconfined: _builtins.str = ...,
         servers: _abc.Iterable[_builtins.str] | None = ...,
+        protocol: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["harnesses", b"harnesses", "max_agents", b"max_agents", "max_permission", b"max_permission", "problem", b"problem", "servers", b"servers", "unconfined", b"unconfined"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["harnesses", b"harnesses", "max_agents", b"max_agents", "max_permission", b"max_permission", "problem", b"problem", "protocol", b"protocol", "servers", b"servers", "unconfined", b"unconfined"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -35,10 +35,20 @@ class EnrolmentServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.Describe = channel.unary_unary(
+                '/plait_proto.v1.EnrolmentService/Describe',
+                request_serializer=plait__proto_dot_v1_dot_host__pb2.DescribeRequest.SerializeToString,
+                response_deserializer=plait__proto_dot_v1_dot_host__pb2.DescribeResponse.FromString,
+                _registered_method=True)
         self.Enrol = channel.unary_unary(
                 '/plait_proto.v1.EnrolmentService/Enrol',
                 request_serializer=plait__proto_dot_v1_dot_host__pb2.EnrolRequest.SerializeToString,
                 response_deserializer=plait__proto_dot_v1_dot_host__pb2.EnrolResponse.FromString,
+                _registered_method=True)
+        self.Renew = channel.unary_unary(
+                '/plait_proto.v1.EnrolmentService/Renew',
+                request_serializer=plait__proto_dot_v1_dot_host__pb2.RenewRequest.SerializeToString,
+                response_deserializer=plait__proto_dot_v1_dot_host__pb2.RenewResponse.FromString,
                 _registered_method=True)
 
 
@@ -46,8 +56,21 @@ class EnrolmentServiceServicer:
     """On a listener that asks for no client certificate, since a new host has none.
     """
 
+    def Describe(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Enrol(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Renew(self, request, context):
+        """Before each connection. UNAUTHENTICATED means that the host was revoked.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -55,10 +78,20 @@ class EnrolmentServiceServicer:
 
 def add_EnrolmentServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'Describe': grpc.unary_unary_rpc_method_handler(
+                    servicer.Describe,
+                    request_deserializer=plait__proto_dot_v1_dot_host__pb2.DescribeRequest.FromString,
+                    response_serializer=plait__proto_dot_v1_dot_host__pb2.DescribeResponse.SerializeToString,
+            ),
             'Enrol': grpc.unary_unary_rpc_method_handler(
                     servicer.Enrol,
                     request_deserializer=plait__proto_dot_v1_dot_host__pb2.EnrolRequest.FromString,
                     response_serializer=plait__proto_dot_v1_dot_host__pb2.EnrolResponse.SerializeToString,
+            ),
+            'Renew': grpc.unary_unary_rpc_method_handler(
+                    servicer.Renew,
+                    request_deserializer=plait__proto_dot_v1_dot_host__pb2.RenewRequest.FromString,
+                    response_serializer=plait__proto_dot_v1_dot_host__pb2.RenewResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -71,6 +104,33 @@ def add_EnrolmentServiceServicer_to_server(servicer, server):
 class EnrolmentService:
     """On a listener that asks for no client certificate, since a new host has none.
     """
+
+    @staticmethod
+    def Describe(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/plait_proto.v1.EnrolmentService/Describe',
+            plait__proto_dot_v1_dot_host__pb2.DescribeRequest.SerializeToString,
+            plait__proto_dot_v1_dot_host__pb2.DescribeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def Enrol(request,
@@ -89,6 +149,33 @@ class EnrolmentService:
             '/plait_proto.v1.EnrolmentService/Enrol',
             plait__proto_dot_v1_dot_host__pb2.EnrolRequest.SerializeToString,
             plait__proto_dot_v1_dot_host__pb2.EnrolResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Renew(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/plait_proto.v1.EnrolmentService/Renew',
+            plait__proto_dot_v1_dot_host__pb2.RenewRequest.SerializeToString,
+            plait__proto_dot_v1_dot_host__pb2.RenewResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -36,17 +36,30 @@ class EnrolmentServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> EnrolmentServiceAsyncStub: ...
+    Describe: _grpc.UnaryUnaryMultiCallable[_host_pb2.DescribeRequest, _host_pb2.DescribeResponse]
     Enrol: _grpc.UnaryUnaryMultiCallable[_host_pb2.EnrolRequest, _host_pb2.EnrolResponse]
+    Renew: _grpc.UnaryUnaryMultiCallable[_host_pb2.RenewRequest, _host_pb2.RenewResponse]
+    """Before each connection. UNAUTHENTICATED means that the host was revoked."""
 
 @_typing.type_check_only
 class EnrolmentServiceAsyncStub(EnrolmentServiceStub):
     """On a listener that asks for no client certificate, since a new host has none."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    Describe: _aio.UnaryUnaryMultiCallable[_host_pb2.DescribeRequest, _host_pb2.DescribeResponse]  # type: ignore[assignment]
     Enrol: _aio.UnaryUnaryMultiCallable[_host_pb2.EnrolRequest, _host_pb2.EnrolResponse]  # type: ignore[assignment]
+    Renew: _aio.UnaryUnaryMultiCallable[_host_pb2.RenewRequest, _host_pb2.RenewResponse]  # type: ignore[assignment]
+    """Before each connection. UNAUTHENTICATED means that the host was revoked."""
 
 class EnrolmentServiceServicer(metaclass=_abc_1.ABCMeta):
     """On a listener that asks for no client certificate, since a new host has none."""
+
+    @_abc_1.abstractmethod
+    def Describe(
+        self,
+        request: _host_pb2.DescribeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_host_pb2.DescribeResponse, _abc.Awaitable[_host_pb2.DescribeResponse]]: ...
 
     @_abc_1.abstractmethod
     def Enrol(
@@ -54,6 +67,14 @@ class EnrolmentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _host_pb2.EnrolRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_host_pb2.EnrolResponse, _abc.Awaitable[_host_pb2.EnrolResponse]]: ...
+
+    @_abc_1.abstractmethod
+    def Renew(
+        self,
+        request: _host_pb2.RenewRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_host_pb2.RenewResponse, _abc.Awaitable[_host_pb2.RenewResponse]]:
+        """Before each connection. UNAUTHENTICATED means that the host was revoked."""
 
 def add_EnrolmentServiceServicer_to_server(servicer: EnrolmentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
 
