@@ -311,7 +311,8 @@ async def test_a_conversation_moves_to_another_host_and_back_with_only_what_was_
         return script(attempt, "touch started; sleep 120")
 
     model.play(Think("Private."), bash("echo remem''bered hunter22"), *[working] * 30)
-    async with attempt.running(harness, prompt="The password is quince.", model=tool.MODEL) as reach:
+    prompt = "The password is quince." + " More than a pipe holds." * 4000
+    async with attempt.running(harness, prompt=prompt, model=tool.MODEL) as reach:
         await reach(lambda: len(model.requests) > 1)
         attempt.notes.guide("Indent with tabs.")
         await reach((attempt.copy / "started").exists)

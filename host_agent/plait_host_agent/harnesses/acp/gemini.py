@@ -16,6 +16,7 @@ from plait_host_agent.harnesses.acp.faults import Fault, forgotten
 from plait_host_agent.harnesses.acp.quirks import News, Signal
 from plait_host_agent.harnesses.acp.session import Session, words
 from plait_host_agent.harnesses.base import Abilities, Footprint, Task
+from plait_host_agent.harnesses.carrying.gemini import Chats
 from plait_host_agent.harnesses.environment import environment
 from plait_host_agent.harnesses.jsonrpc import RpcError
 from plait_host_agent.harnesses.listener import Conversation, Listener, Usage
@@ -45,6 +46,7 @@ class Gemini(Agent):
         "acp",
         guidance=True,
         conversation=True,
+        moves=True,
         attach=True,
         approvals=True,
         asks_always=True,
@@ -54,6 +56,10 @@ class Gemini(Agent):
     )
     sign_in_prompt = b"Please visit the following URL to authorize"
     question_patience = 570.0  # of 600, which only the user's own settings can change
+
+    @property
+    def archive(self) -> Chats:
+        return Chats(self._home)
 
     def footprint(self) -> Footprint:
         project = (".gemini", ".agents/skills", ".geminiignore", "GEMINI.md")

@@ -16,11 +16,12 @@ from plait_host_agent.harnesses.acp.faults import EndedError, Fault, forgotten
 from plait_host_agent.harnesses.acp.quirks import News, Signal
 from plait_host_agent.harnesses.acp.session import Session
 from plait_host_agent.harnesses.base import DETAIL_LIMIT, Abilities, Footprint, McpServer, Outcome, Task
+from plait_host_agent.harnesses.carrying.files import STORED_LIMIT
+from plait_host_agent.harnesses.carrying.opencode import Sessions
 from plait_host_agent.harnesses.environment import environment
 from plait_host_agent.harnesses.listener import Conversation, Listener, Usage
 from plait_host_agent.harnesses.probing import Trial
 from plait_host_agent.harnesses.streams import Message, Tail
-from plait_host_agent.processes import Receiver
 from plait_proto.agents import Permission, Trouble
 
 _PLUGIN = Path(__file__).with_name("opencode.js").as_uri()
@@ -42,6 +43,7 @@ class OpenCode(Agent):
         "acp",
         guidance=True,
         conversation=True,
+        moves=True,
         attach=True,
         approvals=True,
         asks_always=True,
@@ -52,6 +54,10 @@ class OpenCode(Agent):
         cost=True,
     )
     steer = ""
+
+    @property
+    def archive(self) -> Sessions:
+        return Sessions(self._export, self._import)
 
     def footprint(self) -> Footprint:
         data, state, cache, config = map(self._folder, _FOLDERS)
@@ -89,10 +95,10 @@ class OpenCode(Agent):
             self._settle(task.copy / ".opencode")
         # A conversation that is only loaded runs its commands in the folder where it began.
         if task.conversation and task.conversation.folder != str(task.copy):
-            exported = bytearray()
-            await self._move(task, "export", task.conversation.id, exported.extend)
-            (file := task.temp / f"{secrets.token_hex(8)}.json").write_bytes(exported)
-            await self._move(task, "import", str(file), lambda _: None)
+            try:
+                await self._import(task, await self._export(task, task.conversation.id))
+            except ValueError as error:
+                raise forgotten(str(error)) from None
 
     def servers(self, task: Task) -> Sequence[McpServer]:
         return ()  # Given by the protocol, their calls would time out after a minute.
@@ -174,14 +180,31 @@ class OpenCode(Agent):
         own["plugin"] = [*own.get("plugin", ()), _PLUGIN]
         return env | {"OPENCODE_CONFIG_CONTENT": json.dumps(own), "PLAIT_OPENCODE": json.dumps(wanted)}
 
-    async def _move(self, task: Task, action: str, subject: str, stdout: Receiver) -> None:
-        errors = Tail(DETAIL_LIMIT)
+    async def _export(self, task: Task, conversation: str) -> bytes:
+        return await self._transfer(task, "export", conversation)
+
+    async def _import(self, task: Task, exported: bytes) -> None:
+        (file := task.temp / f"{secrets.token_hex(8)}.json").write_bytes(exported)
+        await self._transfer(task, "import", str(file))
+
+    async def _transfer(self, task: Task, action: str, subject: str) -> bytes:
+        """Raises `ValueError` if the tool refuses."""
+
+        def keep(data: bytes) -> None:
+            output.extend(data)
+            if len(output) > STORED_LIMIT:
+                raise ValueError("The conversation is too long.")
+
+        if task.wrap:
+            self._settle()
+        output, errors = bytearray(), Tail(DETAIL_LIMIT)
         env = environment(self.config) | {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", "OPENCODE_PURE": "1"}
-        async with task.start((*self.command, action, subject), env, stdout=stdout, stderr=errors) as child:
+        async with task.start((*self.command, action, subject), env, stdout=keep, stderr=errors) as child:
             child.send(b"", last=True)
             status = await child.wait()
         if status:
-            raise forgotten(errors.text)
+            raise ValueError(errors.text)
+        return bytes(output)
 
 
 def _prefix(server: str) -> str:

@@ -12,6 +12,7 @@ from plait_host_agent.harnesses.streams import Message
 from plait_proto.errors import PlaitError
 
 PACKED_LIMIT = 16 << 20  # bytes
+TIME_LIMIT = 60.0  # seconds
 
 _FAULTS = (OSError, RecursionError, PlaitError, ExitedError, RpcError, *WRONG_SHAPE)
 _SPACES = {r"\n": "\n", r"\r": "\r", r"\t": "\t"}
@@ -43,7 +44,8 @@ class Carrier:
         if not (archive := self.archive) or not re.fullmatch(r"\w[\w-]*", conversation.id):
             return ""
         try:
-            return await asyncio.to_thread(_encode, archive, await archive.read(conversation.id, task))
+            async with asyncio.timeout(TIME_LIMIT):
+                return await asyncio.to_thread(_encode, archive, await archive.read(conversation.id, task))
         except _FAULTS:
             return ""
 
@@ -51,8 +53,9 @@ class Carrier:
         if not (archive := self.archive) or len(packed) > 2 * PACKED_LIMIT:  # Redaction can lengthen it.
             return None
         try:
-            records = await asyncio.to_thread(lambda: archive.essence(json.loads(packed, strict=False)))
-            return await archive.add(records, task) if records else None
+            async with asyncio.timeout(TIME_LIMIT):
+                records = await asyncio.to_thread(lambda: archive.essence(json.loads(packed, strict=False)))
+                return await archive.add(records, task) if records else None
         except _FAULTS:
             return None
 

@@ -16,10 +16,10 @@ STORED_LIMIT = 128 << 20
 
 
 async def read(root: Path, pattern: str) -> list[Message]:
-    """Of the newest file that matches."""
+    """Of the fullest file that matches."""
 
     def work() -> list[Message]:
-        path = max(root.glob(pattern), key=lambda path: path.lstat().st_mtime)
+        path = max(root.glob(pattern), key=lambda path: path.lstat().st_size)
         with open(path.relative_to(root), "rb", opener=partial(_open, root)) as file:
             found = os.fstat(file.fileno())
             if not stat.S_ISREG(found.st_mode) or found.st_nlink > 1 or found.st_size > STORED_LIMIT:
