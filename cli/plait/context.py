@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import quote
 
 from plait import daemons
 from plait.client import Client, Json
@@ -17,6 +18,11 @@ from plait_proto.ids import ID, work_of
 
 # Stands for the project of a checkout that has none, and so no works.
 UNLINKED = "unlinked"
+
+
+def segment(typed: str) -> str:
+    """What a person typed, as one part of an API path."""
+    return quote(typed.strip(), safe="", errors="replace") or "%20"
 
 
 class Context:
@@ -57,12 +63,22 @@ class Context:
         try:
             haves = [] if (checkout.common_dir / "shallow").exists() else [m for m in marks if len(m) == len(head)]
             linked: Json = self.client.call(
-                "PUT", f"/api/projects/{found['id']}/hosts/{self.host.id}", {"haves": haves}
+                "PUT", f"/api/projects/{found['id']}/hosts/{self.host.id}", {"haves": haves, "marks": marks}
             )
         except BaseException:
             links.forget(self.home.host, self.link)
             raise
         return linked
+
+    def host_named(self, name: str | None) -> Json:
+        """Default: this machine's."""
+        wanted = name.strip().lower() if name is not None else self.host.id
+        hosts: list[Json] = self.client.get("/api/hosts")
+        for host in hosts:
+            if wanted in (host["id"], host["name"].lower()):
+                return host
+        hint = f"Choose from: {', '.join(host['name'] for host in hosts)}."
+        raise PlaitError(f"There is no host {wanted!r}.", hint, Kind.NOT_FOUND)
 
     def project(self) -> str | None:
         """This directory's project. Outside any repository, None: commands then look at every project."""

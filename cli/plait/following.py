@@ -2,8 +2,8 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
 
 from plait import screens
 from plait.client import Client, Json, Unreachable
@@ -23,14 +23,20 @@ _COLOURS = {
 }
 
 
-def follow(client: Client, id: str, as_json: bool) -> None:
-    """Print the work when it comes to rest, and exit with its outcome."""
+def follow(client: Client, id: str, as_json: bool, from_here: bool = False) -> None:
+    """Print the work when it comes to rest, and exit with its outcome.
+
+    With `from_here`, also say whenever this machine can go off, or no longer can.
+    """
+    free = False
     try:
         with _table() if sys.stderr.isatty() else _lines() as display:
             for work in _states(client, id):
                 display(work)
                 if work["status"] != "running":
                     break
+                if from_here and free != (free := not work["needs_origin"]):
+                    say(screens.origin(work))
     except KeyboardInterrupt:
         say(f"The work goes on. Follow it again with `plait wait {id}`.")
         raise SystemExit(130) from None
@@ -38,7 +44,13 @@ def follow(client: Client, id: str, as_json: bool) -> None:
     raise SystemExit(_EXIT.get(work["status"], 1))
 
 
-def _states(client: Client, id: str) -> Iterator[Json]:
+def until_sent(client: Client, id: str) -> Json:
+    """The work, once this machine has sent what the others lack."""
+    with closing(_states(client, id)) as states:
+        return next(work for work in states if work["needs_origin"] != "sending" or work["status"] != "running")
+
+
+def _states(client: Client, id: str) -> Generator[Json, None, None]:
     """The work after each change. A restart of the coordinator is waited out."""
     cursor, deadline = 0, None
     while True:

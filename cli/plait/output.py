@@ -3,7 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 from plait_proto.errors import Kind, PlaitError
@@ -25,6 +26,10 @@ def headline(text: str, width: int = 72) -> str:
     return one_line(text.strip().partition("\n")[0].strip(), width)
 
 
+def local_time(timestamp: str | None, seconds: bool = False) -> str:
+    return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M{':%S' * seconds}}" if timestamp else ""
+
+
 def say(text: str = "") -> None:
     """Progress and messages."""
     print(inert(text), file=sys.stderr, flush=True)
@@ -38,8 +43,9 @@ def show(as_json: bool, document: Any, text: str) -> None:
         print(inert(text), flush=True)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    cells = [[one_line("-" if cell in (None, "") else str(cell)) for cell in row] for row in (header, *rows)]
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], without: Collection[str] = ()) -> str:
+    kept = ([cell for cell, name in zip(row, header, strict=True) if name not in without] for row in (header, *rows))
+    cells = [[one_line("-" if cell in (None, "") else str(cell)) for cell in row] for row in kept]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from plait.client import Json
-from plait.output import headline, one_line, table
+from plait.output import headline, local_time, one_line, table
 from plait_proto.words import counted
 
 _MOST_LISTED = 20
@@ -17,9 +17,24 @@ def split(preview: Json) -> str:
     ]
     header, *lines = table(("AGENT", "RESPONSIBILITY", "HARNESS", "PERMISSION", "HOST", "AFTER"), rows).split("\n")
     briefs = [f"\n    {headline(a['brief'], 76)}" if a["brief"] else "" for a in agents]
-    notes = [f"{a['harness']} on {a['likely_host']} bills: {a['account']}" for a in agents if a["account"]]
+    notes = [
+        billing(a["harness"], a["likely_host"], a["owner"], a["account"]) for a in agents if a["account"] or a["owner"]
+    ]
+    notes += [
+        f"{a['owner']} has to agree before anything runs on {a['likely_host']}." for a in agents if a["needs_consent"]
+    ]
+    notes += [
+        f"If {a['likely_host']} is full or away, " + billing(a["harness"], o["host"], o["owner"], o["account"])
+        for a in agents
+        for o in a["others"]
+        if o["account"] or o["owner"] != preview["driver"]
+    ]
     notes += [f"NOT CONFINED on {a['likely_host']}: {a['unconfined']}" for a in agents if a["unconfined"]]
     return "\n".join([header, *map(str.__add__, lines, briefs), "", *dict.fromkeys(notes)]).rstrip()
+
+
+def billing(harness: str, host: str, owner: str | None, account: str | None) -> str:
+    return f"{harness} on {host} bills{f' {owner}' if owner else ''}" + (f": {account}" if account else "")
 
 
 def _tool(agent: Json) -> str:
@@ -38,14 +53,15 @@ def usage(amounts: Json) -> str:
 
 
 def attention(entry: Json) -> str:
-    name = "/".join(filter(None, (entry["work"], entry["agent"])))
+    name = "/".join(filter(None, (entry["work"], entry["agent"]))) or "hosts"
     if entry["ask"]:
         return _ask(name, entry["ask"])
-    return f"{name} ({entry['kind']}): {entry['reason'] or 'it is ' + entry['kind']}\n  {entry['command']}"
+    reason = indented(indented(entry["reason"] or f"it is {entry['kind']}")).lstrip()
+    return f"{name} ({entry['kind']}): {reason}\n  {entry['command']}"
 
 
 def _ask(name: str, ask: Json) -> str:
-    text = "(its host is offline)" if ask["text"] is None else ask["text"]
+    text = "(its host is offline, or you may not see code)" if ask["text"] is None else ask["text"]
     said = indented(
         indented(
             "\n".join([text, *(ask["detail"] or "").splitlines()[:_MOST_LISTED], *(f"- {o}" for o in ask["options"])])
@@ -88,6 +104,8 @@ def status(work: Json) -> str:
     title = f"Work {work['id']} ({work['status']}), from {work['base'][:12]}: {headline(work['request'])}"
     if work["status"] == "discarded":
         return title
+    if work["drives"] is False or work["driver"] != work["author"]:
+        title += f"\nDriver: {work['driver']}" + (". You may not see its code." if work["sees_code"] is False else "")
     notes = [note for agent in work["agents"] for note in _notes(work, agent)]
     used = [f"{a['name']}: {usage(a['usage'])}" for a in work["agents"] if a["attempts"] and not a["person"]]
     known = usage(work["usage"]) != "unknown"
@@ -104,8 +122,15 @@ def indented(text: str) -> str:
 def _notes(work: Json, agent: Json) -> Iterator[str]:
     name = f"{work['id']}/{agent['name']}"
     yield from (_ask(name, ask) for ask in agent["asks"])
+    for proposal in agent["proposals"]:
+        yield _proposal(agent, proposal)
     for guidance in agent["guidance"]:
         yield f"Guidance to {agent['name']} ({guidance['state']}): {headline(guidance['text'])}"
+    for asked in agent["asked"]:
+        flags = f"--host {asked['host']}" + " --unconfined" * (not asked["confined"])
+        yield f"{asked['owner']} can agree to run {agent['name']}: plait consent give {work['id']} {flags}"
+    if agent["move"] and agent["move"]["state"] == "failed":
+        yield f"{agent['name']} did not move to {agent['move']['to']}: {agent['move']['reason']}."
     for edit in agent["edits"]:
         yield f"{edit['person']} edited {counted(edit['files'], 'file')} of {agent['name']}."
     if agent["open_on"]:
@@ -122,8 +147,30 @@ def _notes(work: Json, agent: Json) -> Iterator[str]:
         ending = "failed" if agent["status"] == "failed" else f"was {agent['status']}"
         lines = [f"{agent['name']} {ending}" + (f": {agent['reason']}" if agent["reason"] else ".")]
         lines += [indented("\n".join(agent["error"].splitlines()[-10:]))] if agent["error"] else []
+        if agent["status"] == "lost" and (at := agent["attempts"][-1]["checkpointed_at"]):
+            lines.append(f"Its last rolling checkpoint is from {local_time(at, seconds=True)}.")
         hint = f"; its output: plait logs {name}" if agent["attempts"] else ""
         yield "\n".join([*lines, f"To go on: plait start {name}{hint}"])
+
+
+def _proposal(agent: Json, proposal: Json) -> str:
+    title, id = f"Proposal of {proposal['by']} to {agent['name']}", proposal["id"]
+    if proposal["state"] == "proposed":
+        ways = f"  plait proposal accept {id} [--text TEXT]\n  plait proposal decline {id} [REASON]"
+        return f"{title}, for the driver to decide:\n{indented(indented(proposal['text']))}\n{ways}"
+    why = f": {headline(proposal['reason'])}" if proposal["reason"] else ""
+    return f"{title} ({proposal['state']} by {proposal['decided_by']}{why}): {headline(proposal['text'])}"
+
+
+def origin(work: Json) -> str:
+    """Whether the machine that split the request can go off."""
+    keepers = " or ".join(name for name in work["keepers"] if name != work["origin"])
+    return {
+        None: f"This machine can go off now: the work goes on with {keepers}.",
+        "keeper": "Keep this machine on: no other keeper is online.",
+        "agents": "Keep this machine on: agents run on it, or will have to.",
+        "sending": f"Keep this machine on until it has sent what it has to {keepers}.",
+    }[work["needs_origin"]]
 
 
 def result(work: Json) -> str:
@@ -172,6 +219,6 @@ def _conflict(id: str, result: Json) -> str:
 
 def _listed(lines: list[str], count: int) -> str:
     if not lines:
-        return "  (no host that knows the paths is online)"
+        return "  (no host that knows the paths is online, or you may not see code)"
     more = count - len(lines[:_MOST_LISTED])
     return indented("\n".join([*lines[:_MOST_LISTED], *([f"and {more:,} more"] if more > 0 else [])]))

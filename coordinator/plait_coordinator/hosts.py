@@ -26,17 +26,17 @@ class Hosts:
         self._state = state
 
     def all(self) -> list[Host]:
-        with self._state.database.reading() as records:
+        with self._state.reading() as records:
             return records.hosts()
 
     def get(self, id: str) -> Host:
-        with self._state.database.reading() as records:
+        with self._state.reading() as records:
             return records.host(id)
 
     def desired(self, id: HostId) -> tuple[pb.Desired, int]:
         """What should be true on the host, and how many one-time keys it should publish."""
-        with self._state.database.reading() as records:
-            stock = records.keys_in_stock(id)
+        with self._state.reading() as records:
+            stock = records.keys_in_stock(records.host(id).id)
             return records.desired(id), KEY_STOCK - stock if stock < KEY_STOCK // 2 else 0
 
     def connected(self, id: HostId, offer: pb.Offer) -> None:
@@ -53,10 +53,11 @@ class Hosts:
         if self.get(id).offer != _offer(offer):
             with self._state.transaction() as transaction:
                 transaction.records.save_host(transaction.records.host(id).model_copy(update={"offer": _offer(offer)}))
-                transaction.revisit("queued", id)
+                transaction.revisit("unsettled", id)
 
     def disconnected(self, id: HostId) -> None:
-        with self._state.transaction() as transaction:
+        # It may have left because it was revoked.
+        with suppress(PlaitError), self._state.transaction() as transaction:
             _set_presence(transaction, transaction.records.host(id), Presence.OFFLINE)
 
     def renew_leases(self) -> None:
@@ -77,7 +78,9 @@ class Hosts:
 
     def expire(self) -> None:
         with self._state.transaction() as transaction:
-            transaction.wake |= transaction.records.expire(transaction.now)
+            transaction.wake |= transaction.records.expire_keys(transaction.now)
+            # Kept for a while, so that whoever brings one is told that it has expired.
+            transaction.records.drop_secrets_expired_by(transaction.now - timedelta(days=30))
             transaction.revisit("unsettled")
         self._state.packages.expire(transaction.now)
 
@@ -88,6 +91,7 @@ class Hosts:
 
     def reported(self, id: HostId, batch: Sequence[pb.Report]) -> None:
         with self._state.transaction() as transaction:
+            transaction.records.host(id)  # what a revoked host says counts for nothing
             if any(report.transfer_failed.fault == pb.FAULT_UNKNOWN_KEY for report in batch):
                 # Keys are lost together, so the rest of its stock is no better.
                 transaction.records.drop_stock(id)
@@ -99,7 +103,7 @@ class Hosts:
                         reports.apply(work, id, report, transaction.now)
 
     def transfer(self, work: str, id: str) -> Transfer | None:
-        with self._state.database.reading() as records, suppress(PlaitError):
+        with self._state.reading() as records, suppress(PlaitError):
             return next((transfer for transfer in records.work(work).transfers if transfer.id == id), None)
         return None
 
@@ -109,13 +113,26 @@ class Hosts:
                 transaction.spent_packages.add(id)
 
 
+def revoke(transaction: Transaction, host: Host) -> None:
+    """Its connection is cut, its attempts are lost, and its name is free again."""
+    records = transaction.records
+    host.revoked, host.presence = True, Presence.LOST
+    records.save_host(host)
+    records.drop_stock(host.id)
+    records.drop_secrets(secret.id for secret in records.secrets(host.owner.id) if secret.host == host.id)
+    transaction.record("host.revoked", host, host=host.name)
+    transaction.wake.add(host.id)
+    transaction.revisit("unsettled", host.id)
+    transaction.revisit("behind", host.id)
+
+
 def _offer(offer: pb.Offer) -> Offer:
     return Offer.model_validate(MessageToDict(offer, preserving_proto_field_name=True))
 
 
 def _set_presence(transaction: Transaction, host: Host, presence: Presence) -> None:
     if presence is not host.presence:
-        transaction.record(f"host.{presence}", host=host.id, name=host.name)
+        transaction.record(f"host.{presence}", host, host=host.name)
     if presence is not Presence.LOST:
         host.seen_at = transaction.now
     host.presence = presence

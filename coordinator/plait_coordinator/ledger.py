@@ -18,8 +18,13 @@ class Ledger:
         self._state = state
 
     def page(self, after: int, work: WorkId | None) -> list[Entry]:
-        with self._state.database.reading() as records:
+        with self._state.reading() as records:
             return records.entries(after, work, PAGE)
+
+    def audit(self, before: int | None, work: WorkId | None, member: str | None, limit: int) -> list[Entry]:
+        """What members did, newest first."""
+        with self._state.reading() as records:
+            return records.deeds(before, work, member, limit)
 
     async def follow(self, after: int, work: WorkId | None) -> AsyncGenerator[list[Entry], None]:
         """Pages as they are written, and now and then an empty one, which keeps a quiet connection open."""

@@ -1,4 +1,4 @@
-"""Reading code and notes for a person, from whichever host holds them."""
+"""Reading code and notes for a member, from whichever host holds them. Here it is decided who may see code."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -6,7 +6,8 @@ from contextlib import aclosing, suppress
 
 from plait_coordinator.projects import Projects
 from plait_coordinator.relay import Relay
-from plait_coordinator.rules import queries, views
+from plait_coordinator.rules import queries, rights, views
+from plait_coordinator.rules.team import Member
 from plait_coordinator.rules.work import Attempt, Item, ItemId, Work
 from plait_proto.errors import Kind, PlaitError, refused
 from plait_proto.ids import Digest, HostId
@@ -16,12 +17,13 @@ Chunks = AsyncGenerator[bytes, None]
 
 
 class Reader:
-    def __init__(self, relay: Relay, projects: Projects) -> None:
-        self._relay, self._projects = relay, projects
+    def __init__(self, member: Member, relay: Relay, projects: Projects) -> None:
+        self._member, self._relay, self._projects = member, relay, projects
 
     async def view(self, work: Work) -> views.Work:
         """The work with its paths and errors filled in, as far as their holders are online."""
         view = views.view(work)
+        view.drives, view.sees_code = rights.drives(self._member, work), self._member.sees_code(work.project)
         async with asyncio.TaskGroup() as tasks:
             for agent, shown in zip(work.round.agents, view.agents, strict=False):
                 if agent.current:
@@ -32,9 +34,12 @@ class Reader:
                 tasks.create_task(self._fill_result(work, combination.id, view.result))
         return view
 
+    def checkpoint(self, work: Work, attempt: Attempt) -> Item:
+        return queries.checkpoint(work, attempt, self._relay.connections)
+
     def diff(self, work: Work, attempt: Attempt | None, binary: bool) -> Chunks:
         """An attempt's own change, or the combined result."""
-        item = queries.checkpoint(work, attempt) if attempt else queries.result(work)
+        item = self.checkpoint(work, attempt) if attempt else queries.result(work)
         old = work.commit(attempt.start) if attempt else work.round.base
         span = pb.Range(old=old or "", new=item.commit or "", binary=binary)
         return self._ask(work, item.holders, pb.Query(diff=span))
@@ -49,13 +54,16 @@ class Reader:
             return self._note(work, item, item.report)
         raise refused("That attempt has not made its report yet.")
 
-    async def _note(self, work: Work, item: Item, digest: Digest | None) -> Chunks:
-        if digest:
-            async with aclosing(self._ask(work, item.holders, pb.Query(note=digest))) as chunks:
-                async for chunk in chunks:
-                    yield chunk
+    async def read(self, work: Work, holders: list[HostId], query: pb.Query) -> bytes:
+        return b"".join([chunk async for chunk in self._ask(work, holders, query)])
 
-    async def _ask(self, work: Work, holders: list[HostId], query: pb.Query) -> Chunks:
+    def _note(self, work: Work, item: Item, digest: Digest | None) -> Chunks:
+        return self._ask(work, item.holders, pb.Query(note=digest) if digest else None)
+
+    async def _ask(self, work: Work, holders: list[HostId], query: pb.Query | None) -> Chunks:
+        rights.require_code(self._member, work.project)
+        if query is None:
+            return
         queries.require_open(work)
         query.work_id, query.project_id = work.id, work.project
         online = [host for host in holders if host in self._relay.connections]
@@ -79,7 +87,7 @@ class Reader:
     async def _details(self, work: Work, id: ItemId) -> pb.Details | None:
         if (item := work.items.get(id)) and item.details:
             with suppress(PlaitError):
-                return pb.Details.FromString(b"".join([chunk async for chunk in self._note(work, item, item.details)]))
+                return pb.Details.FromString(await self.read(work, item.holders, pb.Query(note=item.details)))
         return None
 
     async def _fill_agent(self, work: Work, attempt: ItemId, shown: views.Agent) -> None:
@@ -89,7 +97,7 @@ class Reader:
 
     async def _fill_ask(self, work: Work, host: HostId, note: Digest, shown: views.Ask) -> None:
         with suppress(PlaitError):
-            asked = pb.AskDetails.FromString(b"".join([c async for c in self._ask(work, [host], pb.Query(note=note))]))
+            asked = pb.AskDetails.FromString(await self.read(work, [host], pb.Query(note=note)))
             shown.text, shown.detail, shown.like = asked.text, asked.detail or None, asked.like or None
             shown.options = list(asked.options)
 

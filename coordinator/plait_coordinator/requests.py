@@ -9,24 +9,29 @@ from plait_proto.documents import Document
 from plait_proto.ids import COMMIT, ID, Commit, HostId, ProjectId
 
 
-class Team(Document):
+class Split(Document):
+    """As in a team file."""
+
     agents: list[AgentSpec] = []
 
 
 class NewAgents(Choice):
     """Its settings are for agents that give none."""
 
-    team: Team
+    team: Split
 
 
 class StartAgain(Choice):
     """Settings that are given replace the agent's. Another harness gets a summary in place of the conversation."""
 
     fresh: bool = Field(default=False, description="Start without its last checkpoint and its conversation.")
+    host: Reference | None = Field(
+        default=None, description="Run it there from now on. Naming a host of your own gives its consent to this work."
+    )
 
     @property
     def changes(self) -> bool:
-        return bool(self.model_dump(exclude_none=True, exclude={"fresh"}))
+        return bool(self.model_dump(exclude_none=True, exclude={"fresh", "host"}))
 
 
 class NewWork(Choice):
@@ -37,9 +42,9 @@ class NewWork(Choice):
     )
     request: Text
     preset: Preset | None = Field(default=None, description="Default: implement-test-review, unless a team is given.")
-    team: Team | None = None
+    team: Split | None = None
     host: Annotated[HostId, Field(pattern=ID)] | None = Field(
-        default=None, description="The host that has the base, where agents run unless they name another."
+        default=None, description="The host that has the base, which agents prefer. Default: one of yours."
     )
     base: Annotated[Commit, Field(pattern=COMMIT)] | None = Field(
         default=None, description="Default: the commit that the host's checkout is at."

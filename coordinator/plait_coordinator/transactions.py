@@ -1,34 +1,39 @@
 """The one way in which state changes: rules run, and their outcome is stored with its events or not at all."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from plait_coordinator.bus import LEDGER, Bus
 from plait_coordinator.packages import Packages
-from plait_coordinator.rules import events, exchange, scheduling, views
+from plait_coordinator.rules import events, placement, rights, scheduling, views
 from plait_coordinator.rules.assignments import assignments
 from plait_coordinator.rules.attention import FORGOTTEN_AFTER, attention
 from plait_coordinator.rules.events import Event
-from plait_coordinator.rules.fleet import Fleet, Presence
+from plait_coordinator.rules.fleet import Fleet, Host, Presence
+from plait_coordinator.rules.team import Member, Role
 from plait_coordinator.rules.work import Work
 from plait_coordinator.store.database import Database
-from plait_coordinator.store.records import Flag, Records
-from plait_proto.ids import HostId, WorkId
+from plait_coordinator.store.records import Records
+from plait_coordinator.store.works import Flag, Order
+from plait_proto.ids import HostId
 
 
 @dataclass
 class Transaction:
     records: Records
     now: datetime
+    actor: Member | None
     events: list[Event] = field(default_factory=list)
     wake: set[str] = field(default_factory=set)
     spent_packages: set[str] = field(default_factory=set)
+    _reassigned: set[HostId] = field(default_factory=set)
 
-    def record(self, kind: str, work: WorkId | None = None, **data: Any) -> None:
-        self.events.append(Event(kind=kind, work=work, data=data))
+    def record(self, kind: str, about: Work | Host | Member, /, **data: Any) -> None:
+        work, actor = about.id if isinstance(about, Work) else None, self.actor and self.actor.name
+        self.events.append(Event(kind=kind, team=about.team, work=work, actor=actor, data=data))
 
     def add(self, work: Work, fleet: Fleet, key: str | None) -> None:
         self.records.add_work(work, key)
@@ -41,21 +46,22 @@ class Transaction:
         fleet = self.records.fleet(work.project, work.id)
         before = views.view(work)
         transfers = {transfer.id for transfer in work.transfers}
-        slots = {host: scheduling.slots(work, host) for host in fleet}
         yield work, fleet
         self._advance(work, fleet, before)
         self.spent_packages |= transfers - {transfer.id for transfer in work.transfers}
-        for host, taken in slots.items():
-            if scheduling.slots(work, host) < taken:
-                self.revisit("queued", host)
 
     def revisit(self, flag: Flag, host: HostId | None = None) -> None:
         """Schedule again the works that a change to this host, or the passing of time, can affect."""
         for id in self.records.flagged_works(flag, host):
-            if flag == "queued" and host and self.records.is_full(host):
-                return
             with self.changing(id):
                 pass
+
+    def fill_slots(self) -> None:
+        """Give each free slot to the work that is first in line for it."""
+        while self._reassigned:
+            if id := self.records.next_to_serve(self._reassigned.pop()):
+                with self.changing(id):
+                    pass
 
     def _advance(self, work: Work, fleet: Fleet, before: views.Work | None) -> None:
         scheduling.advance(work, fleet, self.now)
@@ -63,35 +69,59 @@ class Transaction:
             if not transfer.key and (key := self.records.take_key(transfer.receiver, transfer.id)):
                 transfer.key = key.hex()
                 self.wake.add(transfer.receiver)
+        messages = assignments(work, fleet)
+        queued = {host for agent in work.round.agents for host in agent.queued_for}
         orders = {
-            host: (scheduling.slots(work, host), assignment.SerializeToString())
-            for host, assignment in assignments(work, fleet).items()
+            host: Order(
+                placement.slots(work, host),
+                work.turn if host in queued else None,
+                messages[host].SerializeToString() if host in messages else b"",
+            )
+            for host in {*messages, *queued}
         }
         after = views.view(work)
-        awaited = {fleet[host].presence is Presence.LOST for host in (*orders, *exchange.shortages(work))}
+        awaited = {fleet[host].presence is Presence.LOST for host in (*messages, *work.short)}
         flags: dict[Flag, bool] = {
-            "queued": work.queued,
-            "unsettled": work.moving or False in awaited,
+            "unsettled": work.active or False in awaited or any(agent.ready for agent in work.round.agents),
             "behind": True in awaited,
+            "noticeable": any(attention(after, self.now + 2 * FORGOTTEN_AFTER)),
         }
-        flags["noticeable"] = any(attention(after, self.now + 2 * FORGOTTEN_AFTER))
         self.records.save_work(work, after.status, flags)
-        self.wake |= {work.id, *self.records.assign(work.id, orders)}
-        self.events += events.changes(before, after)
+        self._reassigned |= (changed := self.records.assign(work.id, orders))
+        self.wake |= {work.id, *changed}
+        self.events += events.changes(work.team, before, after)
 
 
 @dataclass
 class State:
+    """For a member it holds only their team. With none it holds all, for what hosts and the passing of time do."""
+
     database: Database
     packages: Packages
     bus: Bus = field(default_factory=Bus)
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+    member: Member | None = None
+
+    def acting(self, member: Member) -> "State":
+        return replace(self, member=member)
+
+    @property
+    def caller(self) -> Member:
+        assert self.member
+        return self.member
+
+    def reading(self) -> AbstractContextManager[Records]:
+        return self.database.reading(self.member.team if self.member else None)
 
     @contextmanager
-    def transaction(self) -> Iterator[Transaction]:
-        with self.database.writing() as records:
-            transaction = Transaction(records, self.clock())
+    def transaction(self, role: Role = Role.ADMIN) -> Iterator[Transaction]:
+        """`role` is the least that a member needs, so a change for which nobody chose one is for admins."""
+        if self.member:
+            rights.require_role(self.member, role)
+        with self.database.writing(self.member.team if self.member else None) as records:
+            transaction = Transaction(records, self.clock(), self.member)
             yield transaction
+            transaction.fill_slots()
             if transaction.spent_packages:
                 transaction.wake |= records.drop_keys(transaction.spent_packages)
             if transaction.events:

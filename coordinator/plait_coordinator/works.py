@@ -1,70 +1,84 @@
 """What people can do with works. Each method is one transaction."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import asyncio
+from collections.abc import Callable, Collection, Iterator
+from contextlib import aclosing, contextmanager
 from datetime import datetime
 
 from plait_coordinator.requests import NewAgents, NewWork, Resolution, StartAgain
-from plait_coordinator.rules import commands, editing, queries, steering
-from plait_coordinator.rules.fleet import Fleet, by_preference
+from plait_coordinator.rules import commands, editing, moving, queries, rights, steering
+from plait_coordinator.rules.fleet import Fleet, Host, named
 from plait_coordinator.rules.split import Choice, preset
 from plait_coordinator.rules.staffing import Defaults
-from plait_coordinator.rules.work import ItemId, Reply, Work
+from plait_coordinator.rules.team import Role
+from plait_coordinator.rules.work import ItemId, Reply, Status, Work
 from plait_coordinator.store.records import Records
 from plait_coordinator.transactions import State
-from plait_proto.errors import invalid, refused
+from plait_proto.errors import Kind, PlaitError, invalid, refused
 from plait_proto.ids import Commit, HostId, ProjectId, WorkId, new_id
 from plait_proto.v1 import host_pb2 as pb
 
 
-def origin(new: NewWork, fleet: Fleet) -> HostId:
-    return _linked(new.host or next((host.id for host in by_preference(fleet, HostId(""))), None), fleet)
-
-
-def _linked(host: HostId | None, fleet: Fleet) -> HostId:
-    if not host or host not in fleet:
-        raise invalid("That host has not linked this project.", "Run `plait link` in its checkout.")
-    return host
-
-
 class Works:
     def __init__(self, state: State) -> None:
-        self._state = state
+        self._state, self._me = state, state.caller
 
     def get(self, id: str) -> Work:
-        with self._state.database.reading() as records:
+        with self._state.reading() as records:
             return records.work(id)
 
     def newest(
         self, project: ProjectId | None, statuses: Collection[str], before: WorkId | None, limit: int
     ) -> list[Work]:
-        with self._state.database.reading() as records:
+        with self._state.reading() as records:
             return records.works(project, statuses, before, limit)
 
     def wanting_attention(self, project: ProjectId | None, limit: int) -> list[Work]:
-        with self._state.database.reading() as records:
+        with self._state.reading() as records:
             return records.noticeable_works(project, limit)
 
-    def preview(self, new: NewWork) -> Work:
-        with self._state.database.reading() as records:
-            return _drafted(records, new, _fleet(records, new, preview=True), self._state.clock())
+    async def until(self, id: str, condition: Callable[[Work], bool]) -> Work:
+        async with aclosing(self._state.bus.changes(id)) as changes:
+            async for _ in changes:
+                work = await asyncio.to_thread(self.get, id)
+                if await asyncio.to_thread(condition, work):
+                    return work
+        raise PlaitError("The coordinator is shutting down.", kind=Kind.UNAVAILABLE)
 
-    def fleet(self, new: NewWork, preview: bool) -> Fleet:
-        with self._state.database.reading() as records:
-            return _fleet(records, new, preview)
+    def preview(self, new: NewWork) -> Work:
+        with self._state.reading() as records:
+            return self._drafted(records, new, *self._fleet(records, new, preview=True), self._state.clock())
+
+    def fleet(self, new: NewWork, preview: bool) -> tuple[Fleet, Host]:
+        """The hosts that a new work could use, and the one that it comes from."""
+        with self._state.reading() as records:
+            return self._fleet(records, new, preview)
 
     def create(self, new: NewWork, key: str | None = None) -> Work:
-        with self._state.transaction() as transaction:
+        key = key and f"{self._me.id} {key}"
+        with self._state.transaction(Role.EDITOR) as transaction:
+            fleet, origin = self._fleet(transaction.records, new, preview=False)
             if key and (work := transaction.records.work_with_key(key)):
                 if (work.project, work.request) != (new.project, new.request):
                     raise refused("That idempotency key was used for another request.")
                 return work
-            fleet = _fleet(transaction.records, new, preview=False)
-            work = _drafted(transaction.records, new, fleet, transaction.now)
-            transaction.record("work.created", work.id, project=work.project, base=work.round.base)
+            work = self._drafted(transaction.records, new, fleet, origin, transaction.now)
+            transaction.record("work.created", work, project=work.project, base=work.round.base)
             transaction.records.mark(work.project, [work.round.base])
             transaction.add(work, fleet, key)
             return work
+
+    def hand_over(self, id: str, name: str) -> Work:
+        with self._state.reading() as records:
+            to = records.member_named(name)
+        with self._change(id, "hand_over", to=to.name) as (work, _, _):
+            if self._me.role is not Role.ADMIN:
+                rights.require_driver(self._me, work)
+            if not to.role.reaches(Role.EDITOR):
+                raise refused(f"{to.name} is a {to.role}, and a driver is at least an editor.")
+            rights.require_code(to, work.project)
+            commands.hand_over(work, to, self._me)
+        return work
 
     def add_agents(self, id: str, new: NewAgents) -> Work:
         with self._command(id, "add", agents=[agent.name for agent in new.team.agents]) as (work, fleet, _):
@@ -72,45 +86,76 @@ class Works:
         return work
 
     def stop(self, id: str, agent: str) -> Work:
-        if queries.is_integration(id, agent):
-            raise refused("The integration agent runs no process, so there is nothing to stop.")
-        with self._command(id, "stop", agent=agent) as (work, _, now):
+        with self._halting(id, "stop", agent) as (work, _, now):
             commands.stop(work, agent, now)
         return work
 
     def start_again(self, id: str, agent: str, how: StartAgain) -> Work:
-        with self._command(id, "start", agent=agent, **how.model_dump(exclude_none=True)) as (work, fleet, now):
+        with self._change(id, "start", agent=agent, **how.model_dump(exclude_defaults=True)) as (work, fleet, now):
             if queries.is_integration(id, agent):
+                rights.require_driver(self._me, work)
                 commands.retry(work)
-            else:
+                return work
+            found, host = work.round.agent(agent), named(fleet, how.host) if how.host else None
+            rights.require_start(self._me, work, found, host, how.changes or how.fresh)
+            if not (host and found.status is Status.WAITING):
                 commands.start_again(work, agent, how.fresh, now)
-                if how.changes:
-                    commands.change_settings(work, agent, self._defaults(how), fleet)
+            if how.changes or host:
+                commands.change_settings(work, agent, self._defaults(how), fleet, host)
+        return work
+
+    def move(self, id: str, agent: str, host: str) -> Work:
+        with self._command(id, "move", agent=agent, host=host) as (work, fleet, _):
+            moving.begin(work, agent, named(fleet, host))
         return work
 
     def guide(self, id: str, agent: str, text: str) -> Work:
-        with self._command(id, "guide", agent=agent) as (work, fleet, now):
-            steering.guide(work, agent, text, fleet, now)
+        """From anyone but the driver, it is a proposal."""
+        verb = "guide" if rights.drives(self._me, self.get(id)) else "propose"
+        with self._change(id, verb, agent=agent) as (work, fleet, now):
+            rights.require_role(self._me, Role.COMMENTER)
+            if rights.drives(self._me, work):
+                steering.guide(work, agent, text, self._me.name, fleet, now)
+            else:
+                steering.propose(work, agent, text, self._me.name, now)
+        return work
+
+    def accept(self, id: str, proposal: str, text: str | None) -> Work:
+        with self._command(id, "accept", proposal=proposal) as (work, fleet, now):
+            steering.accept(work, proposal, text, self._me.name, fleet, now)
+        return work
+
+    def decline(self, id: str, proposal: str, reason: str | None) -> Work:
+        with self._command(id, "decline", proposal=proposal) as (work, _, _):
+            steering.decline(work, proposal, reason, self._me.name)
         return work
 
     def pause(self, id: str, agent: str) -> Work:
-        with self._command(id, "pause", agent=agent) as (work, _, _):
+        with self._halting(id, "pause", agent) as (work, _, _):
             steering.pause(work, agent)
         return work
 
     def resume(self, id: str, agent: str) -> Work:
-        with self._command(id, "resume", agent=agent) as (work, _, _):
+        with self._halting(id, "resume", agent) as (work, _, _):
             steering.resume(work, agent)
         return work
 
     def reply(self, id: str, agent: str, ask: str | None, reply: Reply) -> Work:
-        with self._command(id, "reply", agent=agent, ask=ask, **reply.model_dump()) as (work, _, _):
+        with self._change(id, "reply", agent=agent, ask=ask, **reply.model_dump()) as (work, fleet, _):
+            rights.require_reply(self._me, work, queries.tool_agent(work, agent), reply, fleet)
             steering.reply(work, agent, ask, reply)
         return work
 
+    def driven_at(self, id: str, host: HostId) -> Work:
+        """The work, if the member may edit its files on that host."""
+        with self._state.reading() as records:
+            rights.require_driver(self._me, work := records.work(id))
+            self._own(records.fleet(work.project), host)
+            return work
+
     def begin_editing(self, id: str, agent: str, host: HostId) -> Work:
         with self._command(id, "open", agent=agent, host=host) as (work, fleet, _):
-            editing.begin(work, agent, fleet[_linked(host, fleet)])
+            editing.begin(work, agent, self._own(fleet, host))
         return work
 
     def abandon_editing(self, id: str, agent: str) -> Work:
@@ -123,8 +168,10 @@ class Works:
             editing.end(work, agent, fleet[host], person, edited, now)
 
     def note_applied(self, id: str, commit: Commit) -> Work:
-        with self._command(id, "apply", commit=commit) as (work, _, _):
-            work.applied = commit
+        with self._change(id, "apply", commit=commit) as (work, _, _):
+            rights.require_code(self._me, work.project)
+            # A teammate who tries the result out has not settled it for the driver.
+            work.applied = commit if rights.drives(self._me, work) else work.applied
         return work
 
     def resolve(self, id: str, how: Resolution) -> Work:
@@ -139,7 +186,7 @@ class Works:
 
     def open_by_hand(self, id: str, host: HostId) -> Work:
         with self._command(id, "open", host=host) as (work, fleet, _):
-            commands.open_by_hand(work, _linked(host, fleet))
+            commands.open_by_hand(work, self._own(fleet, host).id)
         return work
 
     def add_resolution(self, id: str, conflict: ItemId, resolution: pb.Item, host: HostId) -> Work:
@@ -147,10 +194,13 @@ class Works:
             commands.add_resolution(work, conflict, resolution, host)
         return work
 
-    def deliver(self, id: str, item: ItemId, host: HostId) -> Work:
-        with self._command(id, "deliver", item=item, host=host) as (work, fleet, _):
-            commands.deliver(work, item, _linked(host, fleet))
-        return work
+    def deliver(self, work: Work, item: ItemId, host: HostId) -> None:
+        with self._state.reading() as records:
+            name = self._own(records.fleet(work.project), host).name
+        if host not in work.items[item].holders:
+            with self._change(work.id, "deliver", item=item, host=name) as (changed, _, _):
+                if item in changed.items:
+                    commands.deliver(changed, item, host)
 
     def discard(self, id: str) -> Work:
         with self._command(id, "discard") as (work, fleet, _):
@@ -158,28 +208,63 @@ class Works:
         return work
 
     def _defaults(self, choice: Choice) -> Defaults:
-        with self._state.database.reading() as records:
+        with self._state.reading() as records:
             return Defaults(choice, records.personas())
+
+    def _own(self, fleet: Fleet, id: HostId) -> Host:
+        rights.require_own(self._me, host := named(fleet, id))
+        return host
 
     @contextmanager
     def _command(self, id: str, name: str, **data: object) -> Iterator[tuple[Work, Fleet, datetime]]:
-        with self._state.transaction() as transaction, transaction.changing(id) as (work, fleet):
+        """One that is for the driver alone."""
+        with self._change(id, name, **data) as (work, fleet, now):
+            rights.require_driver(self._me, work)
+            yield work, fleet, now
+
+    @contextmanager
+    def _halting(self, id: str, name: str, agent: str) -> Iterator[tuple[Work, Fleet, datetime]]:
+        with self._change(id, name, agent=agent) as (work, fleet, now):
+            rights.require_halt(self._me, work, queries.tool_agent(work, agent), fleet)
+            yield work, fleet, now
+
+    @contextmanager
+    def _change(self, id: str, name: str, /, **data: object) -> Iterator[tuple[Work, Fleet, datetime]]:
+        """The block decides whether the member may."""
+        with self._state.transaction(Role.VIEWER) as transaction, transaction.changing(id) as (work, fleet):
             queries.require_open(work)
-            transaction.record(f"command.{name}", work.id, **data)
+            names = {a.id: a.name for a in work.round.agents} | {str(id): host.name for id, host in fleet.items()}
+            data |= {key: names.get(str(data[key]), data[key]) for key in data.keys() & {"agent", "host"}}
+            transaction.record(f"command.{name}", work, **data)
             yield work, fleet, transaction.now
 
+    def _fleet(self, records: Records, new: NewWork, preview: bool) -> tuple[Fleet, Host]:
+        rights.require_role(self._me, Role.EDITOR)
+        if not new.project and not preview:
+            raise invalid("A work needs a project.", "Run `plait link` in its checkout.")
+        fleet = records.fleet(project := records.project(new.project).id) if new.project else {}
+        if not preview:
+            # An agent reads the code, and does what its driver says with it.
+            rights.require_code(self._me, project)
+        elif new.host and new.host not in fleet:
+            rights.require_own(self._me, host := records.host(new.host))
+            fleet[host.id] = host
+        if new.host:
+            return fleet, named(fleet, new.host)
+        me, hosts = self._me.id, [host for host in fleet.values() if not host.revoked]
+        if not hosts:
+            raise invalid("No host has linked this project.", "Run `plait link` in its checkout.")
+        willing = {
+            host.id for host in hosts if host.offer.consent.given(me, new.project or "", "", host.confines(None))
+        }
+        return fleet, min(
+            hosts, key=lambda h: (h.owner.id != me and h.id not in willing, not h.online, h.owner.id != me, h.name)
+        )
 
-def _fleet(records: Records, new: NewWork, preview: bool) -> Fleet:
-    if not new.project and not preview:
-        raise invalid("A work needs a project.", "Run `plait link` in its checkout.")
-    fleet = records.fleet(records.project(new.project).id) if new.project else {}
-    return {new.host: records.host(new.host), **fleet} if preview and new.host else fleet
-
-
-def _drafted(records: Records, new: NewWork, fleet: Fleet, now: datetime) -> Work:
-    assert new.base
-    agents = new.team.agents if new.team else preset(new.preset or "implement-test-review")
-    id, project, host = WorkId(new_id("w")), new.project or ProjectId(""), origin(new, fleet)
-    return commands.create(
-        id, project, new.request, new.base, new.uncommitted, agents, Defaults(new, records.personas()), host, fleet, now
-    )
+    def _drafted(self, records: Records, new: NewWork, fleet: Fleet, origin: Host, now: datetime) -> Work:
+        assert new.base
+        agents = new.team.agents if new.team else preset(new.preset or "implement-test-review")
+        id, project, defaults = WorkId(new_id("w")), new.project or ProjectId(""), Defaults(new, records.personas())
+        return commands.create(
+            id, project, new.request, new.base, new.uncommitted, agents, defaults, self._me, origin, fleet, now
+        )

@@ -1,9 +1,9 @@
 """A host's `config.toml`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, StringConstraints, field_validator
 
 from plait_proto.agents import Permission
 from plait_proto.documents import Document, read_toml
@@ -17,6 +17,8 @@ class HostConfig(Document):
     spare_disk_gb: float = Field(default=10, ge=0, allow_inf_nan=False)
     max_permission: Permission = Permission.UNATTENDED
     stall_seconds: float = Field(default=300, gt=0, allow_inf_nan=False)
+    labels: tuple[Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=200)], ...] = ()
+    always_on: bool | None = None  # by default, if it has no battery
 
 
 class ConfinementConfig(Document):

@@ -47,7 +47,9 @@ async def run(folders: Folders, enrolment: Enrolment, ready: Callable[[], None],
     with closing(Journal(folders.journal)) as journal:
         async with asyncio.TaskGroup() as tasks:
             line = Line(tasks)
-            site = Site(enrolment.id, enrolment.name, folders, journal, Projects(folders), Offers(folders, tasks))
+            site = Site(
+                enrolment.id, enrolment.name, folders, journal, Projects(folders), Offers(folders, journal, tasks)
+            )
             reconciler = Reconciler(site, Exchange(site, sealer, cast(grpc.aio.Channel, line)), tasks)
             reconciler.recover()
             connection = Connection(site, sealer, reconciler, line)
@@ -150,8 +152,12 @@ class Connection:
                 outbox.put_nowait(pb.ConnectRequest(reports=pb.Reports(reports=batch)))
 
         async def offer_again() -> None:
-            await self._site.offers.settled()
-            outbox.put_nowait(pb.ConnectRequest(offer=await self._site.offers.offer(pb.Probes())))
+            offers = self._site.offers
+            await offers.settled()
+            while True:
+                offers.outdated.clear()
+                outbox.put_nowait(pb.ConnectRequest(offer=await offers.offer(pb.Probes())))
+                await offers.outdated.wait()
 
         async def publish(count: int) -> None:
             keys = await asyncio.to_thread(lambda: [self._sealer.new_key() for _ in range(min(count, _MOST_KEYS))])

@@ -23,6 +23,10 @@ class Folders:
         return self.root / "enrolment.json"
 
     @property
+    def consent(self) -> Path:
+        return self.root / "consent.json"
+
+    @property
     def journal(self) -> Path:
         return self.root / "journal.db"
 

@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterable
-from contextlib import closing
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -19,7 +18,7 @@ _MIGRATIONS = [
         writer INTEGER NOT NULL, state TEXT NOT NULL
     );
     CREATE TABLE items (work TEXT NOT NULL, id TEXT NOT NULL, item BLOB NOT NULL, PRIMARY KEY (work, id));
-    CREATE TABLE peers (id TEXT PRIMARY KEY, identity_key BLOB NOT NULL);
+    CREATE TABLE peers (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, identity_key BLOB NOT NULL, refused BLOB);
     """
 ]
 
@@ -31,14 +30,6 @@ class Begun:
     project: str
     fence: int
     writer: bool
-
-
-def pinned(path: Path) -> dict[str, bytes]:
-    """The identity keys that a host has pinned, read from another process."""
-    if not path.exists():
-        return {}
-    with closing(sqlite3.connect(path)) as db:
-        return dict(db.execute("SELECT id, identity_key FROM peers"))
 
 
 class Journal:
@@ -111,8 +102,22 @@ class Journal:
         return [Begun(*row) for row in rows]
 
     def pin(self, peer: pb.Peer) -> bool:
-        """Whether this is the identity key that was first seen for the peer."""
+        """Whether no other identity key was seen first for this host, or for another of its name."""
+        row = peer.host_id, peer.name.lower(), peer.identity_key
         with self._db:
-            self._db.execute("INSERT OR IGNORE INTO peers VALUES (?, ?)", [peer.host_id, peer.identity_key])
-        (pinned,) = self._db.execute("SELECT identity_key FROM peers WHERE id = ?", [peer.host_id]).fetchone()
-        return bool(pinned == peer.identity_key)
+            self._db.execute("INSERT OR IGNORE INTO peers VALUES (?, ?, ?, NULL)", row)
+            query = "UPDATE peers SET refused = ?3 WHERE (id = ?1 OR name = ?2) AND identity_key != ?3"
+            return not self._db.execute(query, row).rowcount
+
+    def pins(self) -> dict[str, bytes]:
+        """By the host's name, in lower case."""
+        return dict(self._db.execute("SELECT name, identity_key FROM peers"))
+
+    def doubts(self) -> list[bytes]:
+        return [key for (key,) in self._db.execute("SELECT refused FROM peers WHERE refused IS NOT NULL")]
+
+    def trust(self, peer: pb.Peer) -> None:
+        """Only a person on this machine does this. If a message could, pinning would guard against nothing."""
+        with self._db:
+            self._db.execute("DELETE FROM peers WHERE id = ? OR name = ?", [peer.host_id, peer.name.lower()])
+            self.pin(peer)

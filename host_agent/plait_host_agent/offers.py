@@ -3,15 +3,19 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psutil
 import structlog
 
 from plait_host_agent import config, confinement
 from plait_host_agent.equipment import Equipment
 from plait_host_agent.folders import Folders
 from plait_host_agent.harnesses.base import Harness, Probe
+from plait_host_agent.journal import Journal
+from plait_host_agent.membership import consent
 from plait_host_agent.running.redaction import Redactor
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
@@ -30,8 +34,9 @@ class Standing:
 class Offers:
     """Probes take up to seconds, so they run beside everything else, once for each state of the configuration."""
 
-    def __init__(self, folders: Folders, tasks: asyncio.TaskGroup) -> None:
-        self._folders, self._tasks = folders, tasks
+    def __init__(self, folders: Folders, journal: Journal, tasks: asyncio.TaskGroup) -> None:
+        self._folders, self._journal, self._tasks = folders, journal, tasks
+        self.outdated = asyncio.Event()  # the coordinator should be sent the offer again
         self._probes: dict[str, tuple[object, asyncio.Task[Standing]]] = {}
         self._trial: tuple[config.ConfinementConfig, asyncio.Task[str]] | None = None
 
@@ -44,10 +49,20 @@ class Offers:
         return await asyncio.shield(self._probe(equipment, name, again=False))
 
     async def offer(self, asked: pb.Probes) -> pb.Offer:
+        offer = pb.Offer()
         try:
-            equipment = Equipment.load(self._folders)
+            offer.MergeFrom(await self._equipped(Equipment.load(self._folders), asked))
         except PlaitError as error:
-            return pb.Offer(problem=str(error))
+            offer.problem = str(error)
+        # Read last, so that an offer that waited for probes does not undo a change made meanwhile.
+        try:
+            offer.consent.MergeFrom(pb.Consent(**consent.load(self._folders).model_dump()))
+        except PlaitError as error:
+            offer.problem = str(error)
+        offer.doubts.extend(key.hex() for key in self._journal.doubts())
+        return offer
+
+    async def _equipped(self, equipment: Equipment, asked: pb.Probes) -> pb.Offer:
         unconfined = await asyncio.shield(self._try_confinement(equipment, again=asked.all))
         probes = {name: self._probe(equipment, name, again=asked.all) for name in equipment.harnesses}
         awaited = set(probes) if asked.all else set()
@@ -58,9 +73,12 @@ class Offers:
         if awaited:
             await asyncio.wait([probes[name] for name in awaited])
         redact = Redactor(equipment.secrets())
+        host = equipment.config.host
         return pb.Offer(
-            max_agents=min(equipment.config.host.max_agents, 10_000),
-            max_permission=equipment.config.host.max_permission,
+            max_agents=min(host.max_agents, 10_000),
+            max_permission=host.max_permission,
+            labels=host.labels,
+            always_on=_has_no_battery() if host.always_on is None else host.always_on,
             unconfined=unconfined,
             servers=[server.name for server in equipment.servers],
             harnesses=[_message(name, equipment.harnesses[name], probe, redact) for name, probe in probes.items()],
@@ -103,6 +121,13 @@ class Offers:
             return Standing(
                 harness, Probe(False, problem=f"Its probe failed ({type(error).__name__}). See the host's log."), ""
             )
+
+
+@cache
+def _has_no_battery() -> bool:
+    with suppress(OSError):  # a container may have no such folder in /sys
+        return psutil.sensors_battery() is None
+    return True
 
 
 async def _confined_probe(equipment: Equipment, harness: Harness) -> Probe:

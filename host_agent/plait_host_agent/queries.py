@@ -8,6 +8,7 @@ import grpc
 
 from plait_host_agent import combining, editing
 from plait_host_agent.holdings import notes
+from plait_host_agent.membership import consent
 from plait_host_agent.running import prompt
 from plait_host_agent.running.attempt import Attempt
 from plait_host_agent.site import Site
@@ -49,6 +50,12 @@ async def _reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) -
     match query.WhichOneof("body"):
         case "offer":
             yield (await site.offers.offer(query.offer)).SerializeToString()
+        case "consent":
+            consent.change(site.folders, query.consent)
+            site.offers.outdated.set()  # an older offer may be on its way
+            yield (await site.offers.offer(pb.Probes())).SerializeToString()
+        case "challenge":
+            yield (await site.projects.run(site.projects[query.project_id].prove, query.challenge)).SerializeToString()
         case "head":
             yield (await site.projects.run(site.projects[query.project_id].head)).encode()
         case "note":

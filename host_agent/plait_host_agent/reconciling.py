@@ -12,6 +12,7 @@ from plait_host_agent import combining
 from plait_host_agent.exchange.transfers import Exchange
 from plait_host_agent.holdings.copies import remove_tree
 from plait_host_agent.journal import Begun
+from plait_host_agent.membership import consent
 from plait_host_agent.running.attempt import SHUT_DOWN, Attempt, release
 from plait_host_agent.site import Site
 from plait_proto.errors import PlaitError
@@ -50,10 +51,14 @@ class Reconciler:
                 begun = Begun(id, assignment.work_id, assignment.project_id, order.fence, order.launch.writer)
                 self.attempts[id] = attempt = Attempt(self._site, begun)
                 launch = order.launch if order.HasField("launch") else None
-                self._runs[id] = self._tasks.create_task(self._own(id, attempt.run(launch)))
+                self._runs[id] = self._tasks.create_task(
+                    self._own(id, attempt.run(launch, partial(consent.given, self._site.folders, assignment)))
+                )
         for id, attempt in self.attempts.items():
             if id not in orders or orders[id][1].stop:
                 attempt.steering.stop("it was stopped")
+            elif not consent.given(self._site.folders, orders[id][0]):
+                attempt.steering.stop(consent.REFUSAL)
             else:
                 attempt.steering.follow(orders[id][1])
         self._runs = {id: run for id, run in self._runs.items() if id in orders or not run.done()}
@@ -113,6 +118,7 @@ class Reconciler:
             project.store.drop(work)
 
         await asyncio.to_thread(delete)
+        consent.change(site.folders, pb.ConsentChange(remove=pb.Grant(work=work)))
         site.journal.report(pb.Report(work_id=work, dropped=True))
         site.projects.needs_tidying(project)
 

@@ -9,6 +9,7 @@ class Kind(StrEnum):
     NOT_FOUND = "not_found"
     REFUSED = "refused"
     UNAUTHORIZED = "unauthorized"
+    FORBIDDEN = "forbidden"
     UNAVAILABLE = "unavailable"
     NEEDS_PERSON = "needs_person"
 
@@ -36,3 +37,8 @@ def invalid(message: str, hint: str = "") -> PlaitError:
 def refused(message: str, hint: str = "") -> PlaitError:
     """For a well-formed request that the present state does not allow."""
     return PlaitError(message, hint, Kind.REFUSED)
+
+
+def forbidden(message: str, hint: str = "") -> PlaitError:
+    """For a member who has no right to it."""
+    return PlaitError(message, hint, Kind.FORBIDDEN)

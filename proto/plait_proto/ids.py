@@ -6,6 +6,8 @@ from typing import NewType
 
 from plait_proto.errors import invalid
 
+TeamId = NewType("TeamId", str)
+MemberId = NewType("MemberId", str)
 ProjectId = NewType("ProjectId", str)
 WorkId = NewType("WorkId", str)
 HostId = NewType("HostId", str)
@@ -23,6 +25,15 @@ def new_id(prefix: str) -> str:
 def work_of(id: str) -> WorkId:
     """The ids of a work's agents, attempts and combinations start with its own."""
     return WorkId(id.partition("-")[0])
+
+
+def rolling_id(attempt: str, number: int) -> str:
+    return f"{attempt}-r{number}"
+
+
+def ref_name(work: str, item: str) -> str:
+    """What a store keeps an item under. An attempt's rolling checkpoints share one name, so the newest wins."""
+    return f"{checked(work)}/{re.sub(r'-r[0-9]+$', '-rolling', checked(item))}"
 
 
 def commit_id(text: str) -> Commit:

@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from plait_coordinator.coordinator import Coordinator
+from plait_coordinator.members import NewInvitation
 from plait_coordinator.rpc.enrolment import MOST_WRONG_CODES, WRONG_CODES_COUNT_FOR, EnrolmentService
 from plait_coordinator.settings import Settings
 from plait_proto.v1 import host_pb2 as pb
@@ -36,7 +37,7 @@ def service(core):
 
 
 def secret(core):
-    return core.invite().secret
+    return core.desk(core.access.member(core.access.new_token())).members.invite(NewInvitation())[1]
 
 
 def enrol(service, secret, source="127.0.0.1", **fields):

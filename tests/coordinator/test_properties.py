@@ -6,7 +6,7 @@ from functools import partial
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plait_coordinator.rules import commands, steering
+from plait_coordinator.rules import commands, moving, steering
 from plait_coordinator.rules.fleet import Presence
 from plait_coordinator.rules.staffing import Defaults
 from plait_coordinator.rules.work import Status, Work
@@ -43,7 +43,10 @@ def mishaps(run, random):
     yield partial(run.presence, host, random.choice(list(Presence)))
     yield partial(run.command, commands.reorder, [a.name for a in random.sample(writers, len(writers))])
     yield partial(run.command, commands.add_agents, [spec("added", name)], Defaults(), run.fleet)
-    yield partial(run.command, steering.guide, name, "x", run.fleet, START)
+    yield partial(run.command, steering.guide, name, "x", "ann", run.fleet, START)
+    yield partial(run.command, moving.begin, name, run.fleet[host])
+    for id, (_, order) in run.running.items():
+        yield partial(run.roll, order.launch.agent, attempt=id)
     for transfer in run.work.transfers[:1]:
         yield partial(run.report, transfer.receiver, transfer_failed=pb.TransferFailed(transfer_id=transfer.id))
     yield from run.endings(finished=False)
@@ -88,8 +91,9 @@ def test_no_agent_starts_before_its_dependencies_have_finished_or_runs_twice_at_
     view = run_out(run, random).view
     assert view.status == "combined"
     assert view.result.commit == ("+".join(f"{w.name}{len(w.attempts)}" for w in run.work.round.writers()) or "base")
-    assert all(set(item.holders) == set(run.fleet) for item in run.work.items.values())
+    assert all(set(item.holders) == set(run.fleet) for item in run.work.items.values() if not item.rolling_of)
     assert not run.work.transfers
+    assert not any(agent.move and agent.move.state == "moving" for agent in view.agents)
     assert all(g.state != "pending" or a.left_out for a in view.agents for g in a.guidance)
 
 

@@ -13,7 +13,7 @@ from tests.rig.simulation import START, Simulation, spec
 
 
 def guide(run, name, text):
-    run.command(steering.guide, name, text, run.fleet, START)
+    run.command(steering.guide, name, text, "ann", run.fleet, START)
 
 
 def kinds(run, after=timedelta()):

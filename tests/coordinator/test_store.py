@@ -13,16 +13,17 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from plait_coordinator.access import Access
+from plait_coordinator.desk import Desk
 from plait_coordinator.hosts import Hosts
-from plait_coordinator.ledger import Ledger
+from plait_coordinator.members import NewInvitation
 from plait_coordinator.packages import Packages
-from plait_coordinator.projects import Clone, Link, Projects
+from plait_coordinator.projects import Clone
+from plait_coordinator.relay import Relay
 from plait_coordinator.requests import NewWork, StartAgain
 from plait_coordinator.rules.views import view
 from plait_coordinator.store import tables
 from plait_coordinator.store.database import Database
 from plait_coordinator.transactions import State
-from plait_coordinator.works import Works
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
 from tests.rig.simulation import START, spec
@@ -34,10 +35,14 @@ def opened(request, tmp_path):
     url = f"sqlite:///{tmp_path}/db" if request.param == "sqlite" else request.getfixturevalue("postgres_url")
 
     def connect():
-        state = State(stack.enter_context(closing(Database(url))), Packages(tmp_path / "packages"), clock=lambda: START)
-        parts = {"access": Access, "hosts": Hosts, "projects": Projects, "works": Works, "ledger": Ledger}
-        return SimpleNamespace(state=state, **{name: part(state) for name, part in parts.items()})
+        state = State(
+            stack.enter_context(closing(Database(url))), Packages(tmp_path / "packages"), clock=lambda: now[0]
+        )
+        access, hosts = Access(state), Hosts(state)
+        desk = Desk(state.acting(access.member(access.new_token())), hosts, Relay())
+        return SimpleNamespace(**vars(desk) | {"state": state, "access": access, "hosts": hosts, "now": now})
 
+    now = [START]
     with ExitStack() as stack:
         yield connect
 
@@ -50,9 +55,15 @@ def core(opened):
     return core
 
 
+def invite(core):
+    return core.members.invite(NewInvitation())[1]
+
+
 def add_host(core, name, slots=2):
-    host, _ = core.access.enrol(core.access.invite(), name, b"k" * 32)
-    core.projects.link(core.project, host.id, Link())
+    host, _ = core.access.enrol(invite(core), name, b"k" * 32)
+    with core.state.transaction() as transaction:
+        transaction.records.link(core.project, host, [])
+    core.me.linked.append(core.project)
     core.hosts.connected(host.id, pb.Offer(max_agents=slots, harnesses=[{"name": "tool", "ready": True}]))
     return host.id
 
@@ -73,7 +84,7 @@ def statuses(core, works):
 
 
 def later(core, **time):
-    core.state.clock = lambda: START + timedelta(**time)
+    core.now[0] = START + timedelta(**time)
 
 
 def together(*calls):
@@ -136,7 +147,7 @@ def test_start_again_pressed_twice_at_once_adds_one_attempt(core, opened):
 
 
 def test_a_join_code_enrols_one_host_and_expires(core, opened):
-    secret, stale = core.access.invite(), core.access.invite()
+    secret, stale = invite(core), invite(core)
     calls = [
         lambda other=other, name=name: other.access.enrol(secret, name, b"k")
         for other, name in ((core, "b"), (opened(), "c"))
@@ -151,6 +162,27 @@ def test_a_freed_slot_goes_to_the_oldest_queued_work(core):
     works = [core.works.create(new(core)) for _ in range(4)]
     finish(core, works[0])
     assert statuses(core, works) == ["finished", "starting", "starting", "waiting"]
+
+
+def test_works_take_turns_at_a_full_host(core):
+    big = core.works.create(new(core, *map(spec, "abcdef")))
+    small = core.works.create(new(core, spec("x"), spec("y")))
+
+    def running():
+        return [a.name for work in (big, small) for a in view(core.works.get(work.id)).agents if a.status == "starting"]
+
+    seen = [running()]
+    for work, name in (big, "a"), (big, "b"), (small, "x"), (small, "y"):
+        finish(core, work, name)
+        seen.append(running())
+    assert seen == [["a", "b"], ["b", "x"], ["c", "x"], ["c", "y"], ["c", "d"]]
+
+
+def test_a_host_that_comes_back_shares_its_slots_among_the_works_that_waited(core):
+    core.hosts.disconnected(core.alpha)
+    works = [core.works.create(new(core, spec("a"), spec("b"))) for _ in range(2)]
+    core.hosts.connected(core.alpha, pb.Offer(max_agents=2, harnesses=[{"name": "tool", "ready": True}]))
+    assert statuses(core, works) == ["starting", "starting"]
 
 
 def test_a_report_that_comes_twice_or_for_an_unknown_work_adds_nothing(core):

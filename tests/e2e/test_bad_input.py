@@ -22,7 +22,7 @@ ONE = '[[agents]]\nname = "a"\nresponsibility = "implement"\nbrief = "touch a"\n
         ([], "no agents"),
         ([agent(f"a{n}", "x") for n in range(9)], "9 agents"),
         ([agent("a", "x", harness="scriptd")], "Unknown harness 'scriptd'"),
-        ([agent("a", "x", host="gamma")], "'gamma', which has not linked"),
+        ([agent("a", "x", host="gamma")], "'gamma' has not linked"),
         ([agent("a", "x", aftr=["b"])], "agents #1: unknown key 'aftr'. Did you mean 'after'?"),
         ([agent("a", "x", responsibility="deploy")], "not 'deploy'"),
         ([agent("a", "x", persona="sage")], "no persona 'sage'"),

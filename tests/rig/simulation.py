@@ -8,16 +8,19 @@ from plait_coordinator.rules.assignments import assignments
 from plait_coordinator.rules.fleet import Harness, Host, Offer, Presence
 from plait_coordinator.rules.split import AgentSpec
 from plait_coordinator.rules.staffing import Defaults
+from plait_coordinator.rules.team import Member
+from plait_proto.ids import rolling_id
 from plait_proto.v1 import host_pb2 as pb
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
+ANN, BOB = (Member(id=f"m{name}", name=name, team="t", role="editor") for name in ("ann", "bob"))
 OFFER = Offer(
     max_agents=8, harnesses=[Harness(name="tool", ready=True, abilities=["guidance", "conversation", "model"])]
 )
 
 
-def spec(name, *after, responsibility="implement", host=None):
-    return AgentSpec(name=name, responsibility=responsibility, brief="x", after=list(after), host=host)
+def spec(name, *after, responsibility="implement", **more):
+    return AgentSpec(name=name, responsibility=responsibility, brief="x", after=list(after), **more)
 
 
 class Labels:
@@ -35,18 +38,24 @@ class Labels:
 
 
 class Simulation:
-    def __init__(self, *agents, hosts=("alpha", "beta"), slots=8, git=None):
+    def __init__(self, *agents, hosts=("alpha", "beta"), slots=8, git=None, **changes):
+        """All hosts are Ann's. `changes` has, by a host's name, what differs from that."""
         offer = OFFER.model_copy(update={"max_agents": slots})
+        usual = {"team": "t", "owner": ANN.person, "presence": Presence.ONLINE, "seen_at": START}
         self.fleet = {
-            name: Host(id=name, name=name, identity_key="00", presence=Presence.ONLINE, seen_at=START, offer=offer)
+            name: Host(id=name, name=name, identity_key=name.encode().hex(), offer=offer.model_copy(deep=True), **usual)
             for name in hosts
         }
+        for name, values in changes.items():
+            for key, value in values.items():
+                setattr(self.fleet[name].offer if key in Offer.model_fields else self.fleet[name], key, value)
         self.git, self.now = git or Labels(), START
         self.work = commands.create(
-            "w", "p", "x", self.git.base, False, agents, Defaults(), hosts[0], self.fleet, START
+            "w", "p", "x", self.git.base, False, agents, Defaults(), ANN, self.fleet[hosts[0]], self.fleet, START
         )
         self.running = {}  # by attempt: its host, order and launch
         self.started = []
+        self.packed, self.rolls = {}, 0
         self.sent = []
         self.advance()
 
@@ -94,6 +103,8 @@ class Simulation:
                     yield partial(self._end, host, order, False)
                 elif order.attempt_id not in self.running and self.holds(host, order.launch.needs):
                     yield partial(self._start, host, order)
+                elif order.attempt_id in self.running and order.pack > self.packed.get(order.attempt_id, 0):
+                    yield partial(self._pack, order)
             for order in assignment.combinations:
                 if self.holds(host, order.needs):
                     yield partial(self._combine, host, order)
@@ -133,6 +144,19 @@ class Simulation:
     def progress(self, name, **state):
         host, order = next(entry for entry in reversed(self.running.values()) if entry[1].launch.agent == name)
         self.report(host, running=pb.Running(attempt_id=order.attempt_id, fence=order.fence, setup={}, **state))
+
+    def roll(self, name, packed=0, attempt=None):
+        """The agent's files change."""
+        host, order = self.running[attempt or self.work.round.agent(name).attempts[-1].id]
+        self.rolls += 1
+        commit = f"{name}{order.fence}r{self.rolls}" if order.launch.writer else ""
+        item = pb.Item(id=rolling_id(order.attempt_id, self.rolls), commit=commit)
+        rolled = pb.Rolled(attempt_id=order.attempt_id, fence=order.fence, item=item, number=self.rolls, packed=packed)
+        self.report(host, rolled=rolled)
+
+    def _pack(self, order):
+        self.packed[order.attempt_id] = order.pack
+        self.roll(self.running[order.attempt_id][1].launch.agent, order.pack, order.attempt_id)
 
     def _end(self, host, order, finished):
         ended = pb.Ended(

@@ -8,7 +8,7 @@ from fastapi.security import HTTPBearer
 from plait_coordinator.coordinator import Coordinator
 from plait_web import errors
 from plait_web.gate import OPENAPI, Gate
-from plait_web.routes import agents, events, hosts, personas, projects, steering, works
+from plait_web.routes import agents, discussion, events, hosts, personas, projects, steering, team, works
 
 
 def create_app(coordinator: Coordinator) -> FastAPI:
@@ -27,7 +27,7 @@ def create_app(coordinator: Coordinator) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.coordinator = coordinator
-    for routes in (works, agents, steering, events, projects, hosts, personas):
+    for routes in (works, agents, steering, discussion, events, projects, hosts, personas, team):
         app.include_router(routes.router, prefix="/api")
     errors.install(app)
     app.add_middleware(Gate, access=coordinator.access)

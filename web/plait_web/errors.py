@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from plait_proto.documents import explain
 from plait_proto.errors import Kind, PlaitError, invalid
 
-_STATUS = {Kind.INVALID: 422, Kind.UNAUTHORIZED: 401, Kind.NOT_FOUND: 404, Kind.UNAVAILABLE: 503}
+_STATUS = {Kind.INVALID: 422, Kind.UNAUTHORIZED: 401, Kind.FORBIDDEN: 403, Kind.NOT_FOUND: 404, Kind.UNAVAILABLE: 503}
 
 
 class Problem(BaseModel):

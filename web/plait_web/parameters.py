@@ -8,6 +8,7 @@ from fastapi import Depends, Path, Query, Request
 from fastapi.responses import StreamingResponse
 
 from plait_coordinator.coordinator import Coordinator
+from plait_coordinator.desk import Desk
 from plait_proto.errors import PlaitError
 from plait_proto.ids import ID, ProjectId
 
@@ -16,7 +17,12 @@ async def _coordinator(request: Request) -> Any:
     return request.app.state.coordinator
 
 
-Core = Annotated[Coordinator, Depends(_coordinator)]
+async def _desk(request: Request) -> Any:
+    return request.app.state.coordinator.desk(request.scope["member"])
+
+
+Whole = Annotated[Coordinator, Depends(_coordinator)]
+Core = Annotated[Desk, Depends(_desk)]
 Id = Annotated[str, Path(pattern=ID)]
 InProject = Annotated[ProjectId | None, Query(pattern=ID, description="Default: every project.")]
 AttemptNumber = Annotated[int | None, Query(ge=1, description="Default: the latest.")]

@@ -4,7 +4,6 @@ import codecs
 import sys
 from collections.abc import Iterable
 from contextlib import closing
-from datetime import datetime
 
 import click
 
@@ -12,7 +11,7 @@ from plait import screens, transcripts
 from plait.client import Client
 from plait.commands import options
 from plait.context import Context
-from plait.output import headline, inert, say, show, table
+from plait.output import headline, inert, local_time, say, show, table
 
 _limit = click.option("--limit", type=click.IntRange(1, 1000), default=100, help="The most works to look at.")
 
@@ -33,8 +32,12 @@ def works(limit: int, as_json: bool) -> None:
     """List this project's works, newest first."""
     context = Context(host=False)
     found = context.client.get("/api/works", project=context.project(), limit=limit)
-    rows = [(w["id"], w["status"], _local(w["created_at"]), len(w["agents"]), headline(w["request"])) for w in found]
-    text = table(("WORK", "STATUS", "CREATED", "AGENTS", "REQUEST"), rows)
+    rows = [
+        (w["id"], w["status"], local_time(w["created_at"]), w["driver"], len(w["agents"]), headline(w["request"]))
+        for w in found
+    ]
+    alone = len({w["driver"] for w in found}) < 2
+    text = table(("WORK", "STATUS", "CREATED", "DRIVER", "AGENTS", "REQUEST"), rows, without=["DRIVER"] * alone)
     show(as_json, found, text if found else 'No works yet. Start one with `plait run "REQUEST"`.')
 
 
@@ -61,12 +64,14 @@ def agents(limit: int, as_json: bool) -> None:
 
 
 @click.command
+@click.option("--everyone", is_flag=True, help="Also what waits for your teammates.")
 @options.as_json
-def attention(as_json: bool) -> None:
-    """List what waits for a person. Each comes with the command that settles it."""
+def attention(everyone: bool, as_json: bool) -> None:
+    """List what waits for you. Each comes with the command that settles it."""
     context = Context(host=False)
-    found = context.client.get("/api/attention", project=context.project())
-    show(as_json, found, "\n\n".join(map(screens.attention, found)) or "Nothing waits for you.")
+    found = context.client.get("/api/attention", project=context.project(), everyone=everyone)
+    entries = [f"[{entry['member']}] " * everyone + screens.attention(entry) for entry in found]
+    show(as_json, found, "\n\n".join(entries) or f"Nothing waits for {'anyone' if everyone else 'you'}.")
 
 
 @click.command
@@ -138,7 +143,3 @@ def _until_started(client: Client, work: str, agent: str) -> None:
         for _ in batches:
             if client.get(f"/api/agents/{agent}")["status"] not in ("waiting", "starting"):
                 return
-
-
-def _local(timestamp: str) -> str:
-    return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M}"

@@ -10,7 +10,7 @@ from plait.commands import options
 from plait.context import Context
 from plait.daemons import Daemon
 from plait.home import Home, SignIn
-from plait.output import confirm, say, show, table
+from plait.output import confirm, say, show
 from plait_proto.errors import PlaitError, refused
 
 _address = click.option(
@@ -100,56 +100,6 @@ def serve(address: str | None, port: int | None, database: str | None, as_json: 
         show(as_json, {"url": sign_in.url, "token": sign_in.token}, f"The coordinator is up at {sign_in.url}.")
 
     foreground.coordinator(Home.locate(), address, database, port, announce)
-
-
-@click.command
-@options.as_json
-def hosts(as_json: bool) -> None:
-    """List the hosts, with their harnesses and fingerprints."""
-    from plait_host_agent.journal import pinned
-    from plait_host_agent.membership.enrolment import Enrolment
-    from plait_proto.wire import fingerprint
-
-    context = Context(host=False)
-    found = context.client.get("/api/hosts")
-    # What this machine knows for itself, since a fingerprint from the coordinator proves nothing about it.
-    keys = pinned(context.home.host.journal)
-    keys |= {own.id: bytes.fromhex(own.public_key)} if (own := Enrolment.load(context.home.host)) else {}
-    rows, faults = [], []
-    for host in found:
-        offer = host["offer"]
-        ready = ", ".join(harness["name"] for harness in offer["harnesses"] if harness["ready"])
-        known = host["pinned"] = fingerprint(keys[host["id"]])[:32] if host["id"] in keys else None
-        shown = known or f"{host['fingerprint']} (not pinned yet)"
-        shown += " (the coordinator has another!)" if known not in (None, host["fingerprint"]) else ""
-        rows.append((host["name"], host["presence"], offer["max_agents"], ready, shown))
-        faults += [f"{host['name']} cannot confine its agents: {offer['unconfined']}"] if offer["unconfined"] else []
-        faults += [f"{host['name']}: {offer['problem']}"] if offer["problem"] else []
-    text = "\n".join([table(("HOST", "PRESENCE", "SLOTS", "HARNESSES", "FINGERPRINT"), rows), "", *faults]).strip()
-    show(as_json, found, text if found else "No hosts yet. Run `plait up`, or `plait host invite` for another machine.")
-
-
-@click.command
-@click.option("--project", help="A project's name or id. Default: found by shared history.")
-@options.as_json
-def link(project: str | None, as_json: bool) -> None:
-    """Offer this checkout to the team's project. Its agents can then run on this host."""
-    context = Context(host=True)
-    linked = context.make_link(project or (context.link.project if context.link else None))
-    others = len(linked["hosts"]) - 1
-    company = f"with {others} more" if others else "so far the only one"
-    show(as_json, linked, f"Linked {context.checkout.root} to the project {linked['name']} on this host, {company}.")
-
-
-@host_commands.command
-@options.as_json
-def invite(as_json: bool) -> None:
-    """Make a single-use code for another machine of yours."""
-    invitation = Context(host=False).client.post("/api/invitations")
-    if invitation["loopback"]:
-        say("This code works only on this machine. For another, first run `plait up --address NAME`.")
-    say(f"On the new host, within {invitation['expires_in'] // 60} minutes, run:")
-    show(as_json, invitation, f"plait host join {invitation['code']} --name NAME")
 
 
 @host_commands.command

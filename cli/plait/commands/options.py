@@ -45,6 +45,8 @@ attempt = click.option("--attempt", type=click.IntRange(1), help="An attempt's n
 detach = click.option("--detach", is_flag=True, help="Return at once, without following the work.")
 yes = click.option("--yes", "-y", is_flag=True, help="Confirm without being asked.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
+role = click.option("--role", type=click.Choice(["viewer", "commenter", "editor", "admin"], case_sensitive=False))
+email = click.option("--email", metavar="ADDRESS", help="By which they sign in with OpenID Connect.")
 persona = click.option("--persona", metavar="NAME", help="Saved settings, for those that are not given.")
 
 

@@ -1,12 +1,11 @@
 """Personas: settings for an agent, saved under a name."""
 
 from typing import Any
-from urllib.parse import quote
 
 import click
 
 from plait.commands import options
-from plait.context import Context
+from plait.context import Context, segment
 from plait.output import headline, show, table
 from plait_proto.errors import Kind, PlaitError, invalid
 
@@ -59,6 +58,4 @@ def list_personas(as_json: bool) -> None:
 @options.as_json
 def remove(name: str, as_json: bool) -> None:
     """Remove a persona. Works that used it are unchanged."""
-    show(
-        as_json, Context(host=False).client.call("DELETE", f"/api/personas/{quote(name, safe='')}"), f"Removed {name}."
-    )
+    show(as_json, Context(host=False).client.call("DELETE", f"/api/personas/{segment(name)}"), f"Removed {name}.")

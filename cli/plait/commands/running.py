@@ -10,7 +10,7 @@ from plait import screens
 from plait.client import Json
 from plait.commands import options
 from plait.context import UNLINKED, Context
-from plait.following import follow
+from plait.following import follow, until_sent
 from plait.output import confirm, headline, one_line, say, show
 from plait_host_agent.membership import links
 from plait_proto.errors import invalid
@@ -75,9 +75,15 @@ def run(
         base = _snapshot(context, project)
         body |= {"base": base, "uncommitted": base != head}
     work = client.post("/api/works", body)
-    if detach:
-        return show(as_json, work, f"Started work {work['id']}. Follow it with `plait wait {work['id']}`.")
-    return follow(client, work["id"], as_json)
+    # The coordinator's own machine can never go off.
+    elsewhere = context.home.joined and work["keepers"] != [work["origin"]]
+    if not detach:
+        return follow(client, work["id"], as_json, elsewhere)
+    if elsewhere:
+        say(screens.origin(work))
+        if work["needs_origin"] == "sending":
+            say(screens.origin(work := until_sent(client, work["id"])))
+    return show(as_json, work, f"Started work {work['id']}. Follow it with `plait wait {work['id']}`.")
 
 
 @click.command
@@ -88,6 +94,7 @@ def run(
 @click.option("--brief", help="What it should do.")
 @click.option("--after", default="", metavar="A,B", help="The agents that it waits for.")
 @click.option("--host", metavar="NAME", help="Where it must run.")
+@click.option("--label", "labels", multiple=True, help="One that its host must have.")
 @options.settings
 @options.persona
 @options.as_json
@@ -99,6 +106,7 @@ def add(
     brief: str | None,
     after: str,
     host: str | None,
+    labels: tuple[str, ...],
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -106,7 +114,8 @@ def add(
     if bool(team) == bool(name) or (name and not brief):
         raise invalid("Say which agents to add.", "Give either --team FILE, or --name and --brief.")
     dependencies = after.replace(",", " ").split()
-    one = {"name": name, "responsibility": responsibility, "brief": brief, "after": dependencies, "host": host}
+    one: Json = {"name": name, "responsibility": responsibility, "brief": brief, "after": dependencies, "host": host}
+    one["labels"] = labels
     body = {"team": parse_toml(team) if team else {"agents": [one]}, **options.given(settings)}
     context = Context()
     changed = context.client.post(f"/api/works/{context.work_id(work)}/agents", body)

@@ -1,14 +1,16 @@
-"""Changing the course of a work: stop, start and resolve."""
+"""Changing the course of a work: stop, start, move and resolve."""
 
 from typing import Any
 
 import click
 
 from plait import screens
+from plait.client import Json
 from plait.commands import options
+from plait.commands.consenting import ask_consent
 from plait.context import Context
 from plait.following import follow
-from plait.output import show
+from plait.output import say, show
 from plait_proto.errors import Kind, PlaitError, invalid
 
 
@@ -34,16 +36,52 @@ def stop(agent: str, as_json: bool) -> None:
 @click.command
 @options.agent
 @click.option("--fresh", is_flag=True, help="Start without its last checkpoint and its conversation.")
+@click.option("--here", is_flag=True, help="Start on my host. It also takes an agent that is waiting.")
+@click.option("--host", metavar="NAME", help="The same, on that host.")
 @options.settings
 @options.persona
+@options.yes
 @options.as_json
-def start(agent: str, fresh: bool, as_json: bool, **settings: Any) -> None:
+def start(agent: str, fresh: bool, here: bool, host: str | None, yes: bool, as_json: bool, **settings: Any) -> None:
     """Start an agent again. What was built on it becomes stale, and runs again after it."""
+    if here and host:
+        raise invalid("Choose one of --here and --host.")
+    context = Context(host=here or None)
+    found, body = context.agent(agent), {"fresh": fresh, **options.given(settings)}
+    if here or host is not None:
+        chosen = context.host_named(host)
+        body["host"], mine = chosen["id"], _say_who_pays(context, found, chosen)
+        if mine and not context.work(found["work"])["drives"]:
+            ask_consent(chosen, yes)
+    found = context.client.post(f"/api/agents/{found['id']}/start", body)
+    why = f" ({found['reason']})" if found["reason"] else ""
+    show(as_json, found, f"{found['name']} is {found['status']}{why}. Follow it with `plait wait {found['work']}`.")
+
+
+@click.command
+@options.agent
+@click.argument("host")
+@options.as_json
+def move(agent: str, host: str, as_json: bool) -> None:
+    """Move a running agent to another host, with its unfinished files and its conversation."""
     context = Context()
-    found = context.client.post(
-        f"/api/agents/{context.agent(agent)['id']}/start", {"fresh": fresh, **options.given(settings)}
-    )
-    show(as_json, found, f"{found['name']} is {found['status']}. Follow it with `plait wait {found['work']}`.")
+    found, chosen = context.agent(agent), context.host_named(host)
+    _say_who_pays(context, found, chosen)
+    found = context.client.post(f"/api/agents/{found['id']}/move", {"host": chosen["id"]})
+    if not found["move"] or found["move"]["state"] != "moved":
+        why = f": {found['move']['reason']}" if found["move"] else ""
+        where = f" on {found['host']}" if found["host"] else ""
+        raise PlaitError(f"{found['name']} did not move{why}.", f"It is {found['status']}{where}.")
+    show(as_json, found, f"Moved {found['name']} to {found['host']}. Follow it with `plait wait {found['work']}`.")
+
+
+def _say_who_pays(context: Context, agent: Json, host: Json) -> bool:
+    """Whether the host is one's own."""
+    mine = bool(host["owner"]["id"] == context.client.get("/api/me")["member"]["id"])
+    account = next((h["account"] for h in host["offer"]["harnesses"] if h["name"] == agent["harness"]), "")
+    if not mine:
+        say(screens.billing(agent["harness"], host["name"], host["owner"]["name"], account))
+    return mine
 
 
 @click.command

@@ -26,17 +26,26 @@ def _goes_on(as_json: bool, agent: Json, done: str) -> None:
 @click.argument("text")
 @options.as_json
 def guide(agent: str, text: str, as_json: bool) -> None:
-    """Tell an agent something, in the middle of its turn. One that has ended goes on in a new attempt."""
+    """Tell an agent something, in the middle of its turn. One that has ended goes on in a new attempt.
+
+    Unless you drive the work, this proposes it to the one who does.
+    """
     context = Context()
     found = _post(agent, "guide", {"text": text}, context)
-    name = found["name"]
+    name, work = found["name"], context.work(found["work"])
+    if not work["drives"]:
+        return show(
+            as_json, found, f"Proposed to {work['driver']}. `plait status {work['id']}` shows what they decide."
+        )
     if found["guidance"][-1]["state"] == "undelivered":
         hint = "If you stop it and start it again, it finds the text in its prompt."
         show(as_json, found, f"Undelivered: {found['harness']} takes no guidance while it runs. {hint}")
         raise SystemExit(1)
     when = "with its next step" if found["status"] == "running" else "when it starts or goes on"
-    stale = [other["name"] for other in context.work(found["work"])["agents"] if other["stale"]]
-    _goes_on(as_json, found, f"{name} gets it {when}." + f" These will run again: {', '.join(stale)}." * bool(stale))
+    stale = [other["name"] for other in work["agents"] if other["stale"]]
+    return _goes_on(
+        as_json, found, f"{name} gets it {when}." + f" These will run again: {', '.join(stale)}." * bool(stale)
+    )
 
 
 @click.command

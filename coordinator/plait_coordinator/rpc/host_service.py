@@ -42,6 +42,9 @@ class HostService(host_pb2_grpc.HostServiceServicer):
         try:
             async with self._turns[host]:
                 await self._converse(host, first.offer, requests, context)
+        except* PlaitError:
+            await self._caller(context)  # tells a host that was revoked meanwhile
+            raise
         finally:
             await _to_the_end(self._leave(host, this))
 
@@ -131,6 +134,7 @@ class HostService(host_pb2_grpc.HostServiceServicer):
             if transfer and transfer.receiver == host:
                 with self._state.packages.path(transfer.id).open("rb") as file:
                     while chunk := await asyncio.to_thread(file.read, CHUNK):
+                        await self._caller(context)
                         yield pb.DownloadResponse(chunk=chunk)
                 return
         except FileNotFoundError:

@@ -19,6 +19,7 @@ def assignments(work: Work, fleet: Fleet) -> dict[HostId, pb.Assignment]:
             # A lost attempt that nothing has replaced goes on, should its host come back.
             wanted = attempt.live or (attempt.status is Status.LOST and attempt is agent.current)
             launch = _launch(work, agent, attempt) if wanted and not attempt.ran else None
+            to[attempt.host].guest = "" if fleet[attempt.host].owned(work) else work.driver.id
             to[attempt.host].attempts.add(
                 attempt_id=attempt.id,
                 fence=attempt.number,
@@ -26,6 +27,7 @@ def assignments(work: Work, fleet: Fleet) -> dict[HostId, pb.Assignment]:
                 launch=launch,
                 pause=attempt.pause,
                 steer=attempt.steer,
+                pack=attempt.steer if wanted and agent.move and agent.move.stage == "packing" else 0,
                 guidance=[
                     pb.Guidance(id=each.id, text=each.text)
                     for each in agent.guidance
@@ -44,8 +46,8 @@ def assignments(work: Work, fleet: Fleet) -> dict[HostId, pb.Assignment]:
                 resolutions=[work.items[id].commit or "" for id in combination.resolutions],
                 needs=exchange.combination_needs(combination),
             )
-    for host, items in exchange.shortages(work).items():
-        if host not in work.lacks_base and any(item.id == BASE for item in items):
+    for host, of_base in work.short.items():
+        if of_base and host not in work.lacks_base:
             to[host].seek_base = work.retries + 1
     for transfer in work.transfers:
         if transfer.key and not transfer.uploaded_at:
@@ -89,7 +91,7 @@ def _launch(work: Work, agent: Agent, attempt: Attempt) -> pb.Launch:
 
 
 def _earlier(work: Work, id: ItemId) -> pb.Earlier:
-    found = work.round.attempt(id)
+    found = work.round.attempt(work.items[id].rolling_of or id)
     assert found
     agent, attempt = found
     return pb.Earlier(
@@ -113,11 +115,12 @@ def _transfer(work: Work, transfer: Transfer, peer: HostId, fleet: Fleet) -> pb.
         receiver_id=transfer.receiver,
         key_id=key.id,
     )
-    if found := work.round.attempt(item.id):
+    if found := work.round.attempt(item.rolling_of or item.id):
         label.agent, label.attempt = found[0].name, found[1].number
     if item.id == BASE:
         haves = work.lacks_base.get(transfer.receiver, fleet[transfer.receiver].haves)
     else:
-        haves = [commit for id in item.built_on if (commit := work.commit(id))]
-    identity_key = bytes.fromhex(fleet[peer].identity_key)
-    return pb.Transfer(label=label, peer=pb.Peer(host_id=peer, identity_key=identity_key), key=key, haves=haves)
+        siblings = [id for id in (found[1].rolling if found else ()) if transfer.receiver in work.items[id].holders]
+        haves = [commit for id in (*item.built_on, *siblings[-1:]) if (commit := work.commit(id))]
+    other = pb.Peer(host_id=peer, name=fleet[peer].name, identity_key=bytes.fromhex(fleet[peer].identity_key))
+    return pb.Transfer(label=label, peer=other, key=key, haves=haves)

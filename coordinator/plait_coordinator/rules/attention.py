@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from plait_coordinator.rules import views
+from plait_coordinator.rules.fleet import Host
 from plait_coordinator.rules.work import Status
 from plait_proto.ids import WorkId
 from plait_proto.words import counted
@@ -14,15 +16,16 @@ from plait_proto.words import counted
 FORGOTTEN_AFTER = timedelta(days=1)
 # The most urgent first.
 AttentionKind = Literal[
-    "approval", "question", "conflict", "failed", "lost", "stranded", "stalled", "unreachable", "limit",
-    "undelivered", "open", "paused", "stopped", "forgotten",
+    "approval", "question", "consent", "identity", "conflict", "failed", "lost", "stranded", "proposal", "stalled",
+    "unreachable", "limit", "undelivered", "open", "paused", "stopped", "forgotten",
 ]  # fmt: skip
 
 
 class Attention(BaseModel):
-    work: WorkId
+    work: WorkId | None
     kind: AttentionKind
-    agent: str | None
+    member: str = Field(description="Whom it waits for.")
+    agent: str | None = None
     reason: str | None
     command: str = Field(description="The command that settles it.")
     ask: views.Ask | None = None
@@ -31,9 +34,11 @@ class Attention(BaseModel):
 def attention(work: views.Work, now: datetime) -> Iterator[Attention]:
     if work.status == "discarded":
         return
+    entry = partial(Attention, work=work.id, member=work.driver)
     if conflict := work.result.conflict:
-        command = f"plait resolve {work.id}"
-        yield Attention(work=work.id, kind="conflict", agent=conflict.agent, reason=work.result.reason, command=command)
+        yield entry(
+            kind="conflict", agent=conflict.agent, reason=work.result.reason, command=f"plait resolve {work.id}"
+        )
     for agent in work.agents:
         if not agent.left_out:
             yield from _of_agent(work, agent)
@@ -45,22 +50,40 @@ def attention(work: views.Work, now: datetime) -> Iterator[Attention]:
         and now - max(ends, default=now) > FORGOTTEN_AFTER
     ):
         reason = "its result has not been applied or discarded"
-        yield Attention(work=work.id, kind="forgotten", agent=None, reason=reason, command=f"plait apply {work.id}")
+        yield entry(kind="forgotten", reason=reason, command=f"plait apply {work.id}")
+
+
+def of_hosts(hosts: list[Host]) -> Iterator[Attention]:
+    for host in (host for host in hosts if host.offer.doubts):
+        for peer in filter(host.doubts, hosts):
+            reason = f"the identity key of {peer.name} has changed, so {host.name} exchanges nothing with it"
+            command = f"plait host trust {peer.name}  # on {host.name}"
+            yield Attention(work=None, kind="identity", member=host.owner.name, reason=reason, command=command)
 
 
 def _of_agent(work: views.Work, agent: views.Agent) -> Iterator[Attention]:
     name = f"{work.id}/{agent.name}"
 
-    def entry(kind: AttentionKind, command: str, reason: str | None = None, ask: views.Ask | None = None) -> Attention:
+    def entry(
+        kind: AttentionKind, command: str, reason: str | None = None, member: str | None = None, **more: Any
+    ) -> Attention:
+        member, reason = member or work.driver, reason or agent.reason
         return Attention(
-            work=work.id, kind=kind, agent=agent.name, reason=reason or agent.reason, command=command, ask=ask
+            work=work.id, kind=kind, member=member, agent=agent.name, reason=reason, command=command, **more
         )
 
     for ask in agent.asks:
         if ask.kind == "question":
-            yield entry("question", f"plait answer {name} --id {ask.id} TEXT", ask.text, ask)
+            yield entry("question", f"plait answer {name} --id {ask.id} TEXT", ask.text, ask=ask)
         else:
-            yield entry("approval", f"plait allow {name} --id {ask.id}", ask.text, ask)
+            yield entry("approval", f"plait allow {name} --id {ask.id}", ask.text, agent.approver, ask=ask)
+    for asked in agent.asked:
+        billed = f", billed to your account ({asked.account})" if asked.account else ""
+        reason = f"{work.driver} wants to run it on {asked.host} with {agent.harness}{billed}"
+        command = f"plait consent give {work.id} --host {asked.host}" + ("" if asked.confined else " --unconfined")
+        yield entry("consent", command, reason, asked.owner)
+    for proposal in (proposal for proposal in agent.proposals if proposal.state == "proposed"):
+        yield entry("proposal", f"plait proposal accept {proposal.id}", f"{proposal.by} proposes: {proposal.text}")
     if agent.open_on:
         yield entry("open", f"plait open {name} --done", f"a person has its files open on {agent.open_on}")
     elif agent.status is Status.FAILED:
@@ -71,6 +94,8 @@ def _of_agent(work: views.Work, agent: views.Agent) -> Iterator[Attention]:
         yield entry("stopped", f"plait start {name}")
     elif agent.status is Status.PAUSED:
         yield entry("limit" if agent.resumes_at else "paused", f"plait resume {name}")
+    elif agent.blocked and not agent.asked:
+        yield entry("stranded", f"plait start {name} --here")
     elif agent.stranded:
         yield entry("stranded", f"plait up  # on {agent.host or 'one of its hosts'}")
     elif agent.status is Status.RUNNING and agent.trouble in ("stalled", "unreachable"):

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from plait_coordinator.rules import exchange, queries
-from plait_coordinator.rules.fleet import Fleet, keepers
+from plait_coordinator.rules import exchange, placement, queries
+from plait_coordinator.rules.fleet import Fleet, Host
 from plait_coordinator.rules.split import AgentSpec, validated
 from plait_coordinator.rules.staffing import Defaults, overlaid, staffed
+from plait_coordinator.rules.team import Member
 from plait_coordinator.rules.work import BASE, Agent, Combination, Item, ItemId, Round, Status, Work
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import Commit, HostId, ProjectId, WorkId
@@ -21,29 +22,36 @@ def create(
     uncommitted: bool,
     agents: Sequence[AgentSpec],
     defaults: Defaults,
-    origin: HostId,
+    author: Member,
+    origin: Host,
     fleet: Fleet,
     now: datetime,
 ) -> Work:
     work = Work(
         id=id,
+        team=author.team,
         project=project,
         request=request,
         created_at=now,
-        origin=origin,
-        keepers={},
+        author=author.person,
+        driver=author.person,
+        origin=origin.id,
+        origin_name=origin.name,
         rounds=[Round(base=base, uncommitted=uncommitted)],
         items={BASE: Item(id=BASE, title="the base commit", commit=base)},
     )
+    if not origin.takes(work):
+        hint = f"Run `plait link` on a host of yours, or ask {origin.owner.name} for `plait consent give --member`."
+        raise refused(f"{origin.name} does not take your work.", hint)
     add_agents(work, agents, defaults, fleet)
-    work.keepers = {host: fleet[host].name for host in keepers(fleet, origin, work.round.agents)}
+    placement.choose_keepers(work, fleet)
     return work
 
 
 def add_agents(work: Work, agents: Sequence[AgentSpec], defaults: Defaults, fleet: Fleet) -> None:
     for spec in validated(agents, work.round.agents):
         agent = Agent(**defaults.under(spec).model_dump(), id=work.new_id("a"))
-        work.round.agents.append(staffed(agent, fleet, work.origin))
+        work.round.agents.append(staffed(agent, fleet, work))
 
 
 def stop(work: Work, name: str, now: datetime) -> None:
@@ -63,16 +71,30 @@ def start_again(work: Work, name: str, fresh: bool, now: datetime) -> None:
     if not (agent.person and agent.left_out):
         queries.tool_agent(work, name)
         agent.next = "afresh" if fresh else "resume"
-    agent.left_out = False
+    agent.left_out, agent.move = False, None
     outdate(work.round, agent, now)
     retry(work)
 
 
-def change_settings(work: Work, name: str, new: Defaults, fleet: Fleet) -> None:
+def change_settings(work: Work, name: str, new: Defaults, fleet: Fleet, host: Host | None = None) -> None:
     """For its next attempt."""
     agent = queries.tool_agent(work, name)
-    changed = staffed(overlaid(agent, new.expanded(new.choice), agent), fleet, work.origin)
+    queries.require_not_moving(agent)
+    agent.host = host.name if host else agent.host
+    changed = staffed(overlaid(agent, new.expanded(new.choice), agent), fleet, work)
     work.round.agents[work.round.agents.index(agent)] = changed
+
+
+def hand_over(work: Work, to: Member, by: Member) -> None:
+    """Consent is to a person. Only the hosts of a driver who chose their successor go on as before."""
+    if to.id != work.driver.id:
+        work.handed_by = [*work.handed_by, by.id] if by.id == work.driver.id else []
+        work.driver, work.declined = to.person, []
+
+
+def stop_all(work: Work, now: datetime) -> None:
+    for agent in work.round.agents:
+        stop(work, agent.name, now)
 
 
 def retry(work: Work) -> None:
@@ -156,7 +178,7 @@ def discard(work: Work, fleet: Fleet) -> None:
         if agent.status in (Status.WAITING, Status.LOST):
             agent.next = "held"
     work.discarded = True
-    work.to_drop = list(fleet)
+    work.to_drop = [host.id for host in fleet.values() if not host.revoked]
 
 
 def _met(work: Work, combination: Combination) -> list[ItemId]:

@@ -37,7 +37,7 @@ def begin(work: Work, name: str, host: Host) -> None:
         editing = here(start=result, inputs=checkpoints(round.writers()))
     elif (attempt := round.agent(name).current) and attempt.live:
         if attempt.host != host.id:
-            raise refused(f"The copy of {name} is on {attempt.host_name}.", "Run this there, or stop the agent first.")
+            raise refused(f"The copy of {name} is on {attempt.host_name}.", "Move it here, or stop it first.")
         steering.pause(work, name)
         editing = here(copy_id=attempt.id, start=attempt.start, source=attempt.id)
     elif attempt and attempt.id in work.items:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from plait_coordinator.rules import views
-from plait_proto.ids import WorkId
+from plait_proto.ids import TeamId, WorkId
 
 _AGENT = {
     "name",
@@ -23,12 +23,15 @@ _AGENT = {
     "asks",
     "usage",
     "open_on",
+    "move",
 }
 
 
 class Event(BaseModel):
     kind: str
+    team: TeamId
     work: WorkId | None = None
+    actor: str | None = Field(default=None, description="The member who did it. Null for what followed by itself.")
     data: dict[str, Any] = {}
 
 
@@ -37,20 +40,22 @@ class Entry(Event):
     at: datetime
 
 
-def changes(before: views.Work | None, after: views.Work) -> Iterator[Event]:
-    earlier = _parts(before) if before else {}
-    for key, event in _parts(after).items():
+def changes(team: TeamId, before: views.Work | None, after: views.Work) -> Iterator[Event]:
+    earlier = _parts(team, before) if before else {}
+    for key, event in _parts(team, after).items():
         if earlier.get(key) != event:
             yield event
 
 
-def _parts(work: views.Work) -> dict[str, Event]:
+def _parts(team: TeamId, work: views.Work) -> dict[str, Event]:
     def event(kind: str, data: dict[str, Any]) -> Event:
-        return Event(kind=kind, work=work.id, data=data)
+        return Event(kind=kind, team=team, work=work.id, data=data)
 
     parts = {a.id: event(f"agent.{a.status}", {"id": a.id, **a.model_dump(include=_AGENT)}) for a in work.agents}
     for agent in work.agents:
         parts |= {g.id: event(f"guidance.{g.state}", {"id": g.id, "agent": agent.id}) for g in agent.guidance}
+        parts |= {p.id: event(f"proposal.{p.state}", {"id": p.id, "agent": agent.id}) for p in agent.proposals}
+    parts["origin"] = event("origin.needed" if work.needs_origin else "origin.free", {"for": work.needs_origin})
     parts["result"] = event(f"result.{work.result.status}", work.result.model_dump(exclude_none=True))
     parts["work"] = event(f"work.{work.status}", {})
     return parts

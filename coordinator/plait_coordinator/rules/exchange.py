@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from plait_coordinator.rules.fleet import Fleet
-from plait_coordinator.rules.work import BASE, Attempt, Combination, Item, ItemId, Transfer, Work
+from plait_coordinator.rules import rolling
+from plait_coordinator.rules.fleet import Fleet, Host
+from plait_coordinator.rules.work import BASE, Attempt, Combination, Item, ItemId, Move, Transfer, Work
 from plait_proto.ids import HostId
 
 # Short of 24 hours by more than the time between two sweeps.
@@ -19,6 +20,10 @@ def attempt_needs(attempt: Attempt) -> list[ItemId]:
 
 def combination_needs(combination: Combination) -> list[ItemId]:
     return [BASE, *combination.writers, *combination.resolutions]
+
+
+def move_needs(attempt: Attempt, move: Move) -> list[ItemId]:
+    return [item for item in (BASE, attempt.start, *attempt.inputs, attempt.redo, move.packed) if item]
 
 
 def missing(work: Work, host: HostId, wanted: Iterable[ItemId]) -> list[Item]:
@@ -37,38 +42,47 @@ def missing(work: Work, host: HostId, wanted: Iterable[ItemId]) -> list[Item]:
     return list(found.values())
 
 
-def shortages(work: Work) -> dict[HostId, list[Item]]:
+def shortages(work: Work, fleet: Fleet) -> dict[HostId, list[Item]]:
     if work.discarded:
         return {}
     wanted: dict[HostId, list[ItemId]] = defaultdict(list)
-    for _, attempt in work.round.attempts():
+    for agent, attempt in work.round.attempts():
         if attempt.live:
             wanted[attempt.host] += attempt_needs(attempt)
+        if attempt.live and agent.move and agent.move.under_way and agent.move.source == attempt.id:
+            wanted[agent.move.to] += move_needs(attempt, agent.move)
+        else:
+            for host, id in rolling.wanted(work, attempt, fleet).items():
+                wanted[host].append(id)
     for combination in work.round.combinations:
         if combination.status == "combining" and combination.host:
             wanted[combination.host] += combination_needs(combination)
     for host, items in work.deliveries.items():
         wanted[host] += items
     for keeper in work.keepers:
-        wanted[keeper] += work.items
-    return {host: lacking for host, ids in wanted.items() if (lacking := missing(work, host, ids))}
+        wanted[keeper] += [item.id for item in work.items.values() if not item.rolling_of]
+    lacks = {host: missing(work, host, ids) for host, ids in wanted.items() if not fleet[host].revoked}
+    return {host: items for host, items in lacks.items() if items}
 
 
 def plan(work: Work, fleet: Fleet, now: datetime) -> None:
     """Keep one transfer going for each item that a host lacks, and none for anything else."""
+    lacks = shortages(work, fleet)
+    work.short = {host: any(item.id == BASE for item in items) for host, items in lacks.items()}
     going = {(transfer.item, transfer.receiver): transfer for transfer in work.transfers}
     work.transfers = []
-    for receiver, items in shortages(work).items():
+    for receiver, items in lacks.items():
         for item in items:
             transfer = going.get((item.id, receiver))
-            senders, tries = [host for host in item.holders if fleet[host].online], len(item.faults.get(receiver, []))
+            senders = [h for h in item.holders if fleet[h].online and not _doubter(fleet[h], fleet[receiver])]
+            tries = len(item.faults.get(receiver, []))
             if transfer and transfer.uploaded_at:
                 sound = now - transfer.uploaded_at < PACKAGE_LIFE
             else:
                 sound = bool(transfer and fleet[transfer.sender].online)
             # A host that is awake looks in its own checkout first, where the base usually is.
             looking = item.id == BASE and fleet[receiver].online and receiver not in work.lacks_base
-            if transfer and sound:
+            if transfer and sound and not _doubter(fleet[transfer.sender], fleet[receiver]):
                 work.transfers.append(transfer)
             elif senders and not looking and tries < MAX_TRIES:
                 sender = senders[tries % len(senders)]  # the fault may have been the last sender's
@@ -92,15 +106,31 @@ def forgive(work: Work, host: HostId) -> None:
 
 def hopeless(work: Work, host: HostId, wanted: Iterable[ItemId], fleet: Fleet) -> str | None:
     """Why the host will never get these items unless a person acts."""
-    asked = {host, work.origin, *(keeper for keeper in work.keepers if fleet[keeper].online)}
+    asked = {host, *(keeper for keeper in work.keepers if fleet[keeper].online or keeper == work.origin)}
     for item in missing(work, host, wanted):
         if len(faults := item.faults.get(host, [])) >= MAX_TRIES:
             return f"{item.title} could not reach {fleet[host].name}: {faults[-1]}"
+        if item.holders and all(fleet[holder].revoked for holder in item.holders):
+            return f"{item.title} was only on {fleet[item.holders[0]].name}, which has been revoked"
         if not item.holders and work.lacks_base.keys() >= asked:
             base = work.round.base[:12]
             partial = f"in a partial clone, `git archive {base} >/dev/null` fetches its files"
             return f"no host has the base commit {base}: fetch it into a linked checkout ({partial})"
     return None
+
+
+def distrust(work: Work, host: HostId, wanted: Iterable[ItemId], fleet: Fleet) -> str | None:
+    """The changed identity key that keeps these items from `host`, in words."""
+    for item in missing(work, host, wanted):
+        pairs = [_doubter(fleet[holder], fleet[host]) for holder in item.holders if fleet[holder].online]
+        if pairs and all(pairs) and pairs[0]:
+            doubter, peer = pairs[0]
+            return f"the identity key of {peer.name} has changed: on {doubter.name}, run `plait host trust {peer.name}`"
+    return None
+
+
+def _doubter(one: Host, other: Host) -> tuple[Host, Host] | None:
+    return next(((a, b) for a, b in ((one, other), (other, one)) if a.doubts(b)), None)
 
 
 def delay(work: Work, host: HostId, wanted: Iterable[ItemId], fleet: Fleet) -> str | None:

@@ -1,18 +1,22 @@
 """The hosts as the rules see them, and which of them can take an agent."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from enum import StrEnum
 
 from pydantic import BaseModel, Field, computed_field
 
 from plait_coordinator.rules.split import AgentSpec
+from plait_coordinator.rules.team import Person
+from plait_coordinator.rules.work import Work
 from plait_proto.agents import Permission
-from plait_proto.ids import Commit, HostId
+from plait_proto.consent import Consent
+from plait_proto.documents import suggest
+from plait_proto.errors import invalid
+from plait_proto.ids import Commit, HostId, TeamId
 from plait_proto.wire import fingerprint
 
 LEASE = timedelta(seconds=60)
-MAX_KEEPERS = 3
 
 
 class Presence(StrEnum):
@@ -42,17 +46,27 @@ class Offer(BaseModel):
     max_permission: Permission = Permission.UNATTENDED
     unconfined: str = Field(default="", description="Why the host cannot confine, if it cannot.")
     servers: list[str] = []
+    labels: list[str] = []
+    always_on: bool = False
+    consent: Consent = Consent()
+    doubts: list[str] = Field(default=[], description="Changed identity keys of peers, which it refuses for now.")
 
 
 class Host(BaseModel):
     id: HostId
+    team: TeamId
     name: str
+    owner: Person
     identity_key: str
+    draining: bool = Field(default=False, description="It is given no new attempts.")
+    revoked: bool = False
     presence: Presence = Presence.OFFLINE
     seen_at: datetime
     offer: Offer = Offer()
-    # Known only in a project's fleet: the slots that other works take, and commits it had when it linked.
+    # Known only in a project's fleet: the slots that other works take, the slots and turn of the first of those that
+    # wait for one, and commits it had when it linked.
     busy: int = Field(default=0, exclude=True)
+    first_in_line: tuple[int, float] | None = Field(default=None, exclude=True)
     haves: list[Commit] = Field(default=[], exclude=True)
 
     @computed_field  # type: ignore[prop-decorator]
@@ -64,6 +78,30 @@ class Host(BaseModel):
     def online(self) -> bool:
         return self.presence is Presence.ONLINE
 
+    @property
+    def capacity(self) -> int:
+        return max(self.offer.max_agents, 1)
+
+    def owned(self, work: Work) -> bool:
+        return self.owner.id in (work.driver.id, *work.handed_by)
+
+    def takes(self, work: Work, agent: AgentSpec | None = None) -> bool:
+        """Whether its owner has agreed to keep the work, and to run this agent of it."""
+        if self.revoked or self.owned(work):
+            return not self.revoked
+        given = self.offer.consent.given(work.driver.id, work.project, work.id, self.confines(agent))
+        return given and self.id not in work.declined
+
+    def confines(self, agent: AgentSpec | None) -> bool:
+        harness = self.harness(agent.harness) if agent else None
+        return not (self.offer.unconfined or (harness and harness.unconfined))
+
+    def doubts(self, peer: "Host") -> bool:
+        return peer.identity_key in self.offer.doubts
+
+    def labelled(self, agent: AgentSpec) -> bool:
+        return set(agent.labels) <= set(self.offer.labels)
+
     def harness(self, name: str | None) -> Harness | None:
         return next((harness for harness in self.offer.harnesses if harness.name == name), None)
 
@@ -73,19 +111,24 @@ class Host(BaseModel):
     def suits(self, agent: AgentSpec) -> bool:
         harness = self.harness(agent.harness)
         usable = harness and (harness.ready or harness.checking) and self.honours(agent, harness)
-        return bool(usable) and set(agent.mcp or ()) <= set(self.offer.servers)
+        return bool(usable) and set(agent.mcp or ()) <= set(self.offer.servers) and self.labelled(agent)
 
 
 Fleet = Mapping[HostId, Host]
 
 
-def by_preference(fleet: Fleet, origin: HostId) -> list[Host]:
-    return sorted(fleet.values(), key=lambda host: (host.id != origin, not host.online, host.name))
+def by_preference(fleet: Fleet, work: Work) -> list[Host]:
+    hosts = [host for host in fleet.values() if not host.revoked]
+    return sorted(
+        hosts, key=lambda h: (not h.takes(work), not h.owned(work), h.id != work.origin, not h.online, h.name)
+    )
 
 
-def keepers(fleet: Fleet, origin: HostId, agents: Sequence[AgentSpec]) -> list[HostId]:
-    """Hosts that run agents get most of the work anyway, so they come before the others."""
-    named = {agent.host for agent in agents}
-    hosts = sorted(by_preference(fleet, origin), key=lambda host: (host.id != origin, host.name not in named))
-    hosts = [host for host in hosts if host.presence is not Presence.LOST or host.id == origin or host.name in named]
-    return [host.id for host in hosts[:MAX_KEEPERS]]
+def named(fleet: Fleet, name: str) -> Host:
+    """By its name or its id."""
+    hosts = [host for host in fleet.values() if not host.revoked]
+    for host in hosts:
+        if name.lower() in (host.id, host.name.lower()):
+            return host
+    hint = f"{suggest(name, (host.name for host in hosts))} Or run `plait link` on that host."
+    raise invalid(f"The host {name[:80]!r} has not linked this project.", hint.strip())

@@ -1,8 +1,11 @@
 """What people can ask of a work, and the refusal when it has no answer."""
 
+from collections.abc import Container
+
 from plait_coordinator.rules.split import INTEGRATION
 from plait_coordinator.rules.work import Agent, Attempt, Combination, Item, Work
 from plait_proto.errors import invalid, refused
+from plait_proto.ids import HostId
 
 
 def require_open(work: Work) -> None:
@@ -45,14 +48,20 @@ def require_not_open(work: Work, agent: Agent) -> None:
         raise refused(f"A person has {agent.name} open.", f"Finish with `plait open {work.id}/{agent.name} --done`.")
 
 
+def require_not_moving(agent: Agent) -> None:
+    if agent.move and agent.move.under_way:
+        raise refused(f"{agent.name} is moving to {agent.move.to_name}.", "Try again when it is there.")
+
+
 def is_integration(work: str, agent: str) -> bool:
     return agent.lower().removeprefix(f"{work}-") == INTEGRATION
 
 
-def checkpoint(work: Work, attempt: Attempt) -> Item:
-    if work.commit(attempt.id):
-        return work.items[attempt.id]
-    raise refused("That attempt has no checkpoint.", "Only a writer has one, and only once it has ended.")
+def checkpoint(work: Work, attempt: Attempt, online: Container[HostId] = ()) -> Item:
+    """Its last one or, until it has that, the newest rolling one that can be read."""
+    if items := work.checkpoints_of(attempt):
+        return next((item for item in items if any(host in online for host in item.holders)), items[0])
+    raise refused("That attempt has no checkpoint.", "Only a writer has one, once it has changed a file or ended.")
 
 
 def conflicted(work: Work) -> Combination:

@@ -24,7 +24,7 @@ from plait_proto.words import counted
 FAULTS = {
     pb.FAULT_UNKNOWN_KEY: "its one-time key was gone",
     pb.FAULT_DAMAGED: "the package was damaged",
-    pb.FAULT_IDENTITY: "a host's identity key is not the one pinned for it",
+    pb.FAULT_IDENTITY: "its one-time key was not signed by the receiver",
     pb.FAULT_OBJECTS: "git objects were missing or unsound; run `git fetch` in both hosts' checkouts "
     "(with `--unshallow` in a shallow one)",
 }
@@ -36,6 +36,8 @@ def apply(work: Work, host: HostId, report: pb.Report, now: datetime) -> None:
             _running(work, host, report.running, now)
         case "ended":
             _ended(work, host, report.ended, now)
+        case "rolled":
+            _rolled(work, host, report.rolled, now)
         case "combined":
             _combined(work, host, report.combined)
         case "holds":
@@ -50,7 +52,7 @@ def apply(work: Work, host: HostId, report: pb.Report, now: datetime) -> None:
             work.to_drop = [other for other in work.to_drop if other != host]
 
 
-def _open_attempt(work: Work, host: HostId, report: pb.Running | pb.Ended) -> tuple[Agent, Attempt] | None:
+def _open_attempt(work: Work, host: HostId, report: pb.Running | pb.Rolled | pb.Ended) -> tuple[Agent, Attempt] | None:
     found = work.round.attempt(report.attempt_id)
     return (
         found if found and (found[1].host, found[1].number, found[1].released) == (host, report.fence, False) else None
@@ -78,6 +80,24 @@ def _progress(agent: Agent, attempt: Attempt, report: pb.Running, now: datetime)
             guidance.state = "applied"
 
 
+def _rolled(work: Work, host: HostId, report: pb.Rolled, now: datetime) -> None:
+    if not (found := _open_attempt(work, host, report)):
+        return
+    agent, attempt = found
+    move = agent.move if agent.move and agent.move.stage == "packing" and report.packed == attempt.steer else None
+    if move and report.fault:
+        move.reason = report.fault
+    if report.number <= attempt.rolled or report.fault:
+        return
+    item = Item.reported(report.item, f"the files of {agent.name}", [attempt.start] if report.item.commit else [], host)
+    item.rolling_of, work.items[item.id] = attempt.id, item
+    attempt.rolling.append(item.id)
+    attempt.rolled, attempt.checkpointed_at = report.number, now
+    attempt.files = report.files if report.item.commit else None
+    if move:
+        move.packed = item.id
+
+
 def _ended(work: Work, host: HostId, report: pb.Ended, now: datetime) -> None:
     if not (found := _open_attempt(work, host, report)):
         return
@@ -93,7 +113,7 @@ def _ended(work: Work, host: HostId, report: pb.Ended, now: datetime) -> None:
     built_on = [attempt.start] if report.item.commit else []
     work.items[attempt.id] = Item.reported(report.item, f"the work of {agent.name}", built_on, host)
     if report.item.commit:
-        attempt.files = report.files
+        attempt.files, attempt.checkpointed_at = report.files, now
         attempt.last_action = f"changed {counted(report.files, 'file')}" if report.files else "no changes"
     elif report.finished:
         attempt.last_action = "wrote its report" if report.item.report else "made no report"
@@ -103,6 +123,8 @@ def _ended(work: Work, host: HostId, report: pb.Ended, now: datetime) -> None:
         intact = not report.copy_kept and agent.name not in work.round.editing
         if report.interrupted and resting and intact:
             attempt.status, agent.next, agent.starts_paused = Status.STOPPED, "resume", attempt.pause
+            if agent.move and agent.move.under_way:
+                agent.starts_paused = agent.move.was_paused
 
 
 def _combined(work: Work, host: HostId, report: pb.Combined) -> None:
@@ -116,7 +138,7 @@ def _combined(work: Work, host: HostId, report: pb.Combined) -> None:
         return
     built_on = [BASE, *combination.writers, *combination.resolutions] if report.item.commit else []
     work.items[combination.id] = Item.reported(report.item, "the combination", built_on, host)
-    combination.host, combination.combined = host, list(report.combined)
+    combination.host, combination.combined, combination.blocked = host, list(report.combined), False
     if not report.item.commit:
         combination.status, combination.reason = "failed", "git could not combine the writers"
     elif report.conflict_agent:

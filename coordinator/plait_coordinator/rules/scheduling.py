@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from plait_coordinator.rules import exchange
+from plait_coordinator.rules import exchange, moving, placement, rolling
 from plait_coordinator.rules.fleet import Fleet, Host, Presence, by_preference
 from plait_coordinator.rules.work import BASE, Agent, Attempt, Combination, ItemId, Status, Work, checkpoints
-from plait_proto.ids import HostId
+from plait_proto.agents import Permission
 
 _ENDINGS = {
     Status.FAILED: "failed",
@@ -19,19 +19,28 @@ _ENDINGS = {
 def advance(work: Work, fleet: Fleet, now: datetime) -> None:
     round = work.round
     for agent in round.agents:
-        agent.waiting_on, agent.reason, agent.ready, agent.stranded = [], None, False, False
+        agent.waiting_on, agent.reason, agent.asked, agent.queued_for = [], None, [], []
+        agent.ready = agent.stranded = agent.blocked = False
     if not work.discarded:
+        placement.choose_keepers(work, fleet)
         for agent in round.in_order():
+            # Before, since a move's steps depend on the attempt's state; and after, since they change it.
+            _watch(work, agent, fleet, now)
+            moving.advance(work, agent, fleet, now)
             if agent.status is Status.WAITING:
                 _try_to_start(work, agent, fleet, now)
-            if agent.current and not agent.current.released:
-                _watch(work, agent.current, fleet, now)
+            _watch(work, agent, fleet, now)
         if all(writer.status is Status.FINISHED for writer in round.writers()):
             _combine(work, round.writers(), None, fleet)
     round.shows_integration |= any(combination.status == "failed" for combination in round.combinations)
     wanted = {combination.id for combination in round.wanted() if not work.discarded}
     round.combinations = [c for c in round.combinations if c.status != "combining" or c.id in wanted]
+    for _, attempt in round.attempts():
+        attempt.released |= fleet[attempt.host].revoked
+    work.to_drop = [host for host in work.to_drop if not fleet[host].revoked]
     exchange.plan(work, fleet, now)
+    rolling.prune(work)
+    placement.note_reliance(work, fleet)
 
 
 def hold_up(dependencies: list[Agent], direct: list[str]) -> tuple[list[str], str | None]:
@@ -42,10 +51,6 @@ def hold_up(dependencies: list[Agent], direct: list[str]) -> tuple[list[str], st
     if causes or not names:
         return names, ", ".join(causes) or None
     return names, f"{', '.join(names)} {'has' if len(names) == 1 else 'have'} not finished"
-
-
-def slots(work: Work, host: HostId) -> int:
-    return sum(attempt.host == host and not attempt.released for _, attempt in work.round.attempts())
 
 
 def _try_to_start(work: Work, agent: Agent, fleet: Fleet, now: datetime) -> None:
@@ -66,33 +71,16 @@ def _try_to_start(work: Work, agent: Agent, fleet: Fleet, now: datetime) -> None
         if not earlier.released and fleet[earlier.host].presence is not Presence.LOST:
             agent.reason = f"attempt {earlier.number} is still stopping on {earlier.host_name}"
             return
-    host = _place(work, agent, start, fleet)
+    host = moving.destination(work, agent, fleet) or placement.place(work, agent, start, fleet)
     if isinstance(host, str):
         agent.reason = host
     else:
-        _launch(work, agent, [other.attempts[-1].id for other in upstream], start, host, now)
+        _launch(work, agent, [other.attempts[-1].id for other in upstream], start, host, fleet, now)
 
 
-def _place(work: Work, agent: Agent, start: ItemId, fleet: Fleet) -> Host | str:
-    """The host for this agent, or why there is none yet."""
-    allowed = [host for host in by_preference(fleet, work.origin) if agent.host in (None, host.name)]
-    # If the harness has gone from all of them, the attempt fails on one and says why, rather than wait for ever.
-    able = [host for host in allowed if host.suits(agent)] or allowed
-    online = [host for host in able if host.online]
-    if not online:
-        agent.stranded = all(host.presence is Presence.LOST for host in able)
-        return f"{able[0].name} is offline"
-    free = [host for host in online if host.busy + slots(work, host.id) < max(host.offer.max_agents, 1)]
-    if not free:
-        return f"queued: no free slot on {', '.join(host.name for host in online)}"
-    # Its conversation is on the host that it last ran on.
-    last = next((a.host for a in reversed(agent.attempts) if a.ran and agent.next == "resume"), None)
-    return min(
-        free, key=lambda host: (host.id != last, host.id != work.origin, host.id not in work.items[start].holders)
-    )
-
-
-def _launch(work: Work, agent: Agent, inputs: list[ItemId], start: ItemId, host: Host, now: datetime) -> None:
+def _launch(
+    work: Work, agent: Agent, inputs: list[ItemId], start: ItemId, host: Host, fleet: Fleet, now: datetime
+) -> None:
     number = len(agent.attempts) + 1
     attempt = Attempt(
         id=ItemId(f"{agent.id}-{number}"),
@@ -106,13 +94,8 @@ def _launch(work: Work, agent: Agent, inputs: list[ItemId], start: ItemId, host:
         start=start,
         started_at=now,
     )
-    saved = [earlier for earlier in agent.attempts if work.commit(earlier.id) or _reported(work, agent, earlier)]
-    # Files fit only the start commit that they were made on. On another, the change has to be made again.
-    if saved and agent.next == "resume" and set(saved[-1].inputs) == set(inputs):
-        attempt.resume, attempt.start = saved[-1].id, saved[-1].start
-        attempt.redo = saved[-1].redo
-    elif saved and agent.next in ("resume", "redo") and agent.writer and (agent.edits or not agent.stale):
-        attempt.redo = saved[-1].id
+    work.turn = now.timestamp()
+    _go_on(work, agent, attempt, fleet)
     # What an attempt that was cut short never got is for the one that goes on from it.
     cut_short = {a.id for a in agent.attempts[-1:] if a.status is not Status.FINISHED}
     for guidance in {each.text: each for each in agent.guidance}.values():
@@ -125,26 +108,58 @@ def _launch(work: Work, agent: Agent, inputs: list[ItemId], start: ItemId, host:
     agent.next, agent.stale, agent.ready, agent.starts_paused = None, False, False, False
 
 
-def _reported(work: Work, agent: Agent, attempt: Attempt) -> bool:
+def _go_on(work: Work, agent: Agent, attempt: Attempt, fleet: Fleet) -> None:
+    """Settle what a new attempt takes over from the earlier ones."""
+    saved = [(earlier, id) for earlier in agent.attempts if (id := _saved(work, agent, earlier, fleet))]
+    if (move := agent.move) and move.between:
+        move.between, move.arrival = False, attempt.id
+        saved += [(earlier, move.packed) for earlier in agent.attempts if earlier.id == move.source and move.packed]
+    if not saved:
+        return
+    earlier, item = saved[-1]
+    # Files fit only the start commit that they were made on. On another, the change has to be made again.
+    if agent.next == "resume" and set(earlier.inputs) == set(attempt.inputs):
+        attempt.resume, attempt.start, attempt.redo = item, earlier.start, earlier.redo
+    elif agent.next in ("resume", "redo") and agent.writer and (agent.edits or not agent.stale):
+        attempt.redo = item
+
+
+def _saved(work: Work, agent: Agent, attempt: Attempt, fleet: Fleet) -> ItemId | None:
     """A reader has no files to go on from, but it has a conversation."""
-    return not agent.writer and attempt.ran and attempt.id in work.items
+    if agent.writer:
+        return rolling.saved(work, attempt, fleet)
+    return attempt.id if attempt.ran and attempt.id in work.items else None
 
 
-def _watch(work: Work, attempt: Attempt, fleet: Fleet, now: datetime) -> None:
+def _watch(work: Work, agent: Agent, fleet: Fleet, now: datetime) -> None:
     """Follow an agent's current attempt as its host comes and goes."""
+    if not (attempt := agent.current) or attempt.released:
+        return
     host = fleet[attempt.host]
     if attempt.status is Status.LOST and host.online:
         attempt.status, attempt.ended_at = Status.STARTING, None
     if not attempt.live:
         return
     needs = [] if attempt.ran else exchange.attempt_needs(attempt)
+    move = agent.move if agent.move and agent.move.under_way else None
     if host.presence is Presence.LOST:
-        attempt.end(Status.LOST, f"{host.name} is unreachable", now)
+        attempt.end(Status.LOST, f"{host.name} {'was revoked' if host.revoked else 'is unreachable'}", now)
+        if not attempt.ran and not move and placement.elsewhere(work, agent, fleet, host.id):
+            agent.next = "resume" if attempt.resume or attempt.redo else "afresh"
+    elif not host.takes(work, agent):
+        attempt.end(Status.STOPPED, f"{host.owner.name} has not agreed to run it for {work.driver.name}", now)
+        agent.next, agent.starts_paused = "resume", move.was_paused if move else attempt.pause
     elif fault := exchange.hopeless(work, host.id, needs, fleet):
         attempt.end(Status.FAILED, fault, now)
+    elif doubt := exchange.distrust(work, host.id, needs, fleet):
+        attempt.status, attempt.reason = Status.NEEDS_INPUT, doubt
     else:
         attempt.status, reason = _state(attempt)
+        if move and attempt.ran:
+            attempt.status, reason = Status.RUNNING, f"moving to {move.to_name}"
         attempt.reason = exchange.delay(work, host.id, needs, fleet) or reason
+        capped = not host.owned(work) and host.offer.max_permission is not Permission.UNATTENDED
+        attempt.approver = host.owner.name if capped else None
 
 
 def _state(attempt: Attempt) -> tuple[Status, str | None]:
@@ -167,14 +182,20 @@ def _combine(work: Work, agents: list[Agent], near: str | None, fleet: Fleet) ->
     if combination.status != "combining":
         return combination
     needs = exchange.combination_needs(combination)
-    if not (combination.host and fleet[combination.host].online):
-        hosts = [h for h in by_preference(fleet, work.origin) if h.id in work.keepers or h.name == near]
+    hosts = [h for h in by_preference(fleet, work) if h.id in work.keepers or (h.name == near and h.takes(work))]
+    if not any(host.id == combination.host and host.online for host in hosts):
+        if not hosts:
+            combination.status, combination.reason = "failed", "no host keeps this work any more"
+            return combination
         best = min(hosts, key=lambda h: (not h.online, h.name != near, len(exchange.missing(work, h.id, needs))))
         combination.host = best.id
+    assert combination.host
     if fault := exchange.hopeless(work, combination.host, needs, fleet):
         combination.status, combination.reason = "failed", fault
     else:
-        combination.reason = exchange.delay(work, combination.host, needs, fleet)
+        doubt = exchange.distrust(work, combination.host, needs, fleet)
+        combination.blocked = bool(doubt)
+        combination.reason = doubt or exchange.delay(work, combination.host, needs, fleet)
     return combination
 
 

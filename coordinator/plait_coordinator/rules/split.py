@@ -14,6 +14,7 @@ from plait_proto.errors import invalid
 
 MAX_AGENTS = 8
 MAX_TEXT = 1_000_000
+MAX_COMMENT = 20_000
 INTEGRATION = "integration"
 
 
@@ -33,13 +34,20 @@ def safe_name(name: str) -> str:
     return name
 
 
+def checked_name(name: str) -> str:
+    try:
+        return safe_name(name)
+    except ValueError as error:
+        raise invalid(f"{error}.") from None
+
+
 def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("it is empty")
     return text
 
 
-def _folded(word: Any) -> Any:
+def folded(word: Any) -> Any:
     return word.strip().lower() if isinstance(word, str) else word
 
 
@@ -54,10 +62,10 @@ class Settings(Document):
 
     harness: Reference | None = None
     model: Annotated[str, Field(pattern=r"^[^-\s][^\x00-\x1f]{0,199}$")] | None = None
-    effort: Annotated[str, BeforeValidator(_folded), Field(pattern=r"^[a-z0-9]{1,20}$")] | None = None
-    permission: Annotated[Permission, BeforeValidator(_folded)] | None = None
+    effort: Annotated[str, BeforeValidator(folded), Field(pattern=r"^[a-z0-9]{1,20}$")] | None = None
+    permission: Annotated[Permission, BeforeValidator(folded)] | None = None
     instructions: Text | None = None
-    mcp: list[Annotated[Reference, BeforeValidator(_folded)]] | None = Field(default=None, max_length=64)
+    mcp: list[Annotated[Reference, BeforeValidator(folded)]] | None = Field(default=None, max_length=64)
 
 
 class Persona(Settings):
@@ -70,9 +78,12 @@ class Choice(Settings):
 
 class AgentSpec(Choice):
     name: Name
-    responsibility: Annotated[Responsibility, BeforeValidator(_folded)]
+    responsibility: Annotated[Responsibility, BeforeValidator(folded)]
     brief: Text
     host: Reference | None = None
+    labels: list[Annotated[Reference, BeforeValidator(folded)]] = Field(
+        default=[], max_length=64, description="Its host must have all of them."
+    )
     after: list[Reference] = Field(default=[], max_length=64)
 
     @property

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from plait_coordinator.rules.fleet import Fleet, Harness, Host, by_preference
+from plait_coordinator.rules.fleet import Fleet, Harness, Host, by_preference, named
 from plait_coordinator.rules.split import AgentSpec, Choice, Persona, Settings
-from plait_coordinator.rules.work import Agent
+from plait_coordinator.rules.work import Agent, Work
 from plait_proto.agents import Permission
 from plait_proto.documents import suggest
 from plait_proto.errors import Kind, PlaitError, invalid
-from plait_proto.ids import HostId
 
 Spec = TypeVar("Spec", bound=AgentSpec)
 _DECLARE = "Any other command can be declared under [harnesses.NAME] in a host's config.toml."
@@ -55,9 +54,9 @@ def overlaid(target: Layered, top: Settings, below: Settings) -> Layered:
     return target.model_copy(update=values)
 
 
-def staffed(agent: Agent, fleet: Fleet, origin: HostId) -> Agent:
+def staffed(agent: Agent, fleet: Fleet, work: Work) -> Agent:
     """The agent with its harness settled, if some linked host can run it."""
-    host, harness = first_choice(agent, fleet, origin)
+    host, harness = first_choice(agent, fleet, work)
     lacking = {
         "a model": agent.model and "model" not in harness.abilities,
         "an effort": agent.effort and "effort" not in harness.abilities,
@@ -76,15 +75,14 @@ def staffed(agent: Agent, fleet: Fleet, origin: HostId) -> Agent:
     return agent.model_copy(update=settled)
 
 
-def first_choice(agent: AgentSpec, fleet: Fleet, origin: HostId) -> tuple[Host, Harness]:
-    hosts = by_preference(fleet, origin)
-    if agent.host:
-        hosts = [host for host in hosts if host.name.lower() == agent.host.lower()]
-        if not hosts:
-            raise invalid(
-                f"{agent.name} names the host {agent.host!r}, which has not linked this project.",
-                f"{suggest(agent.host, (host.name for host in fleet.values()))} Or run `plait link` on that host.",
-            )
+def first_choice(agent: AgentSpec, fleet: Fleet, work: Work) -> tuple[Host, Harness]:
+    hosts = [named(fleet, agent.host)] if agent.host else by_preference(fleet, work)
+    labels = {label for host in hosts for label in host.offer.labels}
+    if not (hosts := [host for host in hosts if host.labelled(agent)]):
+        hint = f"{suggest(min(set(agent.labels) - labels, default=''), labels)} A host lists its own in config.toml."
+        wanted = f"the labels {', '.join(agent.labels)}" if agent.labels else "a host"
+        raise NotOffered(agent.harness, f"{agent.name} needs {wanted}, and no host for it is like that.", hint.strip())
+    hosts.sort(key=lambda host: (not host.takes(work), host.draining))
     if hosts[0].offer.problem:
         raise NotOffered(agent.harness, f"On {hosts[0].name}: {hosts[0].offer.problem}", "")
     return _harness(agent.harness, sorted(hosts, key=lambda host: not set(agent.mcp or ()) <= set(host.offer.servers)))

@@ -4,20 +4,22 @@ from datetime import datetime
 
 from plait_coordinator.rules import commands, queries
 from plait_coordinator.rules.fleet import Fleet
-from plait_coordinator.rules.work import Agent, Attempt, Guidance, Reply, Status, Work
-from plait_proto.errors import invalid, refused
+from plait_coordinator.rules.split import MAX_COMMENT
+from plait_coordinator.rules.work import Agent, Attempt, Guidance, Proposal, Reply, Status, Work
+from plait_proto.errors import Kind, PlaitError, invalid, refused
 
 MAX_GUIDANCE = 200
+MAX_PROPOSALS = 50  # of one member, to one agent
 
 
-def guide(work: Work, name: str, text: str, fleet: Fleet, now: datetime) -> None:
+def guide(work: Work, name: str, text: str, by: str, fleet: Fleet, now: datetime) -> Guidance:
     """An agent that has ended goes on in a new attempt. One that has not started finds it in its prompt."""
     agent = queries.tool_agent(work, name)
     if agent.left_out:
         raise refused(f"{agent.name} is left out.", f"Bring it back first: plait start {work.id}/{agent.name}")
     if len(agent.guidance) >= MAX_GUIDANCE:
         raise refused(f"{agent.name} has been guided {MAX_GUIDANCE} times, which is the limit.", "Add a new agent.")
-    guidance = Guidance(id=work.new_id("g"), text=text, at=now)
+    guidance = Guidance(id=work.new_id("g"), text=text, by=by, at=now)
     if (attempt := agent.current) and attempt.live:
         guidance.attempt = attempt.id
         harness = fleet[attempt.host].harness(attempt.harness)
@@ -26,6 +28,38 @@ def guide(work: Work, name: str, text: str, fleet: Fleet, now: datetime) -> None
     elif agent.status is not Status.WAITING:
         commands.start_again(work, name, False, now)
     agent.guidance.append(guidance)
+    return guidance
+
+
+def propose(work: Work, name: str, text: str, by: str, now: datetime) -> None:
+    agent = queries.tool_agent(work, name)
+    if sum(proposal.by == by for proposal in agent.proposals) >= MAX_PROPOSALS:
+        raise refused(f"You have made {MAX_PROPOSALS} proposals to {agent.name}, which is the limit.")
+    if len(text) > MAX_COMMENT:
+        raise invalid(f"A proposal has at most {MAX_COMMENT:,} characters.")
+    agent.proposals.append(Proposal(id=work.new_id("p"), text=text, by=by, at=now))
+
+
+def accept(work: Work, id: str, text: str | None, by: str, fleet: Fleet, now: datetime) -> None:
+    """With `text`, the agent gets that in its place."""
+    agent, proposal = _undecided(work, id)
+    proposal.guidance = guide(work, agent.name, text or proposal.text, by, fleet, now).id
+    proposal.state, proposal.decided_by = "accepted" if text in (None, proposal.text) else "edited", by
+
+
+def decline(work: Work, id: str, reason: str | None, by: str) -> None:
+    _, proposal = _undecided(work, id)
+    proposal.state, proposal.decided_by, proposal.reason = "declined", by, reason or None
+
+
+def _undecided(work: Work, id: str) -> tuple[Agent, Proposal]:
+    for agent in work.round.agents:
+        for proposal in agent.proposals:
+            if proposal.id == id and proposal.state != "proposed":
+                raise refused(f"{proposal.decided_by} has {proposal.state} that proposal already.")
+            if proposal.id == id:
+                return agent, proposal
+    raise PlaitError(f"There is no proposal {id[:80]!r}.", "See `plait attention`.", Kind.NOT_FOUND)
 
 
 def pause(work: Work, name: str) -> None:
@@ -57,6 +91,7 @@ def reply(work: Work, name: str, ask_id: str | None, reply: Reply) -> None:
 
 def _live(work: Work, name: str, verb: str) -> tuple[Agent, Attempt]:
     agent = queries.tool_agent(work, name)
+    queries.require_not_moving(agent)
     if not (agent.current and agent.current.live):
         other = "stop" if agent.status is Status.WAITING else "start"
         raise refused(

@@ -1,12 +1,13 @@
 """A work as people see it. The fields that hold paths or an agent's words are empty here: the relay fills them."""
 
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field
 
 from plait_coordinator.rules import work as model
-from plait_coordinator.rules.fleet import Fleet
+from plait_coordinator.rules.fleet import Fleet, by_preference
+from plait_coordinator.rules.placement import asked
 from plait_coordinator.rules.scheduling import explain, hold_up
 from plait_coordinator.rules.split import INTEGRATION, Choice, Responsibility
 from plait_coordinator.rules.staffing import first_choice
@@ -21,8 +22,9 @@ OPEN = [status for status in get_args(WorkStatus) if status != "discarded"]
 _OF_THE_AGENT = {
     *Choice.model_fields,
     *("id", "name", "responsibility", "brief", "after", "stale", "left_out", "stranded", "person", "guidance", "edits"),
+    *("labels", "proposals", "asked", "blocked"),
 }
-_FROM_A_HOST = "Read from a host, for one work at a time. Null in lists, and when no holder is online."
+_FROM_A_HOST = "Read from a host. Null in lists, when no holder is online, and for one who may not see code."
 
 
 class Attempt(BaseModel):
@@ -32,7 +34,8 @@ class Attempt(BaseModel):
     status: Status
     reason: str | None
     start: Commit | None
-    checkpoint: Commit | None
+    checkpoint: Commit | None = Field(description="Until it has ended, the newest rolling one.")
+    checkpointed_at: datetime | None
     released: bool = Field(description="Its host has confirmed that none of its processes is left.")
     copy_kept: bool = Field(description="Its copy holds something that is in no checkpoint, and stays on its host.")
     started_at: datetime
@@ -57,6 +60,12 @@ class Omission(BaseModel):
     why: str
 
 
+class Move(BaseModel):
+    to: str
+    state: Literal["moving", "moved", "failed"]
+    reason: str | None
+
+
 class Agent(Choice):
     id: str
     work: WorkId
@@ -65,6 +74,7 @@ class Agent(Choice):
     brief: str = ""
     person: str | None = Field(default=None, description="Set when it stands for a person's edits to the result.")
     after: list[str]
+    labels: list[str] = []
     status: Status
     attempt: int
     host: str | None
@@ -74,6 +84,9 @@ class Agent(Choice):
     stale: bool = Field(default=False, description="Its last attempt was built on something that no longer counts.")
     left_out: bool = False
     stranded: bool = Field(default=False, description="Each host that could run it has been away for long.")
+    blocked: bool = Field(default=False, description="No host will run it unless a person acts.")
+    asked: list[model.Asked] = Field(default=[], description="Hosts that could run it, if their owners agree.")
+    move: Move | None = Field(default=None, description="The latest.")
     files: int | None = None
     refused: int = Field(default=0, description="Tool calls that were denied.")
     omitted: int = Field(default=0, description="Files and folders that stayed out of its checkpoint.")
@@ -83,7 +96,9 @@ class Agent(Choice):
     trouble: Trouble | None = None
     resumes_at: datetime | None = None
     asks: list[Ask] = []
+    approver: str | None = Field(default=None, description="Who decides its approvals, if not the driver.")
     guidance: list[model.Guidance] = []
+    proposals: list[model.Proposal] = []
     edits: list[model.Edit] = []
     open_on: str | None = Field(default=None, description="The host on which a person has its files open.")
     usage: Total = Total()
@@ -129,12 +144,29 @@ class Work(BaseModel):
     base: Commit
     uncommitted: bool
     created_at: datetime
+    author: str
+    driver: str
+    origin: str = Field(description="The host that the request came from.")
+    needs_origin: Literal["keeper", "agents", "sending"] | None = Field(
+        description="Why that host must stay on: no other keeper is online, agents need it, or it has yet to send "
+        "something. Null when it can go off."
+    )
     keepers: list[str]
+    drives: bool | None = Field(default=None, description="Whether you drive it. Null in lists.")
+    sees_code: bool | None = Field(default=None, description="Whether you may see its code. Null in lists.")
     open_by_hand: bool = Field(description="A person has a conflict or a copy open.")
     agents: list[Agent]
     warnings: list[WorkWarning] = []
     usage: Total
     result: Result
+
+
+class Comment(BaseModel):
+    number: int
+    by: str
+    at: datetime
+    agent: str | None
+    text: str
 
 
 class PlannedAgent(Choice):
@@ -148,11 +180,16 @@ class PlannedAgent(Choice):
     likely_host: str | None = None
     unconfined: str | None = None
     account: str | None = None
+    labels: list[str] = []
+    owner: str | None = Field(default=None, description="Of that host, if it is a teammate's. Their account pays.")
+    needs_consent: bool = False
+    others: list[model.Asked] = Field(default=[], description="Where it goes when that host is full or away.")
 
 
 class Preview(BaseModel):
     request: str
     base: Commit
+    driver: str
     keepers: list[str]
     agents: list[PlannedAgent]
 
@@ -171,6 +208,10 @@ def view(work: model.Work) -> Work:
         base=round.base,
         uncommitted=round.uncommitted,
         created_at=work.created_at,
+        author=work.author.name,
+        driver=work.driver.name,
+        origin=work.origin_name,
+        needs_origin=work.needs_origin,
         keepers=list(work.keepers.values()),
         open_by_hand=bool(round.opened or round.editing),
         usage=total(attempt.usage for _, attempt in round.attempts() if attempt.ran),
@@ -183,7 +224,13 @@ def preview(work: model.Work, fleet: Fleet) -> Preview:
     shown = view(work)
     agents = [PlannedAgent(**agent.model_dump(include=set(PlannedAgent.model_fields))) for agent in shown.agents]
     for agent, planned in zip(work.round.agents, agents, strict=False):
-        host, harness = first_choice(agent, fleet, work.origin)
+        host, harness = first_choice(agent, fleet, work)
+        planned.owner, planned.needs_consent = (
+            None if host.owned(work) else host.owner.name,
+            not host.takes(work, agent),
+        )
+        others = [] if agent.host else [other for other in by_preference(fleet, work) if other is not host]
+        planned.others = [asked(agent, other) for other in others if other.takes(work, agent) and other.suits(agent)]
         granted = Permission.granted(agent.permission, not harness.unconfined, host.offer.max_permission)
         planned.permission = granted if "approvals" in harness.abilities else Permission.UNATTENDED
         planned.likely_host, planned.unconfined, planned.account = (
@@ -191,7 +238,7 @@ def preview(work: model.Work, fleet: Fleet) -> Preview:
             harness.unconfined or None,
             harness.account or None,
         )
-    return Preview(request=shown.request, base=shown.base, keepers=shown.keepers, agents=agents)
+    return Preview(request=shown.request, base=shown.base, driver=shown.driver, keepers=shown.keepers, agents=agents)
 
 
 def integration_id(work: WorkId) -> str:
@@ -201,7 +248,7 @@ def integration_id(work: WorkId) -> str:
 def _status(work: model.Work, result: Result) -> WorkStatus:
     if work.discarded:
         return "discarded"
-    if work.moving:
+    if work.active:
         return "running"
     broken = any(a.status in (Status.FAILED, Status.LOST) and not a.left_out for a in work.round.agents)
     if broken or result.failed:
@@ -209,8 +256,12 @@ def _status(work: model.Work, result: Result) -> WorkStatus:
     if result.status == "conflict":
         return "conflict"
     statuses = {agent.status for agent in work.round.agents}
-    if Status.NEEDS_INPUT in statuses or Status.PAUSED in statuses:
-        return "needs_input" if Status.NEEDS_INPUT in statuses else "paused"
+    if Status.NEEDS_INPUT in statuses or any(
+        [*(a.blocked for a in work.round.agents), *(c.blocked for c in work.round.wanted())]
+    ):
+        return "needs_input"
+    if Status.PAUSED in statuses:
+        return "paused"
     return "combined" if result.status == "combined" else "stopped"
 
 
@@ -237,7 +288,12 @@ def _agent(work: model.Work, agent: model.Agent) -> Agent:
     current = agent.current
     return Agent(
         **agent.model_dump(include=_OF_THE_AGENT),
-        **(current.model_dump(include={"files", "refused", "omitted", "trouble", "resumes_at"}) if current else {}),
+        **(
+            current.model_dump(include={"files", "refused", "omitted", "trouble", "resumes_at", "approver"})
+            if current
+            else {}
+        ),
+        move=agent.move and _move(agent.move),
         confined=current.setup.confined if current and current.setup else None,
         asks=[Ask(id=ask.id, kind=ask.kind) for ask in (current.open_asks if current else ())],
         open_on=_open_on(work, agent.name),
@@ -254,11 +310,16 @@ def _agent(work: model.Work, agent: model.Agent) -> Agent:
                 **attempt.model_dump(include=Attempt.model_fields.keys() - {"host", "start"}),
                 host=attempt.host_name,
                 start=work.commit(attempt.start),
-                checkpoint=work.commit(attempt.id),
+                checkpoint=next((item.commit for item in work.checkpoints_of(attempt)), None),
             )
             for attempt in agent.attempts
         ],
     )
+
+
+def _move(move: model.Move) -> Move:
+    state: Any = "moving" if move.under_way else move.stage
+    return Move(to=move.to_name, state=state, reason=move.reason)
 
 
 def _open_on(work: model.Work, name: str) -> str | None:

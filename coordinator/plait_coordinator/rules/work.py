@@ -9,11 +9,12 @@ from google.protobuf.message import Message
 from pydantic import BaseModel
 
 from plait_coordinator.rules.split import AgentSpec
+from plait_coordinator.rules.team import Person
 from plait_coordinator.rules.usage import Usage
 from plait_proto.agents import Trouble
 from plait_proto.documents import suggest
 from plait_proto.errors import Kind, PlaitError
-from plait_proto.ids import Commit, Digest, HostId, ProjectId, WorkId
+from plait_proto.ids import Commit, Digest, HostId, MemberId, ProjectId, TeamId, WorkId
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.wire import BASE_ITEM
 
@@ -48,6 +49,7 @@ class Item(BaseModel):
     report: Digest | None = None
     transcript: Digest | None = None
     details: Digest | None = None
+    rolling_of: ItemId | None = None  # the attempt, if this is a checkpoint from while it was under way
     built_on: list[ItemId] = []
     holders: list[HostId] = []
     faults: dict[HostId, list[str]] = {}
@@ -90,9 +92,51 @@ class Reply(BaseModel):
 class Guidance(BaseModel):
     id: str
     text: str
+    by: str
     at: datetime
     state: Literal["pending", "applied", "undelivered"] = "pending"
     attempt: ItemId | None = None  # None until the agent has one
+
+
+class Proposal(BaseModel):
+    """Guidance from someone who does not drive the work. No agent sees it unless the driver accepts it."""
+
+    id: str
+    text: str
+    by: str
+    at: datetime
+    state: Literal["proposed", "accepted", "edited", "declined"] = "proposed"
+    decided_by: str | None = None
+    reason: str | None = None
+    guidance: str | None = None  # the id of what it became
+
+
+class Asked(BaseModel):
+    """A host that could run an agent, and whose account would pay."""
+
+    host: str
+    owner: str
+    account: str | None
+    confined: bool
+
+
+class Move(BaseModel):
+    source: ItemId
+    to: HostId
+    to_name: str
+    was_paused: bool
+    stage: Literal["preparing", "packing", "leaving", "moved", "failed"] = "preparing"
+    packed: ItemId | None = None
+    between: bool = False  # it has left one host, and has no attempt on the next yet
+    arrival: ItemId | None = None
+    reason: str | None = None
+
+    @property
+    def under_way(self) -> bool:
+        return self.stage not in ("moved", "failed")
+
+    def fail(self, reason: str, between: bool = False) -> None:
+        self.stage, self.reason, self.between = "failed", reason, between
 
 
 class Edit(BaseModel):
@@ -148,6 +192,10 @@ class Attempt(BaseModel):
     resumes_at: datetime | None = None
     asks: list[Ask] = []
     replies: dict[str, Reply] = {}
+    approver: str | None = None  # its host's owner, where approvals are not for the driver
+    rolling: list[ItemId] = []  # oldest first
+    rolled: int = 0  # the number of the last
+    checkpointed_at: datetime | None = None
 
     @property
     def live(self) -> bool:
@@ -180,12 +228,17 @@ class Agent(AgentSpec):
     must_confine: bool = False
     starts_paused: bool = False
     guidance: list[Guidance] = []
+    proposals: list[Proposal] = []
     edits: list[Edit] = []
+    move: Move | None = None  # the latest
     # Written by the scheduler.
     waiting_on: list[str] = []
     reason: str | None = None
     ready: bool = False  # waits for nothing but a host
     stranded: bool = False  # and each one that could take it is past its lease
+    blocked: bool = False  # or none will take it unless a person acts
+    asked: list[Asked] = []  # for their consent
+    queued_for: list[HostId] = []
 
     @property
     def status(self) -> Status:
@@ -216,6 +269,7 @@ class Combination(BaseModel):
     combined: list[str] = []
     files: int | None = None
     conflict: Conflict | None = None
+    blocked: bool = False  # a person has to confirm a host's identity key first
     reason: str | None = None
 
 
@@ -308,14 +362,23 @@ def checkpoints(finished: list[Agent]) -> list[ItemId]:
 
 class Work(BaseModel):
     id: WorkId
+    team: TeamId
     project: ProjectId
     request: str
     created_at: datetime
+    author: Person
+    driver: Person
+    handed_by: list[MemberId] = []  # earlier drivers, as long as each chose the next
     origin: HostId
-    keepers: dict[HostId, str]  # with their names
+    origin_name: str
+    needs_origin: Literal["keeper", "agents", "sending"] | None = "keeper"
+    keepers: dict[HostId, str] = {}  # with their names
+    declined: list[HostId] = []
+    turn: float = 0  # when it last got a slot
     rounds: list[Round]
     items: dict[ItemId, Item]
     transfers: list[Transfer] = []
+    short: dict[HostId, bool] = {}  # hosts that lack something, and whether the base is among it
     deliveries: dict[HostId, list[ItemId]] = {}  # what people asked to have on a host
     lacks_base: dict[HostId, list[Commit]] = {}  # hosts that looked for it, and what they have instead
     applied: Commit | None = None
@@ -335,17 +398,19 @@ class Work(BaseModel):
     def commit(self, item: ItemId) -> Commit | None:
         return self.items[item].commit if item in self.items else None
 
-    @property
-    def queued(self) -> bool:
-        return any(agent.ready for agent in self.round.agents)
+    def checkpoints_of(self, attempt: Attempt) -> list[Item]:
+        """Newest first. Once it has its last, the rolling ones say nothing of it."""
+        ids = [attempt.id] if self.commit(attempt.id) else reversed(attempt.rolling)
+        return [self.items[id] for id in ids if self.commit(id)]
 
     @property
-    def moving(self) -> bool:
+    def active(self) -> bool:
         """Something runs, or is about to, with no person needed."""
         live = [attempt for _, attempt in self.round.attempts() if attempt.live]
+        queued = any(agent.ready and not agent.blocked for agent in self.round.agents)
         # An agent that waits for a person keeps its slot, so one that is queued behind it waits for them too.
         return (
-            (self.queued and not live)
+            (queued and not live)
             or not all(attempt.waits_for_person for attempt in live)
-            or any(combination.status == "combining" for combination in self.round.combinations)
+            or any(each.status == "combining" and not each.blocked for each in self.round.combinations)
         )

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from plait_coordinator.store import tables
 from plait_coordinator.store.records import Records
 from plait_proto.errors import PlaitError, invalid
+from plait_proto.ids import TeamId
 
 _LOCK_HEAD = sa.update(tables.head).values(cursor=tables.head.c.cursor).returning(tables.head.c.cursor)
 
@@ -40,15 +41,15 @@ class Database:
             raise
 
     @contextmanager
-    def reading(self) -> Iterator[Records]:
+    def reading(self, team: TeamId | None = None) -> Iterator[Records]:
         with self.engine.connect() as connection:
-            yield Records(connection)
+            yield Records(connection, team)
 
     @contextmanager
-    def writing(self) -> Iterator[Records]:
+    def writing(self, team: TeamId | None = None) -> Iterator[Records]:
         with self._turn, self.engine.begin() as connection:
             connection.execute(_LOCK_HEAD).one()
-            yield Records(connection)
+            yield Records(connection, team)
 
     def close(self) -> None:
         self.engine.dispose()

@@ -24,12 +24,33 @@ events = Table(
     "events",
     metadata,
     Column("cursor", BigInteger, primary_key=True, autoincrement=False),
+    Column("team", Text, nullable=False),
     Column("work", Text),
+    Column("actor", Text),
     Column("entry", Text, nullable=False),
+    Index("events_by_team", "team", "cursor"),
     Index("events_by_work", "work", "cursor"),
+    Index("events_by_actor", "team", "actor", "cursor"),
 )
 
-projects = Table("projects", metadata, Column("id", Text, primary_key=True), Column("name", Text, nullable=False))
+teams = Table("teams", metadata, Column("id", Text, primary_key=True), Column("name", Text, nullable=False))
+
+
+def _team(primary_key: bool = False) -> Column[str]:
+    return Column("team", Text, ForeignKey("teams.id"), nullable=False, primary_key=primary_key)
+
+
+def _named(table: str) -> Table:
+    """`name` is in lower case, and null once the member is removed or the host revoked, which frees it."""
+    columns = Column("id", Text, primary_key=True), _team(), Column("name", Text), Column("state", Text, nullable=False)
+    return Table(table, metadata, *columns, Index(f"{table}_by_name", "team", "name", unique=True))
+
+
+members, hosts = _named("members"), _named("hosts")
+
+projects = Table(
+    "projects", metadata, Column("id", Text, primary_key=True), _team(), Column("name", Text, nullable=False)
+)
 
 # Commit ids and digests by which another clone is known to be the same project.
 marks = Table(
@@ -39,13 +60,12 @@ marks = Table(
     Column("project", Text, ForeignKey("projects.id"), primary_key=True),
 )
 
-personas = Table("personas", metadata, Column("name", Text, primary_key=True), Column("state", Text, nullable=False))
-
-hosts = Table(
-    "hosts",
+personas = Table(
+    "personas",
     metadata,
-    Column("id", Text, primary_key=True),
-    Column("name", Text, nullable=False, unique=True),
+    _team(primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("author", Text, ForeignKey("members.id"), nullable=False),
     Column("state", Text, nullable=False),
 )
 
@@ -55,6 +75,8 @@ links = Table(
     Column("project", Text, ForeignKey("projects.id"), primary_key=True),
     Column("host", Text, ForeignKey("hosts.id"), primary_key=True),
     Column("haves", Text, nullable=False),
+    # Who sees the project's code by it: the host's owner, until the host is revoked.
+    Column("member", Text, ForeignKey("members.id"), index=True),
     Index("links_by_host", "host"),
 )
 
@@ -68,30 +90,39 @@ one_time_keys = Table(
     Column("transfer", Text, index=True),
 )
 
-# API tokens and the secrets of join codes, as digests.
 secrets = Table(
     "secrets",
     metadata,
     Column("digest", Text, primary_key=True),
-    Column("purpose", Text, nullable=False),
+    Column("id", Text, nullable=False, unique=True),
+    Column("member", Text, ForeignKey("members.id"), nullable=False, index=True),
     Column("expires", Double),
+    Column("state", Text, nullable=False),
 )
 
 works = Table(
     "works",
     metadata,
     Column("id", Text, primary_key=True),
+    _team(),
     Column("project", Text, ForeignKey("projects.id"), nullable=False),
     Column("position", BigInteger, nullable=False, unique=True),
     Column("idempotency_key", Text, unique=True),
     Column("state", Text, nullable=False),
     Column("status", Text, nullable=False),
     # So that a change among the hosts visits only the works that it can affect.
-    Column("queued", Boolean, nullable=False, index=True),
     Column("unsettled", Boolean, nullable=False, index=True),
     Column("behind", Boolean, nullable=False, index=True),
     Column("noticeable", Boolean, nullable=False, index=True),
     Index("works_by_project", "project", "position"),
+)
+
+comments = Table(
+    "comments",
+    metadata,
+    Column("work", Text, ForeignKey("works.id"), primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("state", Text, nullable=False),
 )
 
 # What each work asks of each host, stored with the state that it follows from.
@@ -101,6 +132,7 @@ assignments = Table(
     Column("host", Text, ForeignKey("hosts.id"), primary_key=True),
     Column("work", Text, ForeignKey("works.id"), primary_key=True),
     Column("slots", Integer, nullable=False),
+    Column("turn", Double),  # set while the work waits for a slot there
     Column("message", LargeBinary, nullable=False),
     Index("assignments_by_work", "work"),
 )

@@ -16,13 +16,14 @@ from plait_host_agent.holdings import notes
 from plait_host_agent.site import Site
 from plait_integration import bundles
 from plait_proto.errors import PlaitError
-from plait_proto.ids import Commit, checked, commit_id
+from plait_proto.ids import Commit, commit_id, ref_name
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.v1.host_pb2_grpc import HostServiceStub
 from plait_proto.wire import CHUNK
 
 _BUNDLE = "bundle"
 _RETRY_SECONDS = 1
+_DOUBT_SECONDS = 5
 log = structlog.get_logger()
 
 
@@ -54,8 +55,8 @@ class Exchange:
         return None
 
     async def send(self, assignment: pb.Assignment, transfer: pb.Transfer) -> None:
+        await self._until_trusted(transfer.peer)
         async with self._sending, self._transferring(transfer) as folder:
-            self._require_pinned(transfer.peer)
             head = await self._site.projects.run(self._seal, assignment, transfer, folder)
 
             async def messages() -> AsyncIterator[pb.UploadRequest]:
@@ -72,8 +73,8 @@ class Exchange:
         work, item = assignment.work_id, transfer.label.item
         if self._site.journal.item(work, item.id) == item:
             return self._hold(work, item)
+        await self._until_trusted(transfer.peer)
         async with self._receiving, self._transferring(transfer) as folder:
-            self._require_pinned(transfer.peer)
 
             async def download() -> None:
                 request = pb.DownloadRequest(work_id=work, transfer_id=transfer.label.transfer_id)
@@ -115,12 +116,15 @@ class Exchange:
 
     def _keep(self, assignment: pb.Assignment, item: pb.Item) -> None:
         if item.commit:
-            name = f"{checked(assignment.work_id)}/{checked(item.id)}"
+            name = ref_name(assignment.work_id, item.id)
             self._site.projects[assignment.project_id].store.keep(name, commit_id(item.commit))
 
-    def _require_pinned(self, peer: pb.Peer) -> None:
-        if not self._site.journal.pin(peer):
-            raise Refusal(pb.FAULT_IDENTITY, f"the identity key of {peer.host_id} has changed")
+    async def _until_trusted(self, peer: pb.Peer) -> None:
+        """Told of the doubt, the coordinator calls the transfer off until a person has confirmed the key."""
+        while not self._site.journal.pin(peer):
+            log.warning("a peer's identity key has changed", peer=peer.name)
+            self._site.offers.outdated.set()
+            await asyncio.sleep(_DOUBT_SECONDS)
 
     def _hold(self, work: str, item: pb.Item) -> None:
         self._site.journal.report(pb.Report(work_id=work, holds=item.id), holding=item)

@@ -80,6 +80,7 @@ class Task:
     conversation: Conversation | None = None  # To go on with. It may have begun in another folder of this host.
     trust_project: bool = True  # False if an earlier agent changed the tool's settings in the project.
     wrap: Wrap | None = None
+    ports: range = range(0)
 
     def start(
         self, command: Sequence[str], env: Mapping[str, str], *, stdout: Receiver, stderr: Receiver
@@ -94,6 +95,8 @@ class Task:
             "PLAIT_ATTEMPT": str(self.attempt),
             "PLAIT_BRIEF_FILE": str(self.brief_file),
         }
+        if self.ports:
+            own |= {"PORT": str(self.ports[0]), "PLAIT_PORTS": f"{self.ports[0]}-{self.ports[-1]}"}
         return spawn(
             command, cwd=self.copy, env={**env, **own}, marker=self.marker, stdout=stdout, stderr=stderr, wrap=self.wrap
         )

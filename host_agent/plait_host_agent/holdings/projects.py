@@ -14,11 +14,13 @@ from plait_host_agent.config import HostConfig
 from plait_host_agent.folders import Folders
 from plait_host_agent.holdings.copies import Copies
 from plait_host_agent.membership import links
+from plait_integration import proving
 from plait_integration.checkout import Checkout
 from plait_integration.store import Store
 from plait_proto.errors import PlaitError
 from plait_proto.files import write_private
-from plait_proto.ids import Commit
+from plait_proto.ids import Commit, commit_id
+from plait_proto.v1 import host_pb2 as pb
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -63,6 +65,16 @@ class Project:
             if self.find(head := self.head()):
                 return head
         return None
+
+    def prove(self, challenge: pb.Challenge) -> pb.Proof:
+        if challenge.choose:
+            found = (proving.common_commit(checkout, challenge.commits) for checkout in self._checkouts())
+            commit = next(filter(None, found), None)
+        else:
+            commit = commit_id(challenge.commits[0])
+        if not (commit and self.find(commit)):
+            return pb.Proof()
+        return pb.Proof(commit=commit, digest=proving.proof(self.store, commit, challenge.nonce))
 
     def tidy(self, spares: int, budget: int) -> bool:
         self.latest_base = self.latest_base or self.take_head()

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -9,16 +10,21 @@ from functools import partial
 import structlog
 
 from plait_host_agent import declared, mcp, processes
+from plait_host_agent.declared import Server
 from plait_host_agent.equipment import Equipment
-from plait_host_agent.harnesses.base import Outcome
+from plait_host_agent.harnesses.base import Harness, Outcome
 from plait_host_agent.holdings import notes
 from plait_host_agent.holdings.copies import remove_tree
 from plait_host_agent.journal import Begun
-from plait_host_agent.running import checkpoints, preparing, prompt
+from plait_host_agent.membership import consent
+from plait_host_agent.offers import Standing
+from plait_host_agent.running import checkpoints, ports, preparing, prompt
 from plait_host_agent.running.permissions import Policy
+from plait_host_agent.running.preparing import Prepared
 from plait_host_agent.running.progress import Progress
 from plait_host_agent.running.recorder import Recorder, explained
 from plait_host_agent.running.redaction import Redactor
+from plait_host_agent.running.rolling import Rolling
 from plait_host_agent.running.steering import Steering
 from plait_host_agent.running.transcript import Transcript
 from plait_host_agent.running.turns import Turns, unless
@@ -41,10 +47,12 @@ class Attempt:
         self.steering = Steering()
         self.news: list[str] = []  # for its next prompt
 
-    async def run(self, launch: pb.Launch | None) -> None:
+    async def run(self, launch: pb.Launch | None, consented: Callable[[bool], bool]) -> None:
+        """`consented` says whether it may run here, given whether it would be confined."""
         with closing(self.transcript):
             try:
-                outcome = await self._perform(launch) if launch else Outcome(False, "its host has no record of it")
+                outcome = Outcome(False, "its host has no record of it")
+                outcome = await self._perform(launch, consented) if launch else outcome
             except Exception:
                 log.exception("an attempt broke", attempt=self._begun.id)
                 await self._sweep()
@@ -66,7 +74,7 @@ class Attempt:
         except PlaitError as error:
             log.error("an attempt left processes behind", attempt=self._begun.id, error=str(error))
 
-    async def _perform(self, launch: pb.Launch) -> Outcome:
+    async def _perform(self, launch: pb.Launch, consented: Callable[[bool], bool]) -> Outcome:
         site, begun, steering = self._site, self._begun, self.steering
         await unless(steering, bool, site.journal.until_held(begun.work, launch.needs))
         if steering.stopped:
@@ -80,6 +88,8 @@ class Attempt:
             return Outcome(False, f"its host is not set up for it to run with {launch.harness}", str(error))
         harness, host = standing.harness, equipment.config.host
         permission = Permission.granted(launch.permission, not standing.unconfined, host.max_permission)
+        if not consented(not standing.unconfined):
+            return Outcome(False, consent.REFUSAL)
         if launch.must_confine and standing.unconfined:
             reason = f"it was confirmed as confined, which it cannot be on {site.name} now: see `plait doctor` there"
             return Outcome(False, reason, standing.unconfined)
@@ -92,49 +102,48 @@ class Attempt:
         except (PlaitError, OSError) as error:
             return Outcome(False, "its copy could not be made", str(error))
 
-        task, redact = prepared.task, Redactor(equipment.secrets())
         servers = servers if harness.abilities.mcp else []
-        setup = pb.Setup(
-            tool=harness.title,
-            version=standing.probe.version,
-            model=launch.model,
-            effort=launch.effort,
-            permission=permission if harness.abilities.approvals else Permission.UNATTENDED,
-            confined=not standing.unconfined,
-            account=standing.probe.account,
-            servers=[server.name for server in servers],
-            args=[word.partition("=")[0] for word in harness.config.args if word.startswith("-")],
-            variables=sorted({*harness.config.env, *harness.config.pass_env}),
-        )
-        self._progress.state.setup.CopyFrom(setup)
-        explain = partial(explained, harness=harness, host=site.name)
+        self._progress.state.setup.CopyFrom(_setup(launch, standing, permission, servers))
+        with ports.reserved() as reserved:
+            prepared = replace(prepared, task=replace(prepared.task, ports=reserved))
+            return await self._converse(launch, harness, prepared, servers, equipment)
+
+    async def _converse(
+        self, launch: pb.Launch, harness: Harness, prepared: Prepared, servers: list[Server], equipment: Equipment
+    ) -> Outcome:
+        site, begun, steering, progress, task = self._site, self._begun, self.steering, self._progress, prepared.task
+        redact, explain = Redactor(equipment.secrets()), partial(explained, harness=harness, host=site.name)
+        rules = site.folders.allowed(begun.project)
         recorder = Recorder(
             self.transcript,
-            self._progress,
+            progress,
             steering,
             redact,
-            Policy(
-                permission,
-                task.copy,
-                task.temp,
-                harness.footprint().project,
-                site.folders.allowed(begun.project),
-                redact,
-            ),
+            Policy(task.permission, task.copy, task.temp, harness.footprint().project, rules, redact),
             explain,
             note=partial(notes.put, site.folders, begun.work),
             remember=partial(preparing.remember, site, begun, launch.harness),
         )
-        recorder.conversation, recorder.news = prepared.conversation, self.news
+        recorder.conversation = await preparing.conversation(site, begun, launch.harness, harness, prepared)
+        recorder.news = self.news
         self.news += map(prompt.edited, launch.edited_by)
         for notice in prepared.notices:
             recorder.notice(notice)
-        turns = Turns(harness, task, prepared.going_on, servers, host.stall_seconds, recorder, self._progress, steering)
+
+        async def pack() -> str:
+            recorder.flush()
+            held = recorder.conversation if harness.abilities.moves else None
+            return await asyncio.to_thread(redact, await harness.pack(held, task)) if held else ""
+
+        stall_seconds, rolling = equipment.config.host.stall_seconds, Rolling(site, begun)
+        turns = Turns(harness, task, prepared.going_on, servers, stall_seconds, recorder, progress, steering)
         async with asyncio.TaskGroup() as tasks:
-            reporting = tasks.create_task(self._progress.keep_reporting(site.journal))
+            beside = [progress.keep_reporting(site.journal), rolling.pack_when_asked(steering, progress, pack)]
+            running = list(map(tasks.create_task, beside + ([rolling.follow(prepared.copy)] if begun.writer else [])))
             outcome = await turns.run()
-            reporting.cancel()
-        self._progress.state.trouble = outcome.trouble or ""
+            for each in running:
+                each.cancel()
+        progress.state.trouble = outcome.trouble or ""
         reason = explain(outcome.trouble) if outcome.trouble else outcome.reason
         if outcome.report and harness.abilities.conversation:
             self.transcript.write("report", redact(outcome.report))
@@ -167,6 +176,22 @@ class Attempt:
         self.transcript.path.unlink(missing_ok=True)
         (self._folder / "brief").unlink(missing_ok=True)
         remove_tree(preparing.temp(self._site, self._begun.id))
+
+
+def _setup(launch: pb.Launch, standing: Standing, permission: Permission, servers: list[Server]) -> pb.Setup:
+    harness = standing.harness
+    return pb.Setup(
+        tool=harness.title,
+        version=standing.probe.version,
+        model=launch.model,
+        effort=launch.effort,
+        permission=permission if harness.abilities.approvals else Permission.UNATTENDED,
+        confined=not standing.unconfined,
+        account=standing.probe.account,
+        servers=[server.name for server in servers],
+        args=[word.partition("=")[0] for word in harness.config.args if word.startswith("-")],
+        variables=sorted({*harness.config.env, *harness.config.pass_env}),
+    )
 
 
 def release(site: Site, project: str, work: str, attempt: str) -> None:

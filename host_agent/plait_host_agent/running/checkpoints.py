@@ -1,5 +1,6 @@
 """What an ended attempt leaves behind: its checkpoint, its notes, and the verdict on both."""
 
+import os
 from dataclasses import replace
 
 from plait_host_agent.harnesses.base import Outcome
@@ -8,19 +9,20 @@ from plait_host_agent.journal import Begun
 from plait_host_agent.site import Site
 from plait_integration.snapshots.snapshot import Snapshot
 from plait_proto.errors import PlaitError
+from plait_proto.ids import ref_name, rolling_id
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.words import counted
+
+_TAIL = 32 << 10
 
 
 def record(site: Site, attempt: Begun, outcome: Outcome, last: pb.Running) -> pb.Ended:
     ended = pb.Ended(attempt_id=attempt.id, fence=attempt.fence, last=last)
-    details = pb.Details(error=outcome.detail.encode(errors="replace").decode())
-    if (conversation := site.folders.conversation(attempt.work, attempt.id)).exists():
-        details.conversation.ParseFromString(conversation.read_bytes())
+    details = pb.Details(error=outcome.detail.encode(errors="replace").decode(), conversation=_talk(site, attempt))
     fault, transcript = "", site.folders.attempt(attempt.work, attempt.id) / "transcript"
     if attempt.writer:
         try:
-            if snapshot := _snapshot(site, attempt, outcome.finished):
+            if snapshot := _snapshot(site, attempt, attempt.id, outcome.finished):
                 # Ignored files are mostly build output. But they may be all that an agent has to show.
                 if not (outcome.finished and snapshot.files):
                     snapshot = replace(snapshot, omissions=snapshot.omissions + snapshot.ignored)
@@ -44,15 +46,53 @@ def record(site: Site, attempt: Begun, outcome: Outcome, last: pb.Running) -> pb
     return ended
 
 
-def _snapshot(site: Site, attempt: Begun, finished: bool) -> Snapshot | None:
+def rolled(site: Site, attempt: Begun, number: int, snapshot: Snapshot) -> pb.Rolled:
+    id = rolling_id(attempt.id, number)
+    site.projects[attempt.project].store.keep(ref_name(attempt.work, id), snapshot.commit)
+    return _under_way(site, attempt, id, snapshot, pb.Details())
+
+
+def packed(site: Site, attempt: Begun, number: int, conversation: str) -> pb.Rolled:
+    """For a move. Unlike a rolling checkpoint, it is refused unless it has every edit."""
+    id, details = rolling_id(attempt.id, number), pb.Details(conversation=_talk(site, attempt))
+    if conversation:
+        details.conversation.packed = conversation
+    if snapshot := _snapshot(site, attempt, id, must_exist=True) if attempt.writer else None:
+        if fault := _stuck(snapshot):
+            return pb.Rolled(fault=fault)
+        snapshot = replace(snapshot, omissions=snapshot.omissions + snapshot.ignored)
+    return _under_way(site, attempt, id, snapshot, details)
+
+
+def _under_way(site: Site, attempt: Begun, id: str, snapshot: Snapshot | None, details: pb.Details) -> pb.Rolled:
+    """With the end of the transcript, from which another host makes its hand-off summary."""
+    report = pb.Rolled(item=pb.Item(id=id))
+    if snapshot:
+        report.item.commit, report.files = snapshot.commit, snapshot.files
+        details.unmerged.extend(snapshot.unmerged)
+        details.omissions.extend(pb.Omission(path=o.path, why=o.why) for o in snapshot.omissions)
+    with (site.folders.attempt(attempt.work, attempt.id) / "transcript").open("rb") as transcript:
+        start = transcript.seek(max(0, transcript.seek(0, os.SEEK_END) - _TAIL))
+        lines = transcript.readlines()[bool(start) :]
+    report.item.transcript = notes.put(site.folders, attempt.work, b"".join(lines))
+    report.item.details = notes.put(site.folders, attempt.work, details.SerializeToString())
+    return report
+
+
+def _talk(site: Site, attempt: Begun) -> pb.Conversation | None:
+    path = site.folders.conversation(attempt.work, attempt.id)
+    return pb.Conversation.FromString(path.read_bytes()) if path.exists() else None
+
+
+def _snapshot(site: Site, attempt: Begun, id: str, must_exist: bool) -> Snapshot | None:
     project = site.projects[attempt.project]
     copy = project.copies.find(attempt.id)
     if not copy:
-        if finished:
+        if must_exist:
             raise PlaitError("Its copy was deleted while it ran.", "Start it again.")
         return None
     snapshot = copy.snapshot()
-    project.store.keep(f"{attempt.work}/{attempt.id}", snapshot.commit)
+    project.store.keep(ref_name(attempt.work, id), snapshot.commit)
     # A resumed copy has the markers of an unfinished merge, but git no longer knows of them.
     inherited = site.folders.inherited(attempt.work, attempt.id)
     if paths := pb.Details.FromString(inherited.read_bytes()).unmerged if inherited.exists() else None:
@@ -66,8 +106,13 @@ def _fault(snapshot: Snapshot, refused: int, details: pb.Details) -> str:
         details.unmerged.extend(snapshot.unmerged)
         details.error = "Unmerged: " + ", ".join(snapshot.unmerged[:100])
         return f"it ended in the middle of a merge, with {counted(len(snapshot.unmerged), 'unmerged file')}"
-    if blocking := [omission for omission in snapshot.omissions if omission.blocking]:
-        return f"{counted(len(blocking), 'edit')} cannot travel in a checkpoint"
+    if stuck := _stuck(snapshot):
+        return stuck
     if refused and not snapshot.files:
         return f"it changed nothing, after being denied {counted(refused, 'tool call')}"
     return ""
+
+
+def _stuck(snapshot: Snapshot) -> str:
+    count = sum(omission.blocking for omission in snapshot.omissions)
+    return f"{counted(count, 'edit')} cannot travel in a checkpoint" if count else ""

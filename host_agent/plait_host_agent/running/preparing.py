@@ -10,6 +10,7 @@ from plait_host_agent.equipment import Equipment
 from plait_host_agent.harnesses.base import Harness, Task
 from plait_host_agent.harnesses.listener import Conversation
 from plait_host_agent.holdings import notes
+from plait_host_agent.holdings.copies import Copy
 from plait_host_agent.journal import Begun
 from plait_host_agent.running import prompt
 from plait_host_agent.site import Site
@@ -22,8 +23,9 @@ from plait_proto.v1 import host_pb2 as pb
 @dataclass(frozen=True)
 class Prepared:
     task: Task
+    copy: Copy
     going_on: str
-    conversation: Conversation | None
+    earlier: pb.Conversation
     notices: list[str]
 
 
@@ -73,11 +75,23 @@ def prepare(
         trust_project=trusted,
         wrap=sandbox.wrap if confined else None,
     )
-    earlier = details.conversation
-    ours = (earlier.host_id, earlier.harness) == (site.host, launch.harness)
-    if ours:
-        write_private(site.folders.conversation(begun.work, begun.id), earlier.SerializeToString())
-    return Prepared(task, prompt.going_on(launch, details), unpacked(earlier.state) if ours else None, notices)
+    return Prepared(task, copy, prompt.going_on(launch, details), details.conversation, notices)
+
+
+async def conversation(
+    site: Site, begun: Begun, name: str, harness: Harness, prepared: Prepared
+) -> Conversation | None:
+    """The one to go on with: this host's own, or one that a move has brought."""
+    earlier, found = prepared.earlier, None
+    if earlier.harness == name and earlier.host_id == site.host:
+        found = unpacked(earlier.state)
+    elif earlier.harness == name and earlier.packed and harness.abilities.moves:
+        found = await harness.unpack(unpacked(earlier.state), earlier.packed, prepared.task)
+    if found:
+        remember(site, begun, name, found)
+    elif earlier.harness:
+        prepared.notices.append("Its conversation could not come along, so it begins with a hand-off summary.")
+    return found
 
 
 def remember(site: Site, begun: Begun, harness: str, conversation: Conversation) -> None:

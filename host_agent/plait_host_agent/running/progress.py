@@ -5,6 +5,7 @@ import sqlite3
 import time
 from contextlib import suppress
 
+from plait_host_agent.changes import Changes
 from plait_host_agent.journal import Begun, Journal
 from plait_proto.v1 import host_pb2 as pb
 
@@ -17,11 +18,17 @@ class Progress:
         self.state = pb.Running(attempt_id=begun.id, fence=begun.fence)
         self.resumes_at: float | None = None
         self._changed, self._urgent = asyncio.Event(), asyncio.Event()
+        self._watchers = Changes()
 
     def changed(self, urgent: bool = True) -> None:
         self._changed.set()
+        self._watchers.wake()
         if urgent:
             self._urgent.set()
+
+    async def until_steered(self, steer: int) -> None:
+        while self.state.steer < steer:
+            await self._watchers.wait()
 
     async def keep_reporting(self, journal: Journal) -> None:
         """Each report is a transaction on the coordinator, so what is not urgent goes at most once a second."""

@@ -220,6 +220,10 @@ class Offer(_message.Message):
     MAX_PERMISSION_FIELD_NUMBER: _builtins.int
     UNCONFINED_FIELD_NUMBER: _builtins.int
     SERVERS_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    ALWAYS_ON_FIELD_NUMBER: _builtins.int
+    CONSENT_FIELD_NUMBER: _builtins.int
+    DOUBTS_FIELD_NUMBER: _builtins.int
     PROTOCOL_FIELD_NUMBER: _builtins.int
     max_agents: _builtins.int
     problem: _builtins.str
@@ -227,6 +231,7 @@ class Offer(_message.Message):
     max_permission: _builtins.str
     unconfined: _builtins.str
     """Why the host cannot confine, if it cannot."""
+    always_on: _builtins.bool
     protocol: _builtins.int
     """In a connection's first offer."""
     @_builtins.property
@@ -234,6 +239,14 @@ class Offer(_message.Message):
     @_builtins.property
     def servers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of its MCP servers."""
+
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def consent(self) -> Global___Consent: ...
+    @_builtins.property
+    def doubts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Peers' identity keys, in hex, that differ from the pinned ones and that no person has confirmed."""
 
     def __init__(
         self,
@@ -244,15 +257,72 @@ class Offer(_message.Message):
         max_permission: _builtins.str = ...,
         unconfined: _builtins.str = ...,
         servers: _abc.Iterable[_builtins.str] | None = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
+        always_on: _builtins.bool = ...,
+        consent: Global___Consent | None = ...,
+        doubts: _abc.Iterable[_builtins.str] | None = ...,
         protocol: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["consent", b"consent"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["harnesses", b"harnesses", "max_agents", b"max_agents", "max_permission", b"max_permission", "problem", b"problem", "protocol", b"protocol", "servers", b"servers", "unconfined", b"unconfined"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["always_on", b"always_on", "consent", b"consent", "doubts", b"doubts", "harnesses", b"harnesses", "labels", b"labels", "max_agents", b"max_agents", "max_permission", b"max_permission", "problem", b"problem", "protocol", b"protocol", "servers", b"servers", "unconfined", b"unconfined"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Offer: _TypeAlias = Offer  # noqa: Y015
+
+@_typing.final
+class Consent(_message.Message):
+    """Whose work a host takes besides its owner's."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GRANTS_FIELD_NUMBER: _builtins.int
+    UNCONFINED_FIELD_NUMBER: _builtins.int
+    unconfined: _builtins.bool
+    """Also where it cannot confine."""
+    @_builtins.property
+    def grants(self) -> _containers.RepeatedCompositeFieldContainer[Global___Grant]: ...
+    def __init__(
+        self,
+        *,
+        grants: _abc.Iterable[Global___Grant] | None = ...,
+        unconfined: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["grants", b"grants", "unconfined", b"unconfined"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Consent: _TypeAlias = Consent  # noqa: Y015
+
+@_typing.final
+class Grant(_message.Message):
+    """What is empty stands for any."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEMBER_FIELD_NUMBER: _builtins.int
+    PROJECT_FIELD_NUMBER: _builtins.int
+    WORK_FIELD_NUMBER: _builtins.int
+    member: _builtins.str
+    project: _builtins.str
+    work: _builtins.str
+    def __init__(
+        self,
+        *,
+        member: _builtins.str = ...,
+        project: _builtins.str = ...,
+        work: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["member", b"member", "project", b"project", "work", b"work"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Grant: _TypeAlias = Grant  # noqa: Y015
 
 @_typing.final
 class Harness(_message.Message):
@@ -389,6 +459,7 @@ class Report(_message.Message):
     LACKS_BASE_FIELD_NUMBER: _builtins.int
     TRANSFER_FAILED_FIELD_NUMBER: _builtins.int
     DROPPED_FIELD_NUMBER: _builtins.int
+    ROLLED_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     work_id: _builtins.str
     holds: _builtins.str
@@ -405,6 +476,8 @@ class Report(_message.Message):
     def lacks_base(self) -> Global___LacksBase: ...
     @_builtins.property
     def transfer_failed(self) -> Global___TransferFailed: ...
+    @_builtins.property
+    def rolled(self) -> Global___Rolled: ...
     def __init__(
         self,
         *,
@@ -417,12 +490,13 @@ class Report(_message.Message):
         lacks_base: Global___LacksBase | None = ...,
         transfer_failed: Global___TransferFailed | None = ...,
         dropped: _builtins.bool = ...,
+        rolled: Global___Rolled | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "dropped", b"dropped", "ended", b"ended", "holds", b"holds", "lacks_base", b"lacks_base", "running", b"running", "transfer_failed", b"transfer_failed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "dropped", b"dropped", "ended", b"ended", "holds", b"holds", "lacks_base", b"lacks_base", "rolled", b"rolled", "running", b"running", "transfer_failed", b"transfer_failed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "dropped", b"dropped", "ended", b"ended", "holds", b"holds", "lacks_base", b"lacks_base", "running", b"running", "sequence", b"sequence", "transfer_failed", b"transfer_failed", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "dropped", b"dropped", "ended", b"ended", "holds", b"holds", "lacks_base", b"lacks_base", "rolled", b"rolled", "running", b"running", "sequence", b"sequence", "transfer_failed", b"transfer_failed", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["running", "ended", "combined", "holds", "lacks_base", "transfer_failed", "dropped"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["running", "ended", "combined", "holds", "lacks_base", "transfer_failed", "dropped", "rolled"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
@@ -646,6 +720,49 @@ class Setup(_message.Message):
 Global___Setup: _TypeAlias = Setup  # noqa: Y015
 
 @_typing.final
+class Rolled(_message.Message):
+    """A checkpoint of an attempt that is still under way."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ATTEMPT_ID_FIELD_NUMBER: _builtins.int
+    FENCE_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    PACKED_FIELD_NUMBER: _builtins.int
+    FAULT_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    attempt_id: _builtins.str
+    fence: _builtins.int
+    files: _builtins.int
+    packed: _builtins.int
+    """The AttemptOrder.pack that this answers, if any."""
+    fault: _builtins.str
+    """A fixed phrase for why it could not be packed. There is then no item."""
+    number: _builtins.int
+    """Counts from 1."""
+    @_builtins.property
+    def item(self) -> Global___Item: ...
+    def __init__(
+        self,
+        *,
+        attempt_id: _builtins.str = ...,
+        fence: _builtins.int = ...,
+        item: Global___Item | None = ...,
+        files: _builtins.int = ...,
+        packed: _builtins.int = ...,
+        fault: _builtins.str = ...,
+        number: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "fault", b"fault", "fence", b"fence", "files", b"files", "item", b"item", "number", b"number", "packed", b"packed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Rolled: _TypeAlias = Rolled  # noqa: Y015
+
+@_typing.final
 class Ended(_message.Message):
     """Every process of the attempt is gone, and what it made is in the host's store."""
 
@@ -857,20 +974,24 @@ class Conversation(_message.Message):
     HOST_ID_FIELD_NUMBER: _builtins.int
     HARNESS_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
+    PACKED_FIELD_NUMBER: _builtins.int
     host_id: _builtins.str
     harness: _builtins.str
     state: _builtins.str
     """As JSON, in the harness's own terms."""
+    packed: _builtins.str
+    """For a move: all that the tool has stored of it."""
     def __init__(
         self,
         *,
         host_id: _builtins.str = ...,
         harness: _builtins.str = ...,
         state: _builtins.str = ...,
+        packed: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["harness", b"harness", "host_id", b"host_id", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["harness", b"harness", "host_id", b"host_id", "packed", b"packed", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1026,12 +1147,15 @@ class Assignment(_message.Message):
     SENDS_FIELD_NUMBER: _builtins.int
     RECEIVES_FIELD_NUMBER: _builtins.int
     DROP_FIELD_NUMBER: _builtins.int
+    GUEST_FIELD_NUMBER: _builtins.int
     work_id: _builtins.str
     project_id: _builtins.str
     seek_base: _builtins.int
     """If not 0, look for the base in the host's own checkouts. A new number asks for another look."""
     drop: _builtins.bool
     """Delete everything of this work."""
+    guest: _builtins.str
+    """The work's driver, unless the host's owner drives it or handed it over."""
     @_builtins.property
     def base(self) -> Global___Item: ...
     @_builtins.property
@@ -1054,10 +1178,11 @@ class Assignment(_message.Message):
         sends: _abc.Iterable[Global___Transfer] | None = ...,
         receives: _abc.Iterable[Global___Transfer] | None = ...,
         drop: _builtins.bool = ...,
+        guest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["base", b"base"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "base", b"base", "combinations", b"combinations", "drop", b"drop", "project_id", b"project_id", "receives", b"receives", "seek_base", b"seek_base", "sends", b"sends", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "base", b"base", "combinations", b"combinations", "drop", b"drop", "guest", b"guest", "project_id", b"project_id", "receives", b"receives", "seek_base", b"seek_base", "sends", b"sends", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1075,6 +1200,7 @@ class AttemptOrder(_message.Message):
     STEER_FIELD_NUMBER: _builtins.int
     GUIDANCE_FIELD_NUMBER: _builtins.int
     REPLIES_FIELD_NUMBER: _builtins.int
+    PACK_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     fence: _builtins.int
     """The attempt's number. Only an agent's highest can change its state."""
@@ -1082,6 +1208,8 @@ class AttemptOrder(_message.Message):
     pause: _builtins.bool
     steer: _builtins.int
     """Counts each Pause and Resume."""
+    pack: _builtins.int
+    """For a move: once it has halted at this `steer`, checkpoint it with its conversation."""
     @_builtins.property
     def launch(self) -> Global___Launch:
         """Left out once the attempt runs."""
@@ -1103,10 +1231,11 @@ class AttemptOrder(_message.Message):
         steer: _builtins.int = ...,
         guidance: _abc.Iterable[Global___Guidance] | None = ...,
         replies: _abc.Iterable[Global___Reply] | None = ...,
+        pack: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["launch", b"launch"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "fence", b"fence", "guidance", b"guidance", "launch", b"launch", "pause", b"pause", "replies", b"replies", "steer", b"steer", "stop", b"stop"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "fence", b"fence", "guidance", b"guidance", "launch", b"launch", "pack", b"pack", "pause", b"pause", "replies", b"replies", "steer", b"steer", "stop", b"stop"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1363,17 +1492,20 @@ class Peer(_message.Message):
 
     HOST_ID_FIELD_NUMBER: _builtins.int
     IDENTITY_KEY_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
     host_id: _builtins.str
     identity_key: _builtins.bytes
+    name: _builtins.str
     def __init__(
         self,
         *,
         host_id: _builtins.str = ...,
         identity_key: _builtins.bytes = ...,
+        name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["host_id", b"host_id", "identity_key", b"identity_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["host_id", b"host_id", "identity_key", b"identity_key", "name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1582,6 +1714,8 @@ class Query(_message.Message):
     CLOSE_CONFLICT_FIELD_NUMBER: _builtins.int
     OPEN_COPY_FIELD_NUMBER: _builtins.int
     CLOSE_COPY_FIELD_NUMBER: _builtins.int
+    CONSENT_FIELD_NUMBER: _builtins.int
+    CHALLENGE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     project_id: _builtins.str
     work_id: _builtins.str
@@ -1613,6 +1747,14 @@ class Query(_message.Message):
     def close_copy(self) -> Global___Edit:
         """Answered with Edited."""
 
+    @_builtins.property
+    def consent(self) -> Global___ConsentChange:
+        """From the host's owner. Answered with an Offer."""
+
+    @_builtins.property
+    def challenge(self) -> Global___Challenge:
+        """Answered with Proof."""
+
     def __init__(
         self,
         *,
@@ -1628,16 +1770,102 @@ class Query(_message.Message):
         close_conflict: Global___Item | None = ...,
         open_copy: Global___Edit | None = ...,
         close_copy: Global___Edit | None = ...,
+        consent: Global___ConsentChange | None = ...,
+        challenge: Global___Challenge | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "diff", b"diff", "head", b"head", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "transcript", b"transcript"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "head", b"head", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "transcript", b"transcript"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "diff", b"diff", "head", b"head", "id", b"id", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "project_id", b"project_id", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "head", b"head", "id", b"id", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "project_id", b"project_id", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict", "open_copy", "close_copy"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict", "open_copy", "close_copy", "consent", "challenge"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
 Global___Query: _TypeAlias = Query  # noqa: Y015
+
+@_typing.final
+class ConsentChange(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ADD_FIELD_NUMBER: _builtins.int
+    REMOVE_FIELD_NUMBER: _builtins.int
+    UNCONFINED_FIELD_NUMBER: _builtins.int
+    unconfined: _builtins.bool
+    @_builtins.property
+    def add(self) -> Global___Grant: ...
+    @_builtins.property
+    def remove(self) -> Global___Grant:
+        """Every grant that this one covers."""
+
+    def __init__(
+        self,
+        *,
+        add: Global___Grant | None = ...,
+        remove: Global___Grant | None = ...,
+        unconfined: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_unconfined", b"_unconfined", "add", b"add", "remove", b"remove", "unconfined", b"unconfined"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_unconfined", b"_unconfined", "add", b"add", "remove", b"remove", "unconfined", b"unconfined"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__unconfined: _TypeAlias = _typing.Literal["unconfined"]  # noqa: Y015
+    _WhichOneofArgType__unconfined: _TypeAlias = _typing.Literal["_unconfined", b"_unconfined"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__unconfined) -> _WhichOneofReturnType__unconfined | None: ...
+
+Global___ConsentChange: _TypeAlias = ConsentChange  # noqa: Y015
+
+@_typing.final
+class Challenge(_message.Message):
+    """Two hosts that have the same files give the same answer, and nobody else can."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NONCE_FIELD_NUMBER: _builtins.int
+    COMMITS_FIELD_NUMBER: _builtins.int
+    CHOOSE_FIELD_NUMBER: _builtins.int
+    nonce: _builtins.bytes
+    choose: _builtins.bool
+    """Choose a commit that is near enough to this host's own to prove something. Otherwise take the first."""
+    @_builtins.property
+    def commits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        nonce: _builtins.bytes = ...,
+        commits: _abc.Iterable[_builtins.str] | None = ...,
+        choose: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["choose", b"choose", "commits", b"commits", "nonce", b"nonce"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Challenge: _TypeAlias = Challenge  # noqa: Y015
+
+@_typing.final
+class Proof(_message.Message):
+    """Empty if the host has no such commit."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMMIT_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    commit: _builtins.str
+    digest: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        commit: _builtins.str = ...,
+        digest: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "digest", b"digest"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Proof: _TypeAlias = Proof  # noqa: Y015
 
 @_typing.final
 class Probes(_message.Message):

@@ -2,7 +2,7 @@ import asyncio
 
 from fastapi import APIRouter
 
-from plait_coordinator.coordinator import Coordinator
+from plait_coordinator.desk import Desk
 from plait_coordinator.rules import queries, views
 from plait_coordinator.rules.work import Attempt, Work
 from plait_proto.errors import Kind, PlaitError
@@ -38,7 +38,7 @@ async def get_report(core: Core, agent: Id, attempt: AttemptNumber = None) -> Te
 
 @router.get("/{agent}/diff", response_class=Text, status_code=200)
 async def get_agent_diff(core: Core, agent: Id, attempt: AttemptNumber = None, binary: bool = False) -> Text:
-    """An ended attempt's own change, whether or not it finished."""
+    """An attempt's own change. Until it has ended, as of its newest rolling checkpoint."""
     return await relayed(core.reader.diff(*await _attempt(core, agent, attempt), binary))
 
 
@@ -46,12 +46,12 @@ async def get_agent_diff(core: Core, agent: Id, attempt: AttemptNumber = None, b
 async def deliver_checkpoint(core: Core, agent: Id, to: OnHost, attempt: AttemptNumber = None) -> Delivered:
     """Bring an attempt's checkpoint into a host's store. Returns once it is there."""
     work, found = await _attempt(core, agent, attempt)
-    item = queries.checkpoint(work, found)
+    item = core.reader.checkpoint(work, found)
     await core.takeover.deliver(work, item.id, to.host)
     return Delivered(commit=item.commit)
 
 
-async def _attempt(core: Coordinator, agent: str, number: int | None) -> tuple[Work, Attempt]:
+async def _attempt(core: Desk, agent: str, number: int | None) -> tuple[Work, Attempt]:
     work = await asyncio.to_thread(core.works.get, work_of(agent))
     return work, queries.attempt(work, agent, number)
 

@@ -7,22 +7,35 @@ from fastapi.responses import StreamingResponse
 from fastapi.sse import format_sse_event
 
 from plait_coordinator.rules.events import Entry
+from plait_coordinator.rules.split import Name
 from plait_proto.ids import ID, WorkId
 from plait_web.parameters import Core
 
-router = APIRouter(prefix="/events", tags=["events"])
+router = APIRouter(tags=["events"])
 _EVENTS = "text/event-stream"
 After = Annotated[int, Query(ge=0, lt=2**63, description="The cursor of the last event that was seen.")]
 OfWork = Annotated[WorkId | None, Query(pattern=ID, description="Default: every event.")]
 
 
-@router.get("")
+@router.get("/events")
 def list_events(core: Core, after: After = 0, work: OfWork = None) -> list[Entry]:
     """A page of the ledger, oldest first. An empty page is its end."""
     return core.ledger.page(after, work and core.works.get(work).id)
 
 
-@router.get("/live", response_class=StreamingResponse, responses={200: {"content": {_EVENTS: {}}}})
+@router.get("/audit")
+def list_audit(
+    core: Core,
+    before: Annotated[int | None, Query(ge=1, lt=2**63, description="The last cursor of the page before.")] = None,
+    work: OfWork = None,
+    member: Name | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> list[Entry]:
+    """The ledger's entries for what members did, newest first."""
+    return core.ledger.audit(before, work and core.works.get(work).id, member, limit)
+
+
+@router.get("/events/live", response_class=StreamingResponse, responses={200: {"content": {_EVENTS: {}}}})
 def follow_events(
     core: Core,
     after: After = 0,

@@ -2,43 +2,49 @@ import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, Field
 
-from plait_coordinator.access import INVITATION_LIFE
+from plait_coordinator.hosting import ConsentChange
 from plait_coordinator.rules.fleet import Host
-from plait_proto.documents import Document
 from plait_proto.v1 import host_pb2 as pb
-from plait_web.parameters import Core
+from plait_web.parameters import Core, Id
 
-router = APIRouter(tags=["hosts"])
-
-
-class NewInvitation(Document):
-    local: bool = Field(default=False, description="For a host on the coordinator's own machine.")
+router = APIRouter(prefix="/hosts", tags=["hosts"])
 
 
-class Invitation(BaseModel):
-    code: str
-    address: str
-    loopback: bool = Field(description="Only the coordinator's own machine can use the code.")
-    expires_in: int = Field(description="Seconds.")
-
-
-@router.get("/hosts")
+@router.get("")
 async def list_hosts(
     core: Core, probe: Annotated[bool, Query(description="Have each host check its harnesses first.")] = False
 ) -> list[Host]:
     if probe:
-        await core.refresh_offers(list(core.relay.connections), pb.Probes(all=True))
+        await core.hosts.probe()
     return await asyncio.to_thread(core.hosts.all)
 
 
-@router.post("/invitations", status_code=201)
-def invite_host(core: Core, new: NewInvitation | None = None) -> Invitation:
-    """A single-use code for `plait host join`."""
-    local = bool(new and new.local)
-    code = core.invite(core.settings.local_address if local else None)
-    seconds = int(INVITATION_LIFE.total_seconds())
-    return Invitation(
-        code=str(code), address=code.address, loopback=local or core.settings.loopback, expires_in=seconds
-    )
+@router.post("/{host}/refresh")
+async def refresh_host(core: Core, host: Id) -> Host:
+    """Have a host of yours read its configuration again."""
+    await core.hosts.refresh([(await asyncio.to_thread(core.hosts.own, host)).id], pb.Probes())
+    return await asyncio.to_thread(core.hosts.get, host)
+
+
+@router.post("/{host}/consent")
+async def change_consent(core: Core, host: Id, change: ConsentChange) -> Host:
+    """Say whose work a host of yours takes. Its agents use the accounts that are signed in there."""
+    return await core.hosts.consent(host, change)
+
+
+@router.put("/{host}/draining")
+def drain_host(core: Core, host: Id) -> Host:
+    """Give it no new attempts. Those that run there go on."""
+    return core.hosts.drain(host, True)
+
+
+@router.delete("/{host}/draining")
+def undrain_host(core: Core, host: Id) -> Host:
+    return core.hosts.drain(host, False)
+
+
+@router.delete("/{host}")
+def revoke_host(core: Core, host: Id) -> Host:
+    """Cut its connection for good, and revoke the token of its commands. Its attempts are lost."""
+    return core.hosts.revoke(host)

@@ -1,8 +1,10 @@
+import asyncio
+
 from fastapi import APIRouter
 
 from plait_coordinator.projects import Clone, Link, Marks
-from plait_coordinator.store.records import Project
-from plait_proto.ids import HostId, ProjectId
+from plait_coordinator.store.projects import Project
+from plait_proto.ids import ProjectId
 from plait_web.parameters import Core, Id
 
 router = APIRouter(prefix="/projects", tags=["projects"])
@@ -25,6 +27,6 @@ def find_or_create_project(core: Core, clone: Clone) -> Project:
 
 
 @router.put("/{project}/hosts/{host}")
-def link_project(core: Core, project: Id, host: Id, link: Link) -> Project:
-    """Record that the host has a checkout of the project. Where it is stays on that host."""
-    return core.projects.link(ProjectId(project), HostId(host), link)
+async def link_project(core: Core, project: Id, host: Id, link: Link) -> Project:
+    """Record that a host of yours has a checkout. Unless you may see the code already, a linked host checks that."""
+    return await core.projects.link(ProjectId(project), await asyncio.to_thread(core.hosts.own, host), link)

@@ -20,6 +20,10 @@ class Words(Document):
     text: Text
 
 
+class Destination(Document):
+    host: Reference = Field(description="Its name or id.")
+
+
 class ToAnAsk(Document):
     id: Reference | None = Field(default=None, description="Which ask. It can be left out if there is only one.")
 
@@ -68,13 +72,25 @@ async def stop_agent(core: Core, agent: Id) -> views.Agent:
 
 @router.post("/start")
 async def start_agent(core: Core, agent: Id, how: StartAgain | None = None) -> views.Agent:
-    """Start Again. What was built on the agent becomes stale, and runs again after it."""
+    """Start Again. What was built on the agent becomes stale, and runs again after it.
+
+    With `host`, it also takes an agent that is waiting. Any editor can name a host of their own for that.
+    """
     return _shown(await core.start_again(work_of(agent), agent, how or StartAgain()), agent)
+
+
+@router.post("/move")
+async def move_agent(core: Core, agent: Id, to: Destination) -> views.Agent:
+    """Returns once it runs there with its files and conversation, or goes on where it was: `move` says which."""
+    return _shown(await core.move(work_of(agent), agent, to.host), agent)
 
 
 @router.post("/guide")
 def guide_agent(core: Core, agent: Id, guidance: Words) -> views.Agent:
-    """It is applied once, or shown as undelivered. An agent that has ended goes on in a new attempt."""
+    """It is applied once, or shown as undelivered. An agent that has ended goes on in a new attempt.
+
+    From anyone but the driver it is a proposal, which the driver accepts, edits or declines.
+    """
     return _shown(core.works.guide(work_of(agent), agent, guidance.text), agent)
 
 

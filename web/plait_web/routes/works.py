@@ -57,18 +57,18 @@ def list_works(
     limit: Limit = 100,
 ) -> list[views.Work]:
     """Newest first."""
-    return list(
-        map(
-            views.view,
-            core.works.newest(project, status or (), before, limit),
-        )
-    )
+    return list(map(views.view, core.works.newest(project, status or (), before, limit)))
 
 
 @router.get("/attention")
-async def list_attention(core: Core, project: InProject = None, limit: Limit = 1000) -> list[Attention]:
-    """What waits for a person, the most urgent first."""
-    return await core.attention(project, limit)
+async def list_attention(
+    core: Core,
+    project: InProject = None,
+    limit: Limit = 1000,
+    everyone: Annotated[bool, Query(description="Also what waits for others.")] = False,
+) -> list[Attention]:
+    """What waits for you, the most urgent first."""
+    return await core.attention(project, limit, everyone)
 
 
 @router.get("/works/{work}")

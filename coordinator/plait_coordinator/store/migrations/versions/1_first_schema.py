@@ -15,22 +15,38 @@ def _text(name: str, unique: bool = False) -> sa.Column[str]:
     return sa.Column(name, sa.Text, nullable=False, unique=unique)
 
 
+def _owned(name: str, table: str, nullable: bool = False, index: bool = False) -> sa.Column[str]:
+    return sa.Column(name, sa.Text, sa.ForeignKey(f"{table}.id"), nullable=nullable, index=index)
+
+
 def upgrade() -> None:
     head = op.create_table("head", sa.Column("cursor", sa.BigInteger, nullable=False))
     op.bulk_insert(head, [{"cursor": 0}])
     op.create_table(
         "events",
         sa.Column("cursor", sa.BigInteger, primary_key=True, autoincrement=False),
+        _text("team"),
         sa.Column("work", sa.Text),
+        sa.Column("actor", sa.Text),
         _text("entry"),
+        sa.Index("events_by_team", "team", "cursor"),
         sa.Index("events_by_work", "work", "cursor"),
+        sa.Index("events_by_actor", "team", "actor", "cursor"),
     )
-    op.create_table("projects", _key("id"), _text("name"))
+    op.create_table("teams", _key("id"), _text("name"))
+    for table in ("members", "hosts"):
+        by_name = sa.Index(f"{table}_by_name", "team", "name", unique=True)
+        op.create_table(table, _key("id"), _owned("team", "teams"), sa.Column("name", sa.Text), _text("state"), by_name)
+    op.create_table("projects", _key("id"), _owned("team", "teams"), _text("name"))
     op.create_table("marks", _key("mark"), _key("project", "projects"))
-    op.create_table("personas", _key("name"), _text("state"))
-    op.create_table("hosts", _key("id"), _text("name", unique=True), _text("state"))
+    op.create_table("personas", _key("team", "teams"), _key("name"), _owned("author", "members"), _text("state"))
     op.create_table(
-        "links", _key("project", "projects"), _key("host", "hosts"), _text("haves"), sa.Index("links_by_host", "host")
+        "links",
+        _key("project", "projects"),
+        _key("host", "hosts"),
+        _text("haves"),
+        _owned("member", "members", nullable=True, index=True),
+        sa.Index("links_by_host", "host"),
     )
     op.create_table(
         "one_time_keys",
@@ -40,26 +56,36 @@ def upgrade() -> None:
         sa.Column("expires", sa.Double, nullable=False),
         sa.Column("transfer", sa.Text, index=True),
     )
-    op.create_table("secrets", _key("digest"), _text("purpose"), sa.Column("expires", sa.Double))
+    op.create_table(
+        "secrets",
+        _key("digest"),
+        _text("id", unique=True),
+        _owned("member", "members", index=True),
+        sa.Column("expires", sa.Double),
+        _text("state"),
+    )
     op.create_table(
         "works",
         _key("id"),
-        sa.Column("project", sa.Text, sa.ForeignKey("projects.id"), nullable=False),
+        _owned("team", "teams"),
+        _owned("project", "projects"),
         sa.Column("position", sa.BigInteger, nullable=False, unique=True),
         sa.Column("idempotency_key", sa.Text, unique=True),
         _text("state"),
         _text("status"),
-        sa.Column("queued", sa.Boolean, nullable=False, index=True),
         sa.Column("unsettled", sa.Boolean, nullable=False, index=True),
         sa.Column("behind", sa.Boolean, nullable=False, index=True),
         sa.Column("noticeable", sa.Boolean, nullable=False, index=True),
         sa.Index("works_by_project", "project", "position"),
     )
+    number = sa.Column("number", sa.Integer, primary_key=True, autoincrement=False)
+    op.create_table("comments", _key("work", "works"), number, _text("state"))
     op.create_table(
         "assignments",
         _key("host", "hosts"),
         _key("work", "works"),
         sa.Column("slots", sa.Integer, nullable=False),
+        sa.Column("turn", sa.Double),
         sa.Column("message", sa.LargeBinary, nullable=False),
         sa.Index("assignments_by_work", "work"),
     )

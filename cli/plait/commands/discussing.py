@@ -1,0 +1,84 @@
+"""What a team does around a work: comments, proposed guidance, and who drives."""
+
+import click
+
+from plait import screens
+from plait.commands import options
+from plait.context import Context, segment
+from plait.output import local_time, show
+
+
+@click.command
+@click.argument("text")
+@options.work
+@click.option("--agent", metavar="NAME", help="The agent that it is about.")
+@options.as_json
+def comment(text: str, work: str | None, agent: str | None, as_json: bool) -> None:
+    """Say something about a work to the team. No agent sees it."""
+    context = Context(host=False)
+    id = context.work_id(work)
+    show(
+        as_json, context.client.post(f"/api/works/{id}/comments", {"text": text, "agent": agent}), f"Commented on {id}."
+    )
+
+
+@click.command
+@options.work
+@options.as_json
+def comments(work: str | None, as_json: bool) -> None:
+    """Show what the team has said about a work."""
+    context = Context(host=False)
+    found = context.client.get(f"/api/works/{context.work_id(work)}/comments")
+    said = [
+        f"{c['by']}{' on ' + c['agent'] if c['agent'] else ''}, {local_time(c['at'])}:\n{screens.indented(c['text'])}"
+        for c in found
+    ]
+    show(as_json, found, "\n\n".join(said) or "No comments yet.")
+
+
+@click.group("proposal")
+def proposal_commands() -> None:
+    """Decide on guidance that a teammate has proposed with `plait guide`."""
+
+
+@proposal_commands.command
+@click.argument("id")
+@click.option("--text", help="What the agent gets, in place of the proposal's own words.")
+@options.as_json
+def accept(id: str, text: str | None, as_json: bool) -> None:
+    """Give it to the agent."""
+    work = Context(host=False).client.post(f"/api/proposals/{segment(id)}/accept", {"text": text})
+    show(as_json, work, f"Accepted. `plait status {work['id']}` shows when the agent has it.")
+
+
+@proposal_commands.command
+@click.argument("id")
+@click.argument("reason", required=False)
+@options.as_json
+def decline(id: str, reason: str | None, as_json: bool) -> None:
+    """Keep it from the agent."""
+    work = Context(host=False).client.post(f"/api/proposals/{segment(id)}/decline", {"reason": reason})
+    show(as_json, work, "Declined.")
+
+
+@click.command("hand-over")
+@click.argument("member")
+@options.work
+@options.as_json
+def hand_over(member: str, work: str | None, as_json: bool) -> None:
+    """Make a teammate the work's driver. Your hosts go on running it."""
+    _drive(Context(host=False), work, member, as_json)
+
+
+@click.command("take-over")
+@options.work
+@options.as_json
+def take_over(work: str | None, as_json: bool) -> None:
+    """As an admin, become a work's driver. Its agents leave the hosts that do not take your work."""
+    context = Context(host=False)
+    _drive(context, work, context.client.get("/api/me")["member"]["name"], as_json)
+
+
+def _drive(context: Context, work: str | None, member: str, as_json: bool) -> None:
+    changed = context.client.call("PUT", f"/api/works/{context.work_id(work)}/driver", {"member": member})
+    show(as_json, changed, f"{changed['driver']} drives {changed['id']}.\n\n{screens.agents(changed)}")

@@ -1,0 +1,124 @@
+"""The coordinator as one member has it, with the commands that need a host's help as well as a transaction."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import get_args
+
+from plait_coordinator.comments import Comments
+from plait_coordinator.hosting import ConsentChange, Hosting
+from plait_coordinator.hosts import Hosts
+from plait_coordinator.ledger import Ledger
+from plait_coordinator.members import Members
+from plait_coordinator.personas import Personas
+from plait_coordinator.projects import Projects
+from plait_coordinator.reading import Reader
+from plait_coordinator.relay import Relay
+from plait_coordinator.requests import NewAgents, NewWork, StartAgain
+from plait_coordinator.rules import views
+from plait_coordinator.rules.attention import Attention, AttentionKind, attention, of_hosts
+from plait_coordinator.rules.fleet import named
+from plait_coordinator.rules.staffing import NotOffered
+from plait_coordinator.rules.work import Work
+from plait_coordinator.takeover import Takeover
+from plait_coordinator.transactions import State
+from plait_coordinator.works import Works
+from plait_proto.ids import Commit, HostId, ProjectId
+from plait_proto.v1 import host_pb2 as pb
+
+_STOP_SECONDS = 30
+
+
+class Desk:
+    def __init__(self, state: State, hosts: Hosts, relay: Relay) -> None:
+        self.me, self._clock, self._relay = state.caller, state.clock, relay
+        self.works, self.projects, self.hosts = Works(state), Projects(state, relay), Hosting(state, hosts, relay)
+        self.members, self.personas, self.comments = Members(state), Personas(state), Comments(state)
+        self.ledger, self.reader = Ledger(state), Reader(self.me, relay, self.projects)
+        self.takeover = Takeover(self.works, self.projects, self.reader)
+
+    async def preview(self, new: NewWork) -> views.Preview:
+        work = await self._plan(new, self.works.preview, preview=True)
+        return views.preview(work, (await asyncio.to_thread(self.works.fleet, new, True))[0])
+
+    async def create(self, new: NewWork, key: str | None) -> Work:
+        return await self._plan(new, lambda settled: self.works.create(settled, key), preview=False)
+
+    async def _plan(self, new: NewWork, act: Callable[[NewWork], Work], preview: bool) -> Work:
+        """Going by what the hosts have now."""
+        fleet, origin = await asyncio.to_thread(self.works.fleet, new, preview)
+        host, head = origin.id, pb.Query(project_id=new.project or "", head=True)
+        base = new.base or Commit((await self._relay.read(host, head)).decode())
+        settled = new.model_copy(update={"host": host, "base": base})
+        return await self._with_fresh_offers(fleet, host, lambda: act(settled))
+
+    async def add_agents(self, id: str, new: NewAgents) -> Work:
+        return await self._staffing(id, lambda: self.works.add_agents(id, new))
+
+    async def start_again(self, id: str, agent: str, how: StartAgain) -> Work:
+        act = partial(self.works.start_again, id, agent, how)
+        work = await (self._staffing(id, act) if how.changes or how.host else asyncio.to_thread(act))
+        host = named(await asyncio.to_thread(self.projects.fleet, work.project), how.host) if how.host else None
+        if not host or host.owner.id != self.me.id or host.takes(work):
+            return work
+        await self.hosts.consent(host.id, ConsentChange(agree=True, work=work.id))
+        return await asyncio.to_thread(self.works.get, id)
+
+    async def move(self, id: str, agent: str, host: str) -> Work:
+        """Returns once the agent runs there, or the move has failed."""
+        await asyncio.to_thread(self.works.move, id, agent, host)
+        return await self.works.until(id, lambda work: not (move := work.round.agent(agent).move) or not move.under_way)
+
+    async def _staffing(self, id: str, act: Callable[[], Work]) -> Work:
+        work = await asyncio.to_thread(self.works.get, id)
+        fleet = await asyncio.to_thread(self.projects.fleet, work.project)
+        return await self._with_fresh_offers(fleet, work.origin, act)
+
+    async def stop(self, id: str, agent: str) -> Work:
+        """Returns once the agent's processes are gone, unless its host is away."""
+        work = await asyncio.to_thread(self.works.stop, id, agent)
+
+        def gone(work: Work) -> bool:
+            left = [a for a in work.round.agent(agent).attempts if not a.released and not a.live]
+            return not any(attempt.host in self._relay.connections for attempt in left)
+
+        return await self._within_reason(work, gone)
+
+    async def pause(self, id: str, agent: str) -> Work:
+        """Returns once the agent has halted, unless its host is away."""
+        work = await asyncio.to_thread(self.works.pause, id, agent)
+
+        def halted(work: Work) -> bool:
+            attempt = work.round.agent(agent).current
+            return not (attempt and attempt.live and attempt.pausing and attempt.host in self._relay.connections)
+
+        return await self._within_reason(work, halted)
+
+    async def attention(self, project: ProjectId | None, limit: int, everyone: bool) -> list[Attention]:
+        works = await asyncio.to_thread(self.works.wanting_attention, project, limit)
+        found = list(of_hosts(await asyncio.to_thread(self.hosts.all)))
+        for work in works:
+            asking = any(attempt.open_asks for _, attempt in work.round.attempts())
+            found += attention(await self.reader.view(work) if asking else views.view(work), self._clock())
+        mine = [entry for entry in found if everyone or entry.member == self.me.name]
+        return sorted(mine, key=lambda entry: get_args(AttentionKind).index(entry.kind))
+
+    async def _with_fresh_offers(self, hosts: Iterable[HostId], first: HostId, act: Callable[[], Work]) -> Work:
+        """People declare a harness, or sign in to one, and use it straight away. Probing is slow, so it comes last."""
+        await self.hosts.refresh([first], pb.Probes())
+        probed: set[str | None] = set()
+        while True:
+            try:
+                return await asyncio.to_thread(act)
+            except NotOffered as error:
+                if error.harness in probed:
+                    raise
+                probed.add(error.harness)
+                await self.hosts.refresh(hosts, pb.Probes(unready=True, harness=error.harness or ""))
+
+    async def _within_reason(self, work: Work, condition: Callable[[Work], bool]) -> Work:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STOP_SECONDS):
+                return await self.works.until(work.id, condition)
+        return work

@@ -1,0 +1,116 @@
+"""Hosts, their slots and their one-time keys."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from plait_coordinator.rules.fleet import Host
+from plait_coordinator.store.scope import Scope
+from plait_coordinator.store.tables import (
+    assignments,
+    hosts,
+    links,
+    one_time_keys,
+    works,
+)
+from plait_proto.errors import Kind, PlaitError
+from plait_proto.ids import HostId, ProjectId, WorkId
+from plait_proto.v1 import host_pb2 as pb
+
+
+class HostRecords(Scope):
+    def desired(self, host: HostId) -> pb.Desired:
+        messages = self._column(sa.select(assignments.c.message).filter_by(host=host).order_by(assignments.c.work))
+        linked = self._column(sa.select(links.c.project).filter_by(host=host).order_by(links.c.project))
+        keys = self._column(sa.select(one_time_keys.c.id).filter_by(host=host).order_by(one_time_keys.c.id))
+        return pb.Desired(
+            assignments=map(pb.Assignment.FromString, filter(None, messages)), project_ids=linked, key_ids=keys
+        )
+
+    def hosts(self) -> list[Host]:
+        """Those that are not revoked, as `host` too."""
+        query = self._select(hosts.c.state).where(hosts.c.name.is_not(None)).order_by(hosts.c.name)
+        return list(map(Host.model_validate_json, self._column(query)))
+
+    def host(self, id: str) -> Host:
+        if found := self._column(self._select(hosts.c.state).filter_by(id=id).where(hosts.c.name.is_not(None))):
+            return Host.model_validate_json(found[0])
+        raise PlaitError(f"There is no host {id[:80]!r}.", "List them with `plait hosts`.", Kind.NOT_FOUND)
+
+    def add_host(self, host: Host) -> None:
+        row = {"id": host.id, "team": host.team, "name": host.name.lower(), "state": host.model_dump_json()}
+        self._insert(hosts, [row])
+
+    def save_host(self, host: Host) -> None:
+        row = {"name": None if host.revoked else host.name.lower(), "state": host.model_dump_json()}
+        self._run(hosts.update().filter_by(id=host.id), row)
+        if host.revoked:
+            self._run(links.update().filter_by(host=host.id), {"member": None})
+
+    def fleet(self, project: ProjectId, apart_from: str = "") -> dict[HostId, Host]:
+        """The hosts that have ever linked a project, with the slots that works other than `apart_from` have or want."""
+        found = {}
+        for state, haves, busy, queued in self._run(_FLEET, {"project": project, "work": apart_from}).all():
+            host = Host.model_validate_json(state)
+            host.haves, host.busy = haves.split(), busy or 0
+            if queued and (first := self._run(_FIRST, {"host": host.id, "work": apart_from}).first()):
+                host.first_in_line = first.slots, first.turn
+            found[host.id] = host
+        return found
+
+    def next_to_serve(self, id: HostId) -> WorkId | None:
+        """The work that is first in line for the host, if that has a slot to give."""
+        if not (first := self._run(_FIRST, {"host": id, "work": ""}).first()):
+            return None
+        host = Host.model_validate_json(self._run(sa.select(hosts.c.state).filter_by(id=id)).scalar_one())
+        taken = self._run(sa.select(sa.func.sum(assignments.c.slots)).filter_by(host=id)).scalar_one()
+        return WorkId(first.work) if host.online and taken < host.capacity else None
+
+    def add_keys(self, host: HostId, keys: Iterable[pb.OneTimeKey], expires: datetime) -> None:
+        row = {"host": host, "expires": expires.timestamp()}
+        self._insert(one_time_keys, [{**row, "id": key.id, "key": key.SerializeToString()} for key in keys])
+
+    def keys_in_stock(self, host: HostId) -> int:
+        return len(self._column(sa.select(one_time_keys.c.id).filter_by(host=host, transfer=None)))
+
+    def take_key(self, host: HostId, transfer: str) -> bytes | None:
+        stock = sa.select(one_time_keys.c.id).filter_by(host=host, transfer=None)
+        oldest = stock.order_by(one_time_keys.c.expires).limit(1).scalar_subquery()
+        taken = one_time_keys.update().filter_by(host=host, id=oldest).values(transfer=transfer)
+        return self._run(taken.returning(one_time_keys.c.key)).scalar()
+
+    def drop_stock(self, host: HostId) -> None:
+        self._run(one_time_keys.delete().filter_by(host=host, transfer=None))
+
+    def drop_keys(self, transfers: Collection[str]) -> set[HostId]:
+        """Returns the hosts whose keys they were."""
+        spent = one_time_keys.delete().where(one_time_keys.c.transfer.in_(transfers))
+        return set(self._run(spent.returning(one_time_keys.c.host)).scalars())
+
+    def expire_keys(self, now: datetime) -> set[HostId]:
+        """Returns the hosts that lost some."""
+        old = one_time_keys.delete().filter_by(transfer=None).where(one_time_keys.c.expires <= now.timestamp())
+        return set(self._run(old.returning(one_time_keys.c.host)).scalars())
+
+
+_OF_OTHERS = assignments.c.work != sa.bindparam("work")
+_FLEET = (
+    sa.select(
+        hosts.c.state,
+        links.c.haves,
+        *(
+            sa.select(total).where(assignments.c.host == hosts.c.id, _OF_OTHERS).scalar_subquery()
+            for total in (sa.func.sum(assignments.c.slots), sa.func.count(assignments.c.turn))
+        ),
+    )
+    .join_from(hosts, links)
+    .where(links.c.project == sa.bindparam("project"))
+)
+_FIRST = (
+    sa.select(assignments.c.work, assignments.c.slots, assignments.c.turn)
+    .join(works)
+    .where(assignments.c.host == sa.bindparam("host"), assignments.c.turn.is_not(None), _OF_OTHERS)
+    .order_by(assignments.c.slots, assignments.c.turn, works.c.position)
+    .limit(1)
+)

@@ -1,0 +1,128 @@
+"""Works, their comments and assignments, and the ledger."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple, get_args
+
+import sqlalchemy as sa
+
+from plait_coordinator.rules.events import Entry, Event
+from plait_coordinator.rules.views import Comment
+from plait_coordinator.rules.work import Work
+from plait_coordinator.store.scope import Query, Scope
+from plait_coordinator.store.tables import (
+    assignments,
+    comments,
+    events,
+    head,
+    links,
+    works,
+)
+from plait_proto.errors import Kind, PlaitError
+from plait_proto.ids import HostId, ProjectId, WorkId
+
+# Something is under way or about to be; something waits only for hosts that are past their lease; something may need
+# a person.
+Flag = Literal["unsettled", "behind", "noticeable"]
+
+
+class Order(NamedTuple):
+    """What a work has to do with one host."""
+
+    slots: int
+    turn: float | None  # set while it waits for a slot there
+    message: bytes
+
+
+class WorkRecords(Scope):
+    def cursor(self) -> int:
+        return int(self._run(sa.select(head.c.cursor)).scalar_one())
+
+    def append(self, new: Sequence[Event], now: datetime) -> None:
+        last = self._run(head.update().values(cursor=head.c.cursor + len(new)).returning(head.c.cursor)).scalar_one()
+        entries = [Entry(**dict(event), cursor=n, at=now) for n, event in enumerate(new, last - len(new) + 1)]
+        rows = [{**e.model_dump(include={"cursor", "team", "work"}), "entry": e.model_dump_json()} for e in entries]
+        self._insert(events, [{**row, "actor": e.actor and e.actor.lower()} for row, e in zip(rows, new, strict=True)])
+
+    def entries(self, after: int, work: WorkId | None, limit: int) -> list[Entry]:
+        return self._entries(
+            self._select(events.c.entry).where(events.c.cursor > after).order_by("cursor"), work, limit
+        )
+
+    def deeds(self, before: int | None, work: WorkId | None, actor: str | None, limit: int) -> list[Entry]:
+        query = self._select(events.c.entry).order_by(events.c.cursor.desc())
+        query = query.where(events.c.actor == actor.lower() if actor else events.c.actor.is_not(None))
+        return self._entries(query.where(events.c.cursor < before) if before else query, work, limit)
+
+    def _entries(self, query: Query, work: WorkId | None, limit: int) -> list[Entry]:
+        rows = self._column((query.where(events.c.work == work) if work else query).limit(limit))
+        return list(map(Entry.model_validate_json, rows))
+
+    def work(self, id: str) -> Work:
+        if found := self._works(works.c.id == id):
+            return found[0]
+        raise PlaitError(f"There is no work {id[:80]!r}.", "List them with `plait works`.", Kind.NOT_FOUND)
+
+    def work_with_key(self, key: str) -> Work | None:
+        return next(iter(self._works(works.c.idempotency_key == key)), None)
+
+    def works(
+        self, project: ProjectId | None, statuses: Collection[str], before: WorkId | None, limit: int
+    ) -> list[Work]:
+        """Newest first."""
+        conditions = [works.c.project == project] if project else []
+        if statuses:
+            conditions.append(works.c.status.in_(statuses))
+        if before:
+            conditions.append(works.c.position < self._select(works.c.position).filter_by(id=before).scalar_subquery())
+        return self._works(*conditions, limit=limit)
+
+    def noticeable_works(self, project: ProjectId | None, limit: int) -> list[Work]:
+        return self._works(
+            works.c.noticeable == sa.true(), *([works.c.project == project] if project else []), limit=limit
+        )
+
+    def _works(self, *conditions: sa.ColumnElement[bool], limit: int = 1) -> list[Work]:
+        query = self._select(works.c.state).where(*conditions).order_by(works.c.position.desc()).limit(limit)
+        return [Work.model_validate_json(state) for state in self._column(query)]
+
+    def flagged_works(self, flag: Flag, host: HostId | None) -> list[WorkId]:
+        """Oldest first, among the projects that the host has linked."""
+        query = self._select(works.c.id).where(works.c[flag] == sa.true()).order_by(works.c.position)
+        if host:
+            query = query.where(works.c.project.in_(sa.select(links.c.project).filter_by(host=host)))
+        return self._column(query)
+
+    def add_work(self, work: Work, key: str | None) -> None:
+        row = {
+            "id": work.id,
+            "team": work.team,
+            "project": work.project,
+            "position": self.cursor(),
+            "idempotency_key": key,
+        }
+        self._insert(works, [{**row, "state": "", "status": "", **dict.fromkeys(get_args(Flag), False)}])
+
+    def save_work(self, work: Work, status: str, flags: Mapping[Flag, bool]) -> None:
+        row = {"state": work.model_dump_json(), "status": status, **{str(flag): on for flag, on in flags.items()}}
+        self._run(works.update().where(works.c.id == work.id), row)
+
+    def assign(self, work: WorkId, new: Mapping[HostId, Order]) -> set[HostId]:
+        """Returns the hosts for which it changed."""
+        columns = assignments.c.host, *(assignments.c[name] for name in Order._fields)
+        old = {row[0]: row[1:] for row in self._run(sa.select(*columns).filter_by(work=work))}
+        changed = {host for host in {*old, *new} if old.get(host) != new.get(host)}
+        if changed:
+            self._run(assignments.delete().filter_by(work=work))
+            self._insert(assignments, [{"host": host, "work": work, **order._asdict()} for host, order in new.items()])
+        return changed
+
+    def comments(self, work: WorkId) -> list[Comment]:
+        rows = self._column(sa.select(comments.c.state).filter_by(work=work).order_by(comments.c.number))
+        return list(map(Comment.model_validate_json, rows))
+
+    def count_comments(self, work: WorkId) -> int:
+        return self._run(sa.select(sa.func.max(comments.c.number)).filter_by(work=work)).scalar() or 0
+
+    def add_comment(self, work: WorkId, comment: Comment) -> None:
+        self._insert(comments, [{"work": work, "number": comment.number, "state": comment.model_dump_json()}])

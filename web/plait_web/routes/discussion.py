@@ -1,0 +1,53 @@
+"""What a team does around a work: who drives it, comments, and proposed guidance."""
+
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from plait_coordinator.comments import NewComment
+from plait_coordinator.rules import views
+from plait_coordinator.rules.split import MAX_COMMENT, Name, Text
+from plait_proto.documents import Document
+from plait_proto.ids import work_of
+from plait_web.parameters import Core, Id
+
+router = APIRouter(tags=["discussion"])
+
+
+class Driver(Document):
+    member: Name
+
+
+class Acceptance(Document):
+    text: Text | None = Field(default=None, description="What the agent gets in place of the proposal's own words.")
+
+
+class Refusal(Document):
+    reason: Annotated[str, Field(max_length=MAX_COMMENT)] | None = None
+
+
+@router.put("/works/{work}/driver")
+def hand_over(core: Core, work: Id, to: Driver) -> views.Work:
+    """For the driver or an admin. Agents leave the hosts whose owners have not agreed to the new driver."""
+    return views.view(core.works.hand_over(work, to.member))
+
+
+@router.get("/works/{work}/comments")
+def list_comments(core: Core, work: Id) -> list[views.Comment]:
+    return core.comments.of(work)
+
+
+@router.post("/works/{work}/comments", status_code=201)
+def add_comment(core: Core, work: Id, new: NewComment) -> views.Comment:
+    return core.comments.add(work, new)
+
+
+@router.post("/proposals/{proposal}/accept")
+def accept_proposal(core: Core, proposal: Id, how: Acceptance | None = None) -> views.Work:
+    return views.view(core.works.accept(work_of(proposal), proposal, how.text if how else None))
+
+
+@router.post("/proposals/{proposal}/decline")
+def decline_proposal(core: Core, proposal: Id, how: Refusal | None = None) -> views.Work:
+    return views.view(core.works.decline(work_of(proposal), proposal, how.reason if how else None))
