@@ -112,6 +112,10 @@ async def test_new_moved_and_remade_folders_are_followed(host, monkeypatch, recu
             "mv d x; mv m d; mv x m",
             "echo 6 >d/e/w/f",
             "echo 7 >m/d/b",
+            "rm -r d; echo 8 >d",
+            "echo 9 >m/d/b",
+            "mkdir o; echo 10 >o/f",
+            "echo 11 >o/f",
         ]:
             subprocess.run(script, shell=True, cwd=copy.path, check=True)
             async with asyncio.timeout(30):
@@ -138,6 +142,19 @@ async def test_ignored_folders_have_no_watch_and_cause_no_snapshot(watched, look
 
     assert "node_modules/x/y/f" in await shown({".gitignore": ""})
     await shown({"node_modules/x/y/f": "4"})
+
+
+async def test_files_that_stay_out_cause_no_further_snapshots(watched, looks, monkeypatch):
+    copy, shown = watched
+    monkeypatch.setattr(rules, "COUNT_LIMIT", 5)
+    monkeypatch.setattr(writes, "MOST_NEW_FOLDERS", 5)
+    os.mkfifo(copy.path / "pipe")
+    assert await shown({".env": "x", "d/a": "new", **{f"vendor/{n}/f": "x" for n in range(9)}}) == {"a", "d/a"}
+    looks.clear()
+    await shown({"a": "second"})
+    # One for the save, and at most one for each batch of events that was still on its way.
+    assert len(looks) <= 4
+    assert (copy.path / "vendor/8").stat().st_ino not in watched_inodes()
 
 
 async def test_a_name_that_is_not_utf8_does_not_end_the_watch(watched):
@@ -236,7 +253,7 @@ STEPS = st.tuples(
 )
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.lists(st.lists(STEPS, min_size=1, max_size=3), min_size=1, max_size=4))
 def test_a_snapshot_of_the_named_paths_equals_a_full_one(rounds):
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 RECURSIVE = sys.platform == "darwin"
 # More would use up the watches that the member's editor and other agents need.
 MOST_NEW_FOLDERS = 5000
-_STEP_MS = 40
+# Watchfiles wakes this often, and tells of a write after one or two steps.
+_STEP_MS = 100
 log = structlog.get_logger()
 
 
@@ -88,11 +89,12 @@ class Writes:
         paths = [os.path.normpath(self._root + folder) for folder in watcher.folders]
         try:
             source = RustNotify(paths, False, False, 0, RECURSIVE, False)
-        except FileNotFoundError:  # the next snapshot finds which are left
-            watcher.folders = set()
         except (OSError, RuntimeError, UnicodeError) as error:
-            log.warning("a copy cannot be watched, so it is looked at now and then", error=str(error)[:200])
-            watcher.folders, self._refused = set(), True
+            watcher.folders = set()
+            # If a folder has gone meanwhile, the next snapshot finds which are left.
+            if not isinstance(error, FileNotFoundError) and all(map(os.path.isdir, paths)):
+                log.warning("a copy cannot be watched, so it is looked at now and then", error=str(error)[:200])
+                self._refused = True
         else:
             threading.Thread(target=self._listen, args=(source, watcher.ended), name="watcher", daemon=True).start()
 
