@@ -38,17 +38,20 @@ _HARMLESS = (
 
 def pack(store: Store, commit: Commit, haves: Iterable[Commit], dest: Path) -> bool:
     """Write what a store that holds `haves` needs for `commit`. False, and no file, if that is nothing."""
+    haves = list(haves)
     revisions = lines([commit, *(f"^{have}" for have in haves)])
     walked = store.git.text("rev-list", "--boundary", "--ignore-missing", "--stdin", input=revisions).split()
     if not walked:
         store.require(commit)
         return False
     needed = [Commit(line[1:]) for line in walked if line[0] == "-"]
+    needed += _siblings(store, commit, haves)
     try:
         with dest.open("wb", buffering=0) as file:
             file.write(_header(commit, needed, sorted(store.shallow().intersection(walked))))
             revisions = lines([commit, *(f"^{have}" for have in needed)])
-            flags = ("-q", "--revs", "--thin", "--delta-base-offset", "--stdout")
+            # Without `--shallow`, git leaves out the files of a commit only if it is an ancestor.
+            flags = ("-q", "--revs", "--thin", "--shallow", "--delta-base-offset", "--stdout")
             store.git.run("pack-objects", *flags, input=revisions, sink=file)
     except BaseException:
         dest.unlink(missing_ok=True)
@@ -78,6 +81,15 @@ def unpack(store: Store, bundle: Path | None, commit: Commit) -> None:
         except GitError as error:
             raise GitError(f"The bundle did not pass its checks ({error.message}).", _DAMAGED) from None
         store.admit(incoming)
+
+
+def _siblings(store: Store, commit: Commit, haves: list[Commit]) -> list[Commit]:
+    """Those of `haves` with the same parents, such as earlier checkpoints of one agent."""
+    listed = store.git.text(
+        "rev-list", "--no-walk", "--parents", "--ignore-missing", "--stdin", input=lines([commit, *haves])
+    )
+    parents = {id: rest for id, *rest in map(str.split, listed.splitlines())}
+    return sorted({have for have in haves if parents[commit] and parents.get(have) == parents[commit]})
 
 
 def _header(commit: Commit, needed: list[Commit], shallow: list[Commit]) -> bytes:

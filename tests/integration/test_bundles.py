@@ -58,6 +58,20 @@ def test_a_change_of_every_kind_arrives_exactly_in_a_thin_bundle(project, receiv
     git(receiver.path, "fsck", "--strict")
 
 
+def test_what_arrived_with_a_sibling_does_not_travel_again(project, receiver, bundle):
+    asset, other = (random.Random(seed).randbytes(50_000) for seed in (1, 2))
+    earlier = project.writer("w", {"assets/a": asset, "assets/b": other}).commit
+    later = project.writer("w", {"assets/a": asset, "assets/b": other + b"more", "new": "new"}).commit
+    send(project.store, receiver, project.base, bundle)
+    pack(project.store, later, [project.base, earlier, "1" * 40], bundle)
+    assert bundle.stat().st_size < 1000
+    with pytest.raises(PlaitError, match=earlier[:12]):
+        unpack(receiver, bundle, later)
+    send(project.store, receiver, earlier, bundle.with_name("earlier"))
+    unpack(receiver, bundle, later)
+    git(receiver.path, "fsck", "--strict")
+
+
 def test_with_nothing_new_there_is_no_bundle_and_the_receiver_still_checks(project, receiver, bundle):
     assert not pack(project.store, project.base, [project.writer("w", {}).commit], bundle)
     assert not bundle.exists()
