@@ -171,11 +171,15 @@ class Recorder:
             self._progress.changed()
 
     async def watch_for_stall(self, seconds: float) -> None:
+        step = max(seconds / 20, 0.05)
         while True:
-            left = self.heard_at + seconds - time.monotonic()
-            if left <= 0 and not (self._state.asks or self._state.trouble):
+            due = time.monotonic() + step
+            await asyncio.sleep(step)
+            now = time.monotonic()
+            # A late waking means that this host was frozen or asleep, and could have heard nothing.
+            self.heard_at = min(now, self.heard_at + max(now - due, 0))
+            if now - self.heard_at >= seconds and not (self._state.asks or self._state.trouble):
                 self._set_trouble(Trouble.STALLED)
-            await asyncio.sleep(left if left > 0 else seconds)
 
     async def until_limited_for(self, seconds: float) -> None:
         while True:
