@@ -1,0 +1,31 @@
+"""Stand-ins for the programs that would reach this machine's own service manager, and systemd's checker of units."""
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from tests.rig import tools
+
+
+def stand_in(folder, name, script=""):
+    """Put a shell script in `folder` as the program `name`. Returns the file that lists its calls."""
+    program, calls = folder / name, folder / f"{name}.calls"
+    calls.touch()
+    program.write_text(f'#!/bin/sh\n# A stand-in for {name}.\necho "$*" >>{shlex.quote(str(calls))}\n{script}\n')
+    program.chmod(0o755)
+    return calls
+
+
+def systemd_analyze() -> Path:
+    if sys.platform != "linux":
+        raise tools.Unavailable("systemd runs only on Linux.")
+    if not shutil.which("systemd-analyze") and tools.in_ci() and os.geteuid() == 0 and shutil.which("apt-get"):
+        with tools._lock("apt"):
+            tools._run("apt-get", "update")
+            quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+            tools._run("apt-get", "install", "--yes", "--no-install-recommends", "systemd", env=quiet)
+    if found := shutil.which("systemd-analyze"):
+        return Path(found)
+    raise tools.Unavailable("systemd is not installed.")
