@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from plait import daemons
-from plait.commands import options
+from plait.commands import options, service
 from plait.context import Context
 from plait.daemons import Daemon
 from plait.home import Home, SignIn
@@ -30,7 +30,7 @@ _via = click.option(
 _name = click.option("--name", help="This host's name. Default: the machine's.")
 
 
-@click.group("host")
+@click.group("host", commands=service.COMMANDS)
 def host_commands() -> None:
     """Add machines, and run this one's host."""
 
