@@ -23,7 +23,6 @@ from plait_host_agent.offers import Offers
 from plait_host_agent.reconciling import Reconciler
 from plait_host_agent.site import Site
 from plait_integration.git import require_version
-from plait_proto.dialling import Unreachable
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.v1.host_pb2_grpc import HostServiceStub
@@ -100,8 +99,6 @@ class Connection:
             error = failure(error, enrolment.address, enrolment.port + Port.HOSTS)
         if isinstance(error, Revoked):
             self._reconciler.reconcile(pb.Desired())
-        if isinstance(error, Unreachable):
-            return Dialled(error.message, f"{error.hint} If it has moved, run `plait up --via NAME:PORT`.")
         if isinstance(error, PlaitError):
             return Dialled(error.message, error.hint, isinstance(error, Revoked) or error.kind is Kind.REFUSED)
         if not isinstance(error, asyncio.InvalidStateError | ConnectionError):

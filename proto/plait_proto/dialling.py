@@ -70,6 +70,7 @@ def unreachable(address: str, port: int, cause: object) -> Unreachable:
     if "CERTIFICATE_VERIFY_FAILED" in why:
         return stranger(address, f"The certificate shown at {where} is not from this coordinator's authority.")
     hint = f"Check that it is running (`plait up` on its machine), and that port {port} is open to this one."
+    hint += " If it has moved since this one joined, run `plait up --via NAME:PORT`."
     hint += f" To go round the proxy, add {address} to NO_PROXY." if proxy else ""
     return Unreachable(f"Cannot reach the coordinator at {where}: {why}.", hint)
 

@@ -1,0 +1,105 @@
+"""Things that stand between a machine and its coordinator, on loopback: a tunnel, and an HTTP proxy."""
+
+import base64
+import selectors
+import socket
+import threading
+from contextlib import ExitStack, suppress
+
+from plait_coordinator.settings import _free_ports
+from plait_proto.wire import Port
+
+
+class _Relay:
+    """Passes bytes both ways between each connection to its listeners and the one that `_far_end` opens for it."""
+
+    def __init__(self, listeners):
+        self._listeners, self._sockets, self._silent = listeners, [], set()
+        self._closed = False
+        self._threads = []
+        for listener in listeners:
+            self._start(self._accept, listener)
+
+    def drop(self):
+        """From now on the open connections carry nothing, and neither end is told. New ones work."""
+        self._silent |= set(self._sockets)
+
+    def cut(self):
+        """Ends the open connections. New ones work."""
+        for each in list(self._sockets):
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        self._closed = True
+        self.cut()
+        for thread in self._threads:
+            thread.join()
+        for each in (*self._listeners, *self._sockets):
+            each.close()
+
+    def _start(self, work, *args):
+        self._threads.append(thread := threading.Thread(target=work, args=args, daemon=True))
+        thread.start()
+
+    def _accept(self, listener):
+        listener.settimeout(0.05)
+        while not self._closed:
+            with suppress(TimeoutError):
+                self._sockets.append(near := listener.accept()[0])
+                self._start(self._carry, near)
+
+    def _carry(self, near):
+        with suppress(OSError), ExitStack() as ends, selectors.DefaultSelector() as selector:
+            ends.enter_context(near)
+            far = ends.enter_context(self._far_end(near))
+            selector.register(near, selectors.EVENT_READ, far)
+            selector.register(far, selectors.EVENT_READ, near)
+            while not self._closed:
+                for key, _ in selector.select(0.05):
+                    data = key.fileobj.recv(1 << 16)
+                    if near in self._silent:
+                        self._sockets.append(far)
+                        ends.pop_all()
+                        return
+                    if not data:
+                        return
+                    key.data.sendall(data)
+
+
+class Tunnel(_Relay):
+    """As `ssh -L` for a coordinator's three ports. Those `without` accept, but have nothing behind them."""
+
+    def __init__(self, target, without=()):
+        self.target, self.without, self.port = target, set(without), _free_ports()
+        self.via = f"127.0.0.1:{self.port}"
+        super().__init__([socket.create_server(("127.0.0.1", self.port + port)) for port in Port])
+
+    def _far_end(self, near):
+        if (port := near.getsockname()[1] - self.port) in self.without:
+            raise ConnectionRefusedError
+        return socket.create_connection(("127.0.0.1", self.target + port))
+
+
+class Proxy(_Relay):
+    """Takes CONNECT, with a password, for a name that nothing else resolves. `divert` sends it to another port."""
+
+    NAME = "coordinator.test"
+
+    def __init__(self):
+        listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"http://me:p%40ss@127.0.0.1:{listener.getsockname()[1]}"
+        self.asked, self.divert = [], None
+        super().__init__([listener])
+
+    def _far_end(self, near):
+        with near.makefile("rb", buffering=0) as request:
+            head = b" ".join(iter(lambda: request.readline().strip(), b"")).decode()
+        name, _, port = (head.split() or ["", ""])[1].rpartition(":")
+        self.asked.append(f"{name}:{port}")
+        if name != self.NAME or base64.b64encode(b"me:p@ss").decode() not in head:
+            near.sendall(b"HTTP/1.0 403 Forbidden\r\n\r\n")
+            raise ConnectionRefusedError
+        far = socket.create_connection(("127.0.0.1", self.divert or int(port)))
+        near.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
+        return far
