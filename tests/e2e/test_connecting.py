@@ -1,14 +1,12 @@
 """How machines reach a coordinator, and stay connected."""
 
 import shutil
-import sqlite3
 import sys
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from plait.daemons import Daemon
 from plait_coordinator.rules.fleet import LEASE
@@ -60,12 +58,8 @@ def connection_fault(machine):
     return found["detail"]
 
 
-def revoke(coordinator, name):
-    """The coordinator stops, and no longer knows the host by its key."""
-    Daemon(coordinator.home, "coordinator").stop()
-    with closing(sqlite3.connect(coordinator.home.coordinator / "plait.db")) as database, database:
-        change = "UPDATE hosts SET state = json_set(state, '$.identity_key', ?) WHERE name = ?"
-        database.execute(change, [Ed25519PrivateKey.generate().public_key().public_bytes_raw().hex(), name])
+def hosts_that_were(machine, presence):
+    return [each["data"]["host"] for each in machine.api.get("/api/events") if each["kind"] == f"host.{presence}"]
 
 
 @second_address
@@ -115,6 +109,7 @@ def test_a_failed_join_names_its_step_and_leaves_the_code_good(shared, machine, 
     assert gamma.home.sign_in is None
     gamma("host", "join", code, "--via", tunnel.via, "--name", "stepper")
     assert "belongs to that coordinator already" in failure(invitation(alpha))
+    alpha("host", "revoke", "stepper", "--yes")
 
 
 def test_a_tunnel_that_goes_silent_is_redialled_and_a_host_in_a_long_clone_is_not_lost(machine, opened, gate, clock):
@@ -141,7 +136,22 @@ def test_a_tunnel_that_goes_silent_is_redialled_and_a_host_in_a_long_clone_is_no
     assert named(beta.work(work), "a")["status"] == "starting"
     cloning.open()
     assert beta.json("wait", work["id"])["result"]["files"] == 1
-    assert [each["data"]["name"] for each in alpha.api.get("/api/events") if each["kind"] == "host.lost"] == ["alpha"]
+    assert hosts_that_were(alpha, "lost") == ["alpha"]
+
+
+def test_a_package_gets_through_a_tunnel_that_is_cut_under_it(alpha, machine, opened):
+    gamma, tunnel = machine("gamma"), opened(Tunnel(port(alpha)))
+    gamma("host", "join", invitation(alpha), "--via", tunnel.via, "--name", "tunnelled")
+    alpha("link")
+    gamma.clone(alpha.cwd)
+    work = alpha.start(
+        agent("a", "head -c 20000000 /dev/urandom > big", host="tunnelled"), agent("b", "ls big", ["a"], host="alpha")
+    )
+    eventually(lambda: tunnel.carried > 1_000_000)
+    tunnel.cut()
+    assert alpha.json("wait", work["id"])["result"]["files"] == 1
+    assert not logged(gamma, "did not get through")
+    alpha("host", "revoke", "tunnelled", "--yes")
 
 
 def test_a_host_whose_clock_is_off_and_jumps_works_and_comes_back_after_months(machine, gate, clock):
@@ -197,17 +207,16 @@ def test_a_proxy_carries_all_but_loopback_and_one_that_shows_its_own_certificate
     assert not logged(beta, "p%40ss") and "p%40ss" not in fault
 
 
-def test_a_host_of_another_version_is_told_which_side_to_upgrade_and_is_never_online(shared, machine):
-    alpha, gamma = shared[0], machine("gamma")
+def test_a_host_of_another_version_is_told_which_side_to_upgrade_and_is_never_online(machine):
+    alpha, gamma = machine("alpha"), machine("gamma")
+    alpha("up", "--name", "alpha")
     gamma("host", "join", invitation(alpha), "--name", "dated")
     for protocol, said in (LEAST_PROTOCOL - 1, "Upgrade Plait on the host"), (PROTOCOL + 1, "on the coordinator's"):
         clocks.at_start(gamma, f"import plait_proto.wire; plait_proto.wire.PROTOCOL = {protocol}")
         assert said in gamma("up", expect=1).stderr and said in connection_fault(gamma)
         assert said in host(alpha, "dated")["offer"]["problem"] and logged(gamma, said) == 1
         gamma("down")
-    assert not [
-        e for e in alpha.api.get("/api/events") if (e["kind"], e["data"].get("name")) == ("host.online", "dated")
-    ]
+    assert hosts_that_were(alpha, "online") == ["alpha"]
     clocks.at_start(gamma, "")
     gamma("up")
     assert host(alpha, "dated")["offer"]["problem"] == ""
@@ -218,8 +227,7 @@ def test_a_revoked_host_ends_its_agents_says_so_and_can_join_again(pair, gate):
     held = gate()
     work = alpha.start(agent("a", f"echo draft > unfinished; {held}", host="beta"))
     held.reached()
-    revoke(alpha, "beta")
-    alpha("up")
+    alpha("host", "revoke", "beta", "--yes")
     eventually(lambda: Dialled.load(beta.home.host).refused)
     eventually(lambda: not processes_in(beta.home.host.root / "projects"))
     (store,) = beta.home.host.root.glob("projects/*/store")
@@ -229,12 +237,12 @@ def test_a_revoked_host_ends_its_agents_says_so_and_can_join_again(pair, gate):
         assert "was revoked" in said and "plait host join" in said
     assert logged(beta, "was revoked") == 1
 
-    beta("host", "join", invitation(alpha), "--name", "beta2", "--yes")
+    beta("host", "join", invitation(alpha), "--name", "beta", "--yes")
     beta("up")
-    assert host(alpha, "beta2")["presence"] == "online"
+    assert host(alpha, "beta")["presence"] == "online"
 
-    revoke(alpha, "alpha")
+    alpha("host", "revoke", "alpha", "--yes")
     alpha("down")
-    alpha("host", "join", invitation(alpha), "--name", "alpha2", "--yes")
-    assert alpha.json("up")["host"] == "alpha2" and not alpha.home.joined
+    alpha("host", "join", invitation(alpha), "--name", "alpha", "--yes")
+    assert alpha.json("up")["host"] == "alpha" and not alpha.home.joined
     assert alpha.work(work)

@@ -15,7 +15,7 @@ class _Relay:
 
     def __init__(self, listeners):
         self._listeners, self._sockets, self._silent = listeners, [], set()
-        self._closed = False
+        self._closed, self.carried = False, 0
         self._threads = []
         for listener in listeners:
             self._start(self._accept, listener)
@@ -65,6 +65,7 @@ class _Relay:
                     if not data:
                         return
                     key.data.sendall(data)
+                    self.carried += len(data)
 
 
 class Tunnel(_Relay):
