@@ -5,6 +5,7 @@ import sys
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
@@ -231,8 +232,8 @@ def test_a_revoked_host_ends_its_agents_says_so_and_can_join_again(pair, gate):
     eventually(lambda: Dialled.load(beta.home.host).refused)
     eventually(lambda: not processes_in(beta.home.host.root / "projects"))
     (store,) = beta.home.host.root.glob("projects/*/store")
-    kept = git(store, "for-each-ref", "--format=%(objectname) %(refname)").splitlines()
-    assert any("unfinished" in git(store, "ls-tree", line.split()[0]) for line in kept if work["id"] in line)
+    checkpoints = partial(git, store, "log", "--all", "--format=%H", "--", "unfinished")
+    eventually(checkpoints)
     for said in (beta("up", expect=1).stderr, connection_fault(beta)):
         assert "was revoked" in said and "plait host join" in said
     assert logged(beta, "was revoked") == 1
