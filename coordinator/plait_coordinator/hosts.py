@@ -8,7 +8,7 @@ from itertools import groupby
 from google.protobuf.json_format import MessageToDict
 
 from plait_coordinator.rules import exchange, reports
-from plait_coordinator.rules.fleet import LEASE, Host, Offer, Presence
+from plait_coordinator.rules.fleet import Host, Offer, Presence
 from plait_coordinator.rules.work import Transfer
 from plait_coordinator.transactions import State, Transaction
 from plait_proto.errors import PlaitError
@@ -67,9 +67,9 @@ class Hosts:
                 if host.presence is not Presence.LOST:
                     _set_presence(transaction, host, Presence.OFFLINE)
 
-    def check_leases(self) -> None:
+    def check_leases(self, seconds: float) -> None:
         def overdue(host: Host) -> bool:
-            return host.presence is Presence.OFFLINE and self._state.clock() - host.seen_at > LEASE
+            return host.presence is Presence.OFFLINE and self._state.clock() - host.seen_at > timedelta(seconds=seconds)
 
         if any(map(overdue, self.all())):
             with self._state.transaction() as transaction:

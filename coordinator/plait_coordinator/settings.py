@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from plait_proto.dialling import endpoint, is_loopback
 from plait_proto.errors import PlaitError, invalid
@@ -20,6 +20,7 @@ class Settings(BaseModel):
     port: int  # the first of three
     address: str = "127.0.0.1"
     database: str | None = None
+    lease_seconds: float = Field(default=60, gt=0, le=86_400)  # that a host may be away before its attempts are lost
 
     @classmethod
     def load(

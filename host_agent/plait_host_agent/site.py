@@ -1,7 +1,8 @@
 """What every job on a host works with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from plait_host_agent.awake import Awake
 from plait_host_agent.folders import Folders
 from plait_host_agent.holdings.projects import Projects
 from plait_host_agent.journal import Journal
@@ -17,3 +18,4 @@ class Site:
     journal: Journal
     projects: Projects
     offers: Offers
+    awake: Awake = field(default_factory=Awake)

@@ -197,13 +197,13 @@ def test_attempts_are_lost_only_after_the_lease_and_a_restart_renews_it(core):
     works = [core.works.create(new(core))]
     core.hosts.disconnected(core.alpha)
     later(core, seconds=59)
-    core.hosts.check_leases()
+    core.hosts.check_leases(60)
     later(core, days=3)
     core.hosts.renew_leases()
-    core.hosts.check_leases()
+    core.hosts.check_leases(60)
     assert statuses(core, works) == ["starting"]
     later(core, days=3, seconds=61)
-    core.hosts.check_leases()
+    core.hosts.check_leases(60)
     assert statuses(core, works) == ["lost"]
 
 
@@ -265,7 +265,7 @@ def test_a_host_that_is_long_gone_costs_other_work_nothing_and_catches_up_when_i
     core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, combined=combined)])
     core.hosts.disconnected(beta)
     later(core, days=1)
-    core.hosts.check_leases()
+    core.hosts.check_leases(60)
     with core.state.database.reading() as records:
         assert records.flagged_works("unsettled", None) == []
     assert list(core.works.preview(new(core)).keepers) == [core.alpha]

@@ -16,6 +16,7 @@ import psutil
 from plait.client import Client
 from plait.daemons import Daemon
 from plait.home import Home
+from plait_host_agent.membership.enrolment import Enrolment
 from tests.rig.repos import git, make_repo
 
 PLAIT = str(Path(sys.executable).with_name("plait"))
@@ -94,7 +95,7 @@ class Machine:
             "PLAIT_HOME": str(self.home.path),
             "PYTHONDONTWRITEBYTECODE": "1",
         }
-        self.cwd = folder
+        self.cwd, self.prefix = folder, []
 
     def configure(self, config):
         allowed = f"\n[confinement]\nwritable = [{json.dumps(str(self._outside))}]\n" if self._outside else ""
@@ -110,7 +111,7 @@ class Machine:
 
     def __call__(self, *args, expect=0, cwd=None, text=True, **options):
         done = subprocess.run(
-            [PLAIT, *map(str, args)],
+            [*self.prefix, PLAIT, *map(str, args)],
             cwd=cwd or self.cwd,
             env=self.env,
             capture_output=True,
@@ -124,9 +125,11 @@ class Machine:
     def json(self, *args, **options):
         return json.loads(self(*args, "--json", **options).stdout)
 
+    def team_file(self, agents):
+        return team_file(self.folder / f"team-{uuid.uuid4().hex[:8]}.toml", agents)
+
     def run(self, *agents, flags=(), request="Do it", **options):
-        team = team_file(self.folder / f"team-{uuid.uuid4().hex[:8]}.toml", agents)
-        return self.json("run", request, "--team", team, "--yes", *flags, **options)
+        return self.json("run", request, "--team", self.team_file(agents), "--yes", *flags, **options)
 
     def start(self, *agents, flags=(), **options):
         return self.run(*agents, flags=("--detach", *flags), **options)
@@ -135,6 +138,10 @@ class Machine:
     def api(self):
         sign_in = self.home.sign_in
         return Client(sign_in.url, sign_in.token, sign_in.authority)
+
+    @property
+    def id(self):
+        return Enrolment.load(self.home.host).id
 
     def work(self, work):
         return self.api.get(f"/api/works/{work['id']}")
@@ -162,13 +169,14 @@ class Machine:
         self("link")
         return self.cwd
 
-    def join(self, other):
-        self("host", "join", other.json("host", "invite")["code"], "--name", self.name)
+    def join(self, other, member=None, role=None):
+        invitation = other.json("host", "invite", *(["--member", member, "--role", role] if member else []))
+        self("host", "join", invitation["code"], "--name", self.name)
         self("up")
 
     @contextmanager
     def serving(self, *options):
-        command = [PLAIT, "serve", *options]
+        command = [*self.prefix, PLAIT, "serve", *options]
         with subprocess.Popen(command, env=self.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
             try:
                 process.stdout.readline()

@@ -72,6 +72,10 @@ def move(agent: str, host: str, as_json: bool) -> None:
         why = f": {found['move']['reason']}" if found["move"] else ""
         where = f" on {found['host']}" if found["host"] else ""
         raise PlaitError(f"{found['name']} did not move{why}.", f"It is {found['status']}{where}.")
+    if (before := found["attempts"][-2])["copy_kept"]:
+        say(
+            f"Files that stay out of a checkpoint, such as ignored ones, are still in its old copy on {before['host']}."
+        )
     show(as_json, found, f"Moved {found['name']} to {found['host']}. Follow it with `plait wait {found['work']}`.")
 
 

@@ -56,16 +56,16 @@ async def listening(coordinator: Coordinator) -> AsyncIterator[None]:
                 raise port_taken(port) from None
             await server.start()
             stack.push_async_callback(server.stop, None)
-        timer = asyncio.create_task(_keep_time(coordinator.hosts, service))
+        timer = asyncio.create_task(_keep_time(coordinator.hosts, service, settings.lease_seconds))
         stack.callback(timer.cancel)
         yield
 
 
-async def _keep_time(hosts: Hosts, service: HostService) -> None:
+async def _keep_time(hosts: Hosts, service: HostService, lease_seconds: float) -> None:
     for tick in itertools.count():
         try:
             await service.check_presence()
-            await asyncio.to_thread(hosts.check_leases)
+            await asyncio.to_thread(hosts.check_leases, lease_seconds)
             if tick % _TICKS_PER_EXPIRY == 0:
                 await asyncio.to_thread(hosts.expire)
         except Exception:

@@ -1,7 +1,7 @@
 """The hosts as the rules see them, and which of them can take an agent."""
 
 from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from enum import StrEnum
 
 from pydantic import BaseModel, Field, computed_field
@@ -15,8 +15,6 @@ from plait_proto.documents import suggest
 from plait_proto.errors import invalid
 from plait_proto.ids import Commit, HostId, TeamId
 from plait_proto.wire import fingerprint
-
-LEASE = timedelta(seconds=60)
 
 
 class Presence(StrEnum):

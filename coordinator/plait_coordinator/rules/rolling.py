@@ -12,7 +12,7 @@ def wanted(work: Work, attempt: Attempt, fleet: Fleet) -> dict[HostId, ItemId]:
         return {}
     keeper = min(keepers, key=lambda host: not host.offer.always_on).id
     flying = (t.item for t in work.transfers if t.receiver == keeper and t.item in attempt.rolling)
-    return {keeper: next(flying, attempt.rolling[-1])}
+    return {keeper: next((id for id in flying if keeper not in work.items[id].holders), attempt.rolling[-1])}
 
 
 def prune(work: Work) -> None:

@@ -136,7 +136,9 @@ class Attempt:
             return await asyncio.to_thread(redact, await harness.pack(held, task)) if held else ""
 
         stall_seconds, rolling = equipment.config.host.stall_seconds, Rolling(site, begun)
-        turns = Turns(harness, task, prepared.going_on, servers, stall_seconds, recorder, progress, steering)
+        turns = Turns(
+            harness, task, prepared.going_on, servers, stall_seconds, recorder, progress, steering, site.awake
+        )
         async with asyncio.TaskGroup() as tasks:
             beside = [progress.keep_reporting(site.journal), rolling.pack_when_asked(steering, progress, pack)]
             running = list(map(tasks.create_task, beside + ([rolling.follow(prepared.copy)] if begun.writer else [])))

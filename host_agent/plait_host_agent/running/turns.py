@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from plait_host_agent import processes
+from plait_host_agent.awake import Awake
 from plait_host_agent.declared import Server
 from plait_host_agent.harnesses.base import Harness, Outcome, Task
 from plait_host_agent.mcp import gateway
@@ -33,6 +34,7 @@ class Turns:
     recorder: Recorder
     progress: Progress
     steering: Steering
+    awake: Awake
 
     async def run(self) -> Outcome:
         steering, limits = self.steering, 0
@@ -41,7 +43,8 @@ class Turns:
             if steering.stopped:
                 return Outcome(False, steering.stopped)
             before = self.progress.state.last_action
-            outcome = await self._turn()
+            with self.awake.hold():
+                outcome = await self._turn()
             self.going_on = prompt.INTERRUPTED
             if outcome is None:
                 continue

@@ -107,6 +107,6 @@ def _invitation(coordinator: Coordinator, member: Member, secret: str, local: bo
         member=member.name,
         role=member.role,
         address=code.address,
-        loopback=local or coordinator.settings.loopback,
+        loopback=code.loopback,
         expires_in=int(INVITATION_LIFE.total_seconds()),
     )
