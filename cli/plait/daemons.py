@@ -79,6 +79,8 @@ class Daemon:
             if self.log.exists() and self.log.stat().st_size > _LOG_BYTES:
                 self.log.replace(self.log.with_suffix(".old"))
             (self.folder / "lock").open("w").close()
+            if not arguments and self._start_service():
+                return self.await_service
             command = ["serve"] if self.role == "coordinator" else ["host", "run"]
             with self.log.open("ab") as log:
                 offset = log.tell()
@@ -105,6 +107,17 @@ class Daemon:
                 raise PlaitError(f"The {self.role} is not ready yet.", f"See {self.log}.", Kind.UNAVAILABLE)
 
         return wait
+
+    def await_service(self) -> None:
+        if not _until(lambda: "ready" in (self.state() or ()), _START_SECONDS):
+            raise PlaitError(f"The {self.role}'s service is installed, but is not ready.", f"See {self.log}.")
+
+    def _start_service(self) -> bool:
+        """Once installed, it is the service that runs, so that a crash is followed by a restart."""
+        from plait import services
+
+        manager = services.of(self.home)
+        return manager.file(self.role).exists() and not services.failure(manager.starting(self.role))
 
     def stop(self) -> bool:
         """Whether it was running."""

@@ -6,13 +6,13 @@ from contextlib import closing
 
 import psutil
 import pytest
-from tests.rig.relay import Tunnel
 
 from plait_coordinator.settings import Settings
 from plait_proto.wire import Port
 from tests.rig import tools
 from tests.rig.machines import SCRIPTED, agent, eventually, named, processes_in
 from tests.rig.network import Network
+from tests.rig.relay import Tunnel
 
 
 @pytest.fixture
@@ -61,6 +61,7 @@ def test_a_host_that_slept_past_its_lease_goes_on_and_its_sleep_is_no_silence_of
         for process in sleepers:
             signal_if_there(process, signal.SIGCONT)
     alpha.until(work, "a", status="running")
+    eventually(lambda: any(calls.read_text() for calls in beta.kept_awake))
     held.open()
     work = alpha.json("wait")
     assert (named(work, "a")["attempt"], alpha.files(work)["b"]) == (1, "1")

@@ -18,6 +18,7 @@ from plait.daemons import Daemon
 from plait.home import Home
 from plait_host_agent.membership.enrolment import Enrolment
 from tests.rig.repos import git, make_repo
+from tests.rig.system import stand_in
 
 PLAIT = str(Path(sys.executable).with_name("plait"))
 # The scripted agent: its brief is a shell script, and its prompt is on stdin.
@@ -88,6 +89,8 @@ class Machine:
         # Nothing of the machine that runs the tests: no variables, no sign-in, and no coding tool on PATH.
         for program in filter(None, map(shutil.which, ("git", "bwrap"))):
             (folder / "bin" / Path(program).name).symlink_to(program)
+        # The real ones would reach this machine's own power management.
+        self.kept_awake = [stand_in(folder / "bin", name, "exec cat") for name in ("systemd-inhibit", "caffeinate")]
         self.env = {
             "PATH": f"{folder / 'bin'}:/usr/bin:/bin",
             "HOME": str(folder),

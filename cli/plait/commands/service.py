@@ -13,7 +13,6 @@ from plait.commands import options
 from plait.daemons import Daemon, Role
 from plait.home import Home
 from plait.output import confirm, say, show
-from plait_proto.errors import PlaitError
 
 _STOP_ORDER: tuple[Role, ...] = ("host", "coordinator")
 
@@ -57,7 +56,7 @@ def install(only_print: bool, yes: bool, as_json: bool) -> None:
         for role in roles:
             services.run(manager.enabling(role))
             services.run(manager.starting(role))
-            _await_ready(Daemon(home, role))
+            Daemon(home, role).await_service()
     return show(as_json, document | {"started": True}, f"{wrote}Plait runs as a service. {manager.caveat}")
 
 
@@ -94,11 +93,6 @@ def as_service(role: Role) -> None:
         os.chdir(daemon.folder)
         command = ["serve"] if role == "coordinator" else ["host", "run"]
         os.execv(sys.executable, [*services.PLAIT, *command])
-
-
-def _await_ready(daemon: Daemon) -> None:
-    if not daemons._until(lambda: "ready" in (daemon.state() or ()), daemons._START_SECONDS):
-        raise PlaitError(f"The {daemon.role}'s service is installed, but is not ready.", f"See {daemon.log}.")
 
 
 def _confirm_stop(home: Home, yes: bool) -> None:
