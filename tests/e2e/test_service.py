@@ -110,7 +110,7 @@ def test_on_macos_a_joined_home_gets_one_launchd_agent(tmp_path, monkeypatch):
     calls = system.stand_in(tmp_path, "launchctl")
     monkeypatch.setattr(os, "environ", {})
     monkeypatch.setattr(services, "of", services.Launchd)
-    monkeypatch.setattr(service, "_await_ready", lambda _: None)
+    monkeypatch.setattr(service.Daemon, "await_service", lambda _: None)
     env = {"HOME": str(tmp_path), "PATH": str(tmp_path), "PLAIT_HOME": str(home.path)}
 
     assert CliRunner().invoke(service.install, env=env, catch_exceptions=False).exit_code == 0
