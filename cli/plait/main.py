@@ -23,6 +23,7 @@ _MODULES = {
     "commands.consenting": "consent",
     "commands.discussing": "comment comments proposal hand-over take-over",
     "commands.team": "member token team audit",
+    "commands.signing_in": "sign-in sso public-url",
     "commands.checking": "harnesses doctor",
     "commands.permissions": "permissions",
     "commands.personas": "persona",

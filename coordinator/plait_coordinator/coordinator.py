@@ -10,6 +10,7 @@ from plait_coordinator.packages import Packages
 from plait_coordinator.relay import Relay
 from plait_coordinator.rules.team import Member
 from plait_coordinator.settings import Settings
+from plait_coordinator.sign_in import SignIn
 from plait_coordinator.store.database import Database
 from plait_coordinator.transactions import State
 from plait_proto.wire import JoinCode
@@ -17,11 +18,12 @@ from plait_proto.wire import JoinCode
 
 class Coordinator:
     def __init__(self, folder: Path, settings: Settings) -> None:
-        self.settings = settings
+        self.folder, self.settings = folder, settings
         self.authority = Authority(folder / "authority.pem")
         database = Database(settings.database or f"sqlite:///{folder / 'plait.db'}")
         self.state = State(database, Packages(folder / "packages"))
         self.access, self.hosts, self.relay = Access(self.state), Hosts(self.state), Relay()
+        self.sign_in = SignIn(self.state)
 
     def desk(self, member: Member) -> Desk:
         return Desk(self.state.acting(member), self.hosts, self.relay)

@@ -21,6 +21,7 @@ from plait_coordinator.rules.attention import Attention, AttentionKind, attentio
 from plait_coordinator.rules.fleet import named
 from plait_coordinator.rules.staffing import NotOffered
 from plait_coordinator.rules.work import Work
+from plait_coordinator.sign_in import SignIn
 from plait_coordinator.takeover import Takeover
 from plait_coordinator.transactions import State
 from plait_coordinator.works import Works
@@ -36,7 +37,7 @@ class Desk:
         self.works, self.projects, self.hosts = Works(state), Projects(state, relay), Hosting(state, hosts, relay)
         self.members, self.personas, self.comments = Members(state), Personas(state), Comments(state)
         self.ledger, self.reader = Ledger(state), Reader(self.me, relay, self.projects)
-        self.takeover = Takeover(self.works, self.projects, self.reader)
+        self.takeover, self.sign_in = Takeover(self.works, self.projects, self.reader), SignIn(state)
 
     async def preview(self, new: NewWork) -> views.Preview:
         work = await self._plan(new, self.works.preview, preview=True)

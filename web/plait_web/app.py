@@ -6,9 +6,9 @@ from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
 from plait_coordinator.coordinator import Coordinator
-from plait_web import errors
+from plait_web import errors, pages
 from plait_web.gate import OPENAPI, Gate
-from plait_web.routes import agents, discussion, events, hosts, personas, projects, steering, team, works
+from plait_web.routes import agents, discussion, events, hosts, personas, projects, sign_in, steering, team, works
 
 
 def create_app(coordinator: Coordinator) -> FastAPI:
@@ -27,8 +27,9 @@ def create_app(coordinator: Coordinator) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.coordinator = coordinator
-    for routes in (works, agents, steering, discussion, events, projects, hosts, personas, team):
+    for routes in (works, agents, steering, discussion, events, projects, hosts, personas, team, sign_in):
         app.include_router(routes.router, prefix="/api")
+    app.include_router(pages.router)
     errors.install(app)
-    app.add_middleware(Gate, access=coordinator.access)
+    app.add_middleware(Gate, coordinator=coordinator)
     return app

@@ -22,9 +22,13 @@ class Failure(BaseModel):
     error: Problem
 
 
+def status_of(error: PlaitError) -> int:
+    return _STATUS.get(error.kind, 409)
+
+
 def response(error: PlaitError, status: int | None = None) -> JSONResponse:
     headers = {"WWW-Authenticate": "Bearer"} if error.kind is Kind.UNAUTHORIZED else None
-    return JSONResponse(error.document(), status or _STATUS.get(error.kind, 409), headers)
+    return JSONResponse(error.document(), status or status_of(error), headers)
 
 
 def install(app: FastAPI) -> None:

@@ -51,7 +51,8 @@ class Member(Person):
 
 
 # A token and a browser's session act as their member. An invitation and a link serve once, to get one of those.
-Purpose = Literal["token", "session", "invitation", "link"]
+# An account is no secret: it records who at an OpenID Connect provider first signed in with the member's address.
+Purpose = Literal["token", "session", "invitation", "link", "account"]
 
 
 class Secret(BaseModel):

@@ -1,0 +1,59 @@
+"""Where browsers reach a coordinator, and who vouches for their users. Read at each use, so no restart is needed."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+from urllib.parse import SplitResult, urlsplit
+
+from pydantic import BaseModel, Field
+
+from plait_coordinator.settings import Settings
+from plait_proto.dialling import endpoint, is_loopback
+from plait_proto.errors import invalid
+from plait_proto.files import read_state, write_private
+
+PAGE = "/sign-in"
+CALLBACK = "/sign-in/callback"
+_FILE = "browsers.json"
+
+
+class Provider(BaseModel, frozen=True):
+    """An OpenID Connect provider."""
+
+    issuer: str
+    client_id: str
+    client_secret: str = Field(repr=False)
+
+
+class Browsers(BaseModel, hide_input_in_errors=True):
+    public_url: str | None = None  # a reverse proxy's
+    provider: Provider | None = None
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return read_state(folder / _FILE, cls, "Delete it, and repeat `plait public-url` and `plait sso set`.") or cls()
+
+    def save(self, folder: Path) -> None:
+        write_private(folder / _FILE, self.model_dump_json(indent=2).encode())
+
+    def url(self, settings: Settings) -> str:
+        scheme = urlsplit(settings.url).scheme
+        return self.public_url or origin(f"{scheme}://{endpoint(settings.address, settings.port)}")
+
+
+def origin(url: str) -> str:
+    """As a browser writes it."""
+    parts = checked_url(url)
+    if parts.path.strip("/"):
+        raise invalid("Plait cannot be served under a path.", "Give it a host name of its own.")
+    return f"{parts.scheme}://{parts.netloc.lower().removesuffix(':443' if parts.scheme == 'https' else ':80')}"
+
+
+def checked_url(url: str) -> SplitResult:
+    with suppress(ValueError):
+        if re.fullmatch(r"(?i)https?://[\w.:\[\]-]+(/[\w./~%:-]*)?", url, re.ASCII):
+            parts = urlsplit(url)
+            if parts.hostname and parts.port != 0 and (parts.scheme == "https" or is_loopback(parts.hostname)):
+                return parts
+    raise invalid("That is not an https URL.", "Give one such as https://example.com. Plain http is for loopback only.")
