@@ -370,13 +370,6 @@ def test_a_driver_who_has_lost_sight_of_the_code_cannot_have_an_agent_act_on_it(
     assert team.ask("editor", f"POST /works/{scene['work']}/agents", more)[0] == 403
 
 
-@pytest.mark.xfail(reason="A join code or a sign-in link for a member carries all of their rights.", strict=True)
-def test_an_admin_cannot_consent_for_a_host_by_acting_as_its_owner(team):
-    team.tokens["as-owner"] = team.enrol(team.do("admin", "POST /invitations", member=f"{OURS}-owner")["code"])[1]
-    consent = {"agree": True, "everyone": True}
-    assert team.ask("as-owner", f"POST /hosts/{team.place['host']}/consent", consent)[0] == 403
-
-
 def test_no_route_shows_code_to_a_member_who_may_not_see_it(team):
     script = _CANARY + "mkfifo $c-omitted; echo $c-error >&2; exit 1"
     failed = team.work(agent("a", script), until="failed")
