@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from plait_integration.combining.merging import OURS, THEIRS, Merge, Stage, read_files
+from plait_integration.combining.merging import OURS, THEIRS, Entry, File, Merge, Stage, read_files
 from plait_integration.store import Store
 from plait_proto.ids import Commit
 
@@ -85,6 +85,18 @@ def _neutral(hunk: re.Match[bytes]) -> bytes:
     body = b"=======\n".join(min(parts[turn:] + parts[:turn] for turn in range(len(parts))))
     # One line, so that a merge cannot match part of it with the lines that replaced it.
     return f"<<<<<<< {OURS} {hashlib.sha256(body).hexdigest()}\n".encode()
+
+
+def theirs(store: Store, merge: Merge, tree: str, found: list[Clash]) -> dict[bytes, File | Entry | None]:
+    """Edits to `tree` that let their side win each clash. For trial merges only: integration never chooses a side."""
+    files = {path for clash in found for path in clash.files}
+    edits: dict[bytes, File | Entry | None] = dict.fromkeys(files)
+    for stage in merge.stages:
+        if stage.side == 3 and stage.path in files:
+            edits[_MOVED_ASIDE.sub(b"", stage.path)] = Entry(stage.mode, stage.id)
+    for path, file in read_files(store, tree, {clash.files[0] for clash in found if clash.by_hunks}).items():
+        edits[path] = File(file.mode, _HUNK.sub(lambda hunk: _SEPARATOR.split(hunk[1], 1)[-1], file.content))
+    return edits
 
 
 def marked_lines(text: bytes) -> list[tuple[int, int]]:

@@ -62,15 +62,13 @@ def combine(store: Store, base: Commit, writers: Sequence[Writer], resolutions: 
                 # The merge base must be the writer's start, so that it contributes exactly its own change.
                 natural = writer.start in ancestors and writer.commit not in ancestors
                 ours = current if natural else merger.over([writer.start], current)
-                merge = merger.commits(ours, writer.commit, writer.name)
-                tree, parents = merge.tree, [current, writer.commit]
-                if not merge.clean:
-                    tree, left = settle(merger, tree, clashes.find(store, merge), resolutions)
-                    if left:
-                        marked = clashes.save(store, tree, parents, left)
-                        against = _involved(store, writers[:position], left)
-                        conflict = Conflict(writer.name, against, _files(store, tree, left), marked)
-                        return Combined(current, names[:position], conflict)
+                tree, left = settle(merger, merger.commits(ours, writer.commit, writer.name), resolutions)
+                parents = [current, writer.commit]
+                if left:
+                    marked = clashes.save(store, tree, parents, left)
+                    against = _involved(store, writers[:position], left)
+                    conflict = Conflict(writer.name, against, conflicted_files(store, tree, left), marked)
+                    return Combined(current, names[:position], conflict)
                 current = store.commit(tree, parents, f"Combine {writer.name}\n")
             ancestors |= {current, writer.commit}
     return Combined(current, names, None)
@@ -88,7 +86,7 @@ def _involved(store: Store, writers: Sequence[Writer], found: list[Clash]) -> li
     ]
 
 
-def _files(store: Store, tree: str, found: list[Clash]) -> list[ConflictedFile]:
+def conflicted_files(store: Store, tree: str, found: list[Clash]) -> list[ConflictedFile]:
     marked = (clash for clash in found if clash.kind not in ("binary", "edit against delete"))
     texts = read_files(store, tree, {path for clash in marked for path in clash.files})
     return [

@@ -24,6 +24,13 @@ class File(NamedTuple):
     content: bytes
 
 
+class Entry(NamedTuple):
+    """A file, link or submodule that is in the store already."""
+
+    mode: bytes
+    id: bytes
+
+
 class Stage(NamedTuple):
     """One version of a conflicted path. Side 1 is the merge base, 2 ours and 3 theirs."""
 
@@ -83,15 +90,18 @@ class Merger:
         """A stand-in that steers git's choice of a merge base, as 2.39 has no option for it."""
         return self.store.commit(f"{tree}^{{tree}}", parents, "Stand-in")
 
-    def edit(self, tree: str, files: Mapping[bytes, File | None]) -> str:
+    def edit(self, tree: str, files: Mapping[bytes, File | Entry | None]) -> str:
         """The tree with these files replaced or, for None, removed. Unlike an index, it reads only their folders."""
         if not files:
             return tree
         script = [b'commit refs/edited\ncommitter <> 0 +0000\ndata 0\nM 040000 %s ""\n' % tree.encode()]
-        for path, file in files.items():
+        # Removals first, as a folder may take a removed file's name.
+        for path, file in sorted(files.items(), key=lambda item: item[1] is not None):
             quoted = b'"%s"' % b"".join(b"\\%03o" % byte for byte in path)
             if file is None:
                 script.append(b"D %s\n" % quoted)
+            elif isinstance(file, Entry):
+                script.append(b"M %s %s %s\n" % (file.mode, file.id, quoted))
             else:
                 script.append(b"M %s inline %s\ndata %d\n%s\n" % (file.mode, quoted, len(file.content), file.content))
         return self.store.git.text("fast-import", "--quiet", "--force", input=b"".join(script) + b'ls ""\n').split()[2]

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 
 from plait_integration.combining import clashes
 from plait_integration.combining.clashes import Clash
-from plait_integration.combining.merging import File, Merger, read_files
+from plait_integration.combining.merging import File, Merge, Merger, read_files
 from plait_integration.git import readable
 from plait_integration.store import Store
 from plait_proto.errors import invalid, refused
@@ -38,8 +38,11 @@ def record(store: Store, conflict_commit: Commit, resolved_tree: str) -> Commit:
     return store.commit(resolved_tree, [conflict_commit], "Resolve a conflict by hand\n")
 
 
-def settle(merger: Merger, tree: str, open: list[Clash], resolutions: Sequence[Commit]) -> tuple[str, list[Clash]]:
+def settle(merger: Merger, merge: Merge, resolutions: Sequence[Commit]) -> tuple[str, list[Clash]]:
     """The tree after every resolution that fits, latest first, and the clashes that are left."""
+    if merge.clean:
+        return merge.tree, []
+    tree, open = merge.tree, clashes.find(merger.store, merge)
     listed = map(clashes.load, merger.store.read([f"{resolution}^" for resolution in resolutions]))
     known = list(zip(resolutions, listed, strict=True))
     while open:
