@@ -1,0 +1,1 @@
+"""Trouble between writers, seen in the object store before they are combined."""
