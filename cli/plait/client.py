@@ -72,7 +72,10 @@ class Client:
                         raise _failure(response)
                     yield response
         except http.client.IncompleteRead:
-            raise Unreachable("The reply was cut short: the coordinator or a host went away.", "Try again.") from None
+            raise Unreachable(
+                "The reply was cut short: the coordinator or a host went away, or your access was revoked.",
+                "Try again.",
+            ) from None
         except (OSError, http.client.HTTPException) as error:
             raise unreachable(self._address, self._port, error) from None
 

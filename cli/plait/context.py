@@ -80,6 +80,9 @@ class Context:
         hint = f"Choose from: {', '.join(host['name'] for host in hosts)}."
         raise PlaitError(f"There is no host {wanted!r}.", hint, Kind.NOT_FOUND)
 
+    def owns(self, host: Json) -> bool:
+        return bool(host["owner"]["id"] == self.client.get("/api/me")["member"]["id"])
+
     def project(self) -> str | None:
         """This directory's project. Outside any repository, None: commands then look at every project."""
         try:

@@ -65,6 +65,16 @@ def completion(shell: str, as_json: bool) -> None:
     show(as_json, {"script": script}, script)
 
 
+def _sign_in_again() -> str:
+    from plait.home import Home
+
+    if Home.locate().joined:
+        return (
+            "This machine was revoked. To join again, get a code from `plait host invite`, and run `plait host join`."
+        )
+    return "For a new one, run `plait down` and `plait up`."
+
+
 def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -79,6 +89,8 @@ def run() -> None:
         sys.exit(128 + signal.SIGINT)
     except (PlaitError, OSError) as cause:
         error = cause if isinstance(cause, PlaitError) else PlaitError(f"{cause}.")
+        if error.kind is Kind.UNAUTHORIZED:
+            error.hint = _sign_in_again()
         say(f"error: {error.message}\n{error.hint}".strip())
         show(as_json, error.document(), "")
         sys.exit(_EXIT.get(error.kind, 1))

@@ -8,6 +8,7 @@ from plait.output import headline, local_time, one_line, table
 from plait_proto.words import counted
 
 _MOST_LISTED = 20
+_NO_PATHS = "(no host that knows the paths is online)"
 
 
 def split(preview: Json) -> str:
@@ -88,6 +89,8 @@ def activity(agent: Json) -> str:
         parts.insert(0, "stale")
     if agent["resumes_at"]:
         parts.append(f"next try at {datetime.fromisoformat(agent['resumes_at']).astimezone():%a %H:%M}")
+    if agent["attempts"] and (missed := agent["attempts"][-1]["missed"]):
+        parts.append(f"began without its last edits, which are on {missed}")
     if agent["confined"] is False:
         parts.append("not confined")
     if agent["refused"]:
@@ -104,15 +107,17 @@ def status(work: Json) -> str:
     title = f"Work {work['id']} ({work['status']}), from {work['base'][:12]}: {headline(work['request'])}"
     if work["status"] == "discarded":
         return title
-    if work["drives"] is False or work["driver"] != work["author"]:
-        title += f"\nDriver: {work['driver']}" + (". You may not see its code." if work["sees_code"] is False else "")
+    if work["drives"] is False or work["driver"] != work["author"] or work["offered_to"]:
+        title += f"\nDriver: {work['driver']}" + f", offered to {work['offered_to']}" * bool(work["offered_to"])
+        title += ". You may not see its code." if work["sees_code"] is False else ""
     notes = [note for agent in work["agents"] for note in _notes(work, agent)]
     used = [f"{a['name']}: {usage(a['usage'])}" for a in work["agents"] if a["attempts"] and not a["person"]]
     known = usage(work["usage"]) != "unknown"
     notes += [
         f"Usage: {usage(work['usage'])}" + (f"\n{indented(chr(10).join(used))}" if known and used[1:] else "")
     ] * bool(used)
-    return "\n\n".join([title, agents(work), *notes, result(work)]).strip()
+    text = "\n\n".join([title, agents(work), *notes, result(work)]).strip()
+    return text.replace(_NO_PATHS, "(you may not see code)") if work["sees_code"] is False else text
 
 
 def indented(text: str) -> str:
@@ -129,6 +134,8 @@ def _notes(work: Json, agent: Json) -> Iterator[str]:
     for asked in agent["asked"]:
         flags = f"--host {asked['host']}" + " --unconfined" * (not asked["confined"])
         yield f"{asked['owner']} can agree to run {agent['name']}: plait consent give {work['id']} {flags}"
+    if agent["stranded"] or (agent["blocked"] and not agent["asked"]):
+        yield f"To run {agent['name']} elsewhere: plait start {name} --here, or --host NAME"
     if agent["move"] and agent["move"]["state"] == "failed":
         yield f"{agent['name']} did not move to {agent['move']['to']}: {agent['move']['reason']}."
     for edit in agent["edits"]:
@@ -150,7 +157,9 @@ def _notes(work: Json, agent: Json) -> Iterator[str]:
         if agent["status"] == "lost" and (at := agent["attempts"][-1]["checkpointed_at"]):
             lines.append(f"Its last rolling checkpoint is from {local_time(at, seconds=True)}.")
         hint = f"; its output: plait logs {name}" if agent["attempts"] else ""
-        yield "\n".join([*lines, f"To go on: plait start {name}{hint}"])
+        yield "\n".join(
+            [*lines, f"To go on: plait start {name}{' --here' * (agent['pinned'] and agent['status'] == 'lost')}{hint}"]
+        )
 
 
 def _proposal(agent: Json, proposal: Json) -> str:
@@ -219,6 +228,6 @@ def _conflict(id: str, result: Json) -> str:
 
 def _listed(lines: list[str], count: int) -> str:
     if not lines:
-        return "  (no host that knows the paths is online, or you may not see code)"
+        return f"  {_NO_PATHS}"
     more = count - len(lines[:_MOST_LISTED])
     return indented("\n".join([*lines[:_MOST_LISTED], *([f"and {more:,} more"] if more > 0 else [])]))

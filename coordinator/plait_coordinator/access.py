@@ -8,6 +8,7 @@ from datetime import timedelta
 from plait_coordinator.rules.fleet import Host
 from plait_coordinator.rules.split import checked_name
 from plait_coordinator.rules.team import Member, Purpose, Role, Secret, Team
+from plait_coordinator.store.records import Records
 from plait_coordinator.transactions import State, Transaction
 from plait_proto.errors import Kind, PlaitError, refused
 from plait_proto.ids import HostId, MemberId, TeamId, new_id
@@ -24,7 +25,7 @@ class Access:
     def member(self, token: str, purpose: Purpose = "token") -> Member | None:
         with self._state.reading() as records:
             secret = records.secret(fingerprint(token.encode()), purpose)
-            return records.member(secret.member) if secret and not secret.expired(self._state.clock()) else None
+            return _holder(records, secret) if secret and not secret.expired(self._state.clock()) else None
 
     def accepts(self, token: str) -> bool:
         return self.member(token) is not None
@@ -80,9 +81,21 @@ def issue(
     now, text = transaction.now, secrets.token_urlsafe(24)
     if sum(not (each.used or each.expired(now)) for each in transaction.records.secrets(member.id)) >= MAX_SECRETS:
         raise refused(f"{member.name} has {MAX_SECRETS} tokens and codes, which is the limit.", "Revoke some.")
+    # Whoever has a stolen machine must not outlast its revocation by a token that they made there.
+    of_host, host = (
+        bool(host),
+        host or (actor.through if (actor := transaction.actor) and actor.id == member.id else None),
+    )
     ends = now + life if life else None
     secret = Secret(
-        id=new_id("k"), purpose=purpose, member=member.id, name=name, host=host, created_at=now, expires_at=ends
+        id=new_id("k"),
+        purpose=purpose,
+        member=member.id,
+        name=name,
+        host=host,
+        of_host=of_host,
+        created_at=now,
+        expires_at=ends,
     )
     transaction.records.add_secret(fingerprint(text.encode()), secret)
     transaction.record(f"{purpose}.issued", member, id=secret.id, member=member.name, name=name)
@@ -97,8 +110,12 @@ def redeem(transaction: Transaction, purpose: Purpose, text: str, what: str, hin
         raise PlaitError(f"This {what} {fault}.", hint, Kind.UNAUTHORIZED)
     secret.used = True
     transaction.records.save_secret(secret)
-    transaction.actor = transaction.records.member(secret.member)
+    transaction.actor = _holder(transaction.records, secret)
     return transaction.actor
+
+
+def _holder(records: Records, secret: Secret) -> Member:
+    return records.member(secret.member).model_copy(update={"through": secret.host})
 
 
 def _user() -> str:

@@ -66,6 +66,15 @@ class Desk:
         await self.hosts.consent(host.id, ConsentChange(agree=True, work=work.id))
         return await asyncio.to_thread(self.works.get, id)
 
+    async def hand_over(self, id: str, member: str) -> Work:
+        """The hosts of a driver who chooses their successor go on with the work, by a consent like any other."""
+        work = await asyncio.to_thread(self.works.hand_over, id, member)
+        if work.offered_to and work.driver.id == self.me.id:
+            for host in (await asyncio.to_thread(self.projects.fleet, work.project)).values():
+                if host.owned(work) and host.online:
+                    await self.hosts.consent(host.id, ConsentChange(agree=True, work=work.id), work.offered_to)
+        return work
+
     async def move(self, id: str, agent: str, host: str) -> Work:
         """Returns once the agent runs there, or the move has failed."""
         await asyncio.to_thread(self.works.move, id, agent, host)

@@ -12,11 +12,11 @@ from plait_coordinator.relay import Relay
 from plait_coordinator.rules import rights
 from plait_coordinator.rules.fleet import Host
 from plait_coordinator.rules.split import Reference
-from plait_coordinator.rules.team import Role
+from plait_coordinator.rules.team import Person, Role
 from plait_coordinator.transactions import State
 from plait_proto.consent import Grant
 from plait_proto.documents import Document
-from plait_proto.errors import Kind, PlaitError
+from plait_proto.errors import Kind, PlaitError, refused
 from plait_proto.ids import HostId
 from plait_proto.v1 import host_pb2 as pb
 
@@ -68,10 +68,13 @@ class Hosting:
 
         await asyncio.gather(*map(refresh, hosts))
 
-    async def consent(self, id: str, change: ConsentChange) -> Host:
-        """The host keeps it, so it has to be online."""
+    async def consent(self, id: str, change: ConsentChange, driver: Person | None = None) -> Host:
+        """The host keeps it, so it has to be online. `driver` is one that the work is about to have."""
         host = await asyncio.to_thread(self.own, id)
-        grant = await asyncio.to_thread(self._grant, change)
+        grant = await asyncio.to_thread(self._grant, change, driver)
+        grants = host.offer.consent.grants
+        if grant and not (change.agree or change.work) and any(g.covers(grant) and g != grant for g in grants):
+            raise refused("A wider rule would still cover that.", "Withdraw that one: see `plait consent list`.")
         if not host.online:
             raise PlaitError(f"{host.name} is offline.", "Run `plait up` there.", Kind.UNAVAILABLE)
         message = pb.ConsentChange(unconfined=change.agree if change.unconfined else None)
@@ -99,11 +102,11 @@ class Hosting:
         offer = pb.Offer.FromString(await self._relay.read(host, query))
         await asyncio.to_thread(self._hosts.offered, host, offer)
 
-    def _grant(self, change: ConsentChange) -> Grant | None:
+    def _grant(self, change: ConsentChange, driver: Person | None) -> Grant | None:
         with self._state.reading() as records:
             if change.work:
                 work = records.work(change.work)
-                return Grant(member=work.driver.id if change.agree else "", work=work.id)
+                return Grant(member=(driver or work.driver).id if change.agree else "", work=work.id)
             member = records.member_named(change.member).id if change.member else ""
             project = records.project(change.project).id if change.project else ""
             return Grant(member=member, project=project) if member or change.everyone else None

@@ -86,8 +86,11 @@ class Hosts:
 
     def published(self, id: HostId, keys: Sequence[pb.OneTimeKey]) -> None:
         with self._state.transaction() as transaction:
+            awaited = not transaction.records.keys_in_stock(id)
             transaction.records.add_keys(id, keys[:KEY_STOCK], transaction.now + _KEY_SHELF_LIFE)
-            transaction.revisit("unsettled", id)
+            if awaited:
+                transaction.revisit("unsettled", id)
+                transaction.revisit("behind", id)
 
     def reported(self, id: HostId, batch: Sequence[pb.Report]) -> None:
         with self._state.transaction() as transaction:

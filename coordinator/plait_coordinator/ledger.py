@@ -24,7 +24,10 @@ class Ledger:
     def audit(self, before: int | None, work: WorkId | None, member: str | None, limit: int) -> list[Entry]:
         """What members did, newest first."""
         with self._state.reading() as records:
-            return records.deeds(before, work, member, limit)
+            found = records.deeds(before, work, member, limit)
+            if member and not (found or before or work or member.lower() == "observer"):
+                records.member_named(member)  # one who was removed has deeds, and a slip of the keys has none
+            return found
 
     async def follow(self, after: int, work: WorkId | None) -> AsyncGenerator[list[Entry], None]:
         """Pages as they are written, and now and then an empty one, which keeps a quiet connection open."""

@@ -116,7 +116,9 @@ class Members:
     def add_team(self, new: NewTeam) -> tuple[Member, str]:
         """Its admin, and a join code's secret for them."""
         if not self._me.operator:
-            raise forbidden("Only the coordinator's operator can add a team.", "Run this on its machine, in its home.")
+            raise forbidden(
+                "Only the coordinator's operator can add a team.", "That is the member whom its own home acts as."
+            )
         with self._state.transaction() as transaction:
             transaction.record("team.added", self._me, name=new.name)
             admin = found_team(transaction, new.name, new.admin)
@@ -138,6 +140,10 @@ class Members:
             if not (secret := transaction.records.secret_with_id(id)):
                 raise PlaitError(f"There is no token {id!r}.", "List them with `plait token list`.", Kind.NOT_FOUND)
             rights.require_own_or_admin(self._me, secret.member)
+            if secret.of_host and secret.host:
+                name = transaction.records.host(secret.host).name
+                message = f"Without that token, {name} would go on taking work, and its owner could not stop it there."
+                raise refused(message, f"Revoke the two together: plait host revoke {name}")
             transaction.records.drop_secrets([id])
             owner = transaction.records.member(secret.member)
             transaction.record(f"{secret.purpose}.revoked", owner, id=id, member=owner.name, name=secret.name)

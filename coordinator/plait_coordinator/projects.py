@@ -69,7 +69,7 @@ class Projects:
         """Linking lets the host's owner see the project's code, so it must be code that they have already."""
         fleet = await asyncio.to_thread(self.fleet, project)
         if proved := bool(fleet) and not self._me.sees_code(project):
-            await self._prove(project, host.id, link, fleet)
+            await self._prove(project, host.id, fleet)
         return await asyncio.to_thread(self._link, project, host, link, proved)
 
     def _link(self, id: ProjectId, host: Host, link: Link, proved: bool) -> Project:
@@ -87,23 +87,21 @@ class Projects:
             transaction.revisit("unsettled", host.id)
             return records.project(project.id)
 
-    async def _prove(self, project: ProjectId, host: HostId, link: Link, fleet: Fleet) -> None:
+    async def _prove(self, project: ProjectId, host: HostId, fleet: Fleet) -> None:
         async def answer(host: HostId, challenge: pb.Challenge) -> pb.Proof:
-            with suppress(PlaitError):  # a host's own words are not for someone who may not see code
-                query = pb.Query(project_id=project, challenge=challenge)
-                return pb.Proof.FromString(await self._relay.read(host, query))
-            return pb.Proof()
+            return pb.Proof.FromString(await self._relay.read(host, pb.Query(project_id=project, challenge=challenge)))
 
         allow = f"ask an admin for `plait member allow {self._me.name}`"
         if not (checkers := [id for id in fleet if fleet[id].online]):
             message = "A host that has linked the project must check this checkout first, and none is online."
             raise PlaitError(message, f"Try again when one is, or {allow}.", Kind.UNAVAILABLE)
         for checker in checkers:
-            nonce = os.urandom(32)
-            right = await answer(checker, pb.Challenge(nonce=nonce, commits=link.marks, choose=True))
-            if right.digest:
-                given = await answer(host, pb.Challenge(nonce=nonce, commits=[right.commit]))
-                if hmac.compare_digest(given.digest, right.digest):
-                    return
-        message = "This checkout could not show that it has the project's code."
-        raise forbidden(message, f"If it is far behind, run `git pull` and try again. Otherwise {allow}.")
+            with suppress(PlaitError):  # a host's own words are not for someone who may not see code
+                tips = (await self._relay.read(checker, pb.Query(project_id=project, tips=True))).decode().split()
+                given = await answer(host, pb.Challenge(nonce=(nonce := os.urandom(32)), commits=tips))
+                if given.commit in tips:
+                    right = await answer(checker, pb.Challenge(nonce=nonce, commits=[given.commit]))
+                    if right.digest and hmac.compare_digest(given.digest, right.digest):
+                        return
+        message = "This checkout could not show that it has the project's code as it is now."
+        raise forbidden(message, f"Run `git fetch` and try again, or {allow}.")

@@ -68,16 +68,16 @@ class Works:
             transaction.add(work, fleet, key)
             return work
 
-    def hand_over(self, id: str, name: str) -> Work:
+    def hand_over(self, id: str, name: str | None) -> Work:
+        """With no name, an offer is turned down or taken back."""
         with self._state.reading() as records:
-            to = records.member_named(name)
-        with self._change(id, "hand_over", to=to.name) as (work, _, _):
-            if self._me.role is not Role.ADMIN:
-                rights.require_driver(self._me, work)
-            if not to.role.reaches(Role.EDITOR):
-                raise refused(f"{to.name} is a {to.role}, and a driver is at least an editor.")
-            rights.require_code(to, work.project)
-            commands.hand_over(work, to, self._me)
+            to = records.member_named(name) if name else None
+        verb = "end_offer" if not to else "take_over" if to.id == self._me.id else "hand_over"
+        with self._change(id, verb, to=to and to.name) as (work, _, _):
+            rights.require_hand_over(self._me, work, to)
+            work.offered_to = None
+            if to:
+                commands.hand_over(work, to, self._me)
         return work
 
     def add_agents(self, id: str, new: NewAgents) -> Work:
@@ -98,6 +98,8 @@ class Works:
                 return work
             found, host = work.round.agent(agent), named(fleet, how.host) if how.host else None
             rights.require_start(self._me, work, found, host, how.changes or how.fresh)
+            if host and host.owner.id == self._me.id and not (host.takes(work) or host.online):
+                raise refused(f"{host.name} is offline, so it cannot be given your consent.", "Run `plait up` there.")
             if not (host and found.status is Status.WAITING):
                 commands.start_again(work, agent, how.fresh, now)
             if how.changes or host:
@@ -115,6 +117,7 @@ class Works:
         with self._change(id, verb, agent=agent) as (work, fleet, now):
             rights.require_role(self._me, Role.COMMENTER)
             if rights.drives(self._me, work):
+                rights.require_driver(self._me, work)
                 steering.guide(work, agent, text, self._me.name, fleet, now)
             else:
                 steering.propose(work, agent, text, self._me.name, now)
@@ -203,7 +206,8 @@ class Works:
                     commands.deliver(changed, item, host)
 
     def discard(self, id: str) -> Work:
-        with self._command(id, "discard") as (work, fleet, _):
+        with self._change(id, "discard") as (work, fleet, _):
+            rights.require_driver(self._me, work, steers=False)
             commands.discard(work, fleet)
         return work
 
@@ -212,6 +216,8 @@ class Works:
             return Defaults(choice, records.personas())
 
     def _own(self, fleet: Fleet, id: HostId) -> Host:
+        if id not in fleet:
+            raise invalid("That host has not linked this project.", "Run `plait link` in its checkout.")
         rights.require_own(self._me, host := named(fleet, id))
         return host
 

@@ -83,6 +83,9 @@ class Journal:
         row = self._db.execute("SELECT item FROM items WHERE work = ? AND id = ?", [work, id]).fetchone()
         return pb.Item.FromString(row[0]) if row else None
 
+    def holds_like(self, work: str, pattern: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM items WHERE work = ? AND id LIKE ?", [work, pattern]).fetchone())
+
     async def until_held(self, work: str, ids: Iterable[str]) -> None:
         for id in ids:
             while not self.item(work, id):

@@ -54,6 +54,8 @@ async def _reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) -
             consent.change(site.folders, query.consent)
             site.offers.outdated.set()  # an older offer may be on its way
             yield (await site.offers.offer(pb.Probes())).SerializeToString()
+        case "tips":
+            yield " ".join(await site.projects.run(site.projects[query.project_id].tips)).encode()
         case "challenge":
             yield (await site.projects.run(site.projects[query.project_id].prove, query.challenge)).SerializeToString()
         case "head":

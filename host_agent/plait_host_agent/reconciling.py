@@ -57,7 +57,7 @@ class Reconciler:
         for id, attempt in self.attempts.items():
             if id not in orders or orders[id][1].stop:
                 attempt.steering.stop("it was stopped")
-            elif not consent.given(self._site.folders, orders[id][0]):
+            elif not consent.given(self._site.folders, orders[id][0], attempt.confined):
                 attempt.steering.stop(consent.REFUSAL)
             else:
                 attempt.steering.follow(orders[id][1])

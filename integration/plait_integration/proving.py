@@ -1,29 +1,26 @@
 """Showing that a store has a project's files, without showing any. Commit ids prove nothing: everyone sees them."""
 
 import hmac
-from collections.abc import Collection
 
 from plait_integration.checkout import Checkout
-from plait_integration.git import Git
+from plait_integration.git import Git, lines
 from plait_integration.store import Store
 from plait_proto.ids import Commit
 
 _FILES = 64
+_MAIN_LINES = ("HEAD", "main", "master", "trunk", "develop")
 
 
-def common_commit(checkout: Checkout, commits: Collection[str]) -> Commit | None:
-    """The newest of these in the checkout's history, if to have its files is to have most of the project.
-
-    Otherwise a clone of the template that a project began from would do.
-    """
-    git, offered = checkout.git, set(commits)
-    for tip in ("HEAD", "@{upstream}"):
-        history = git.run("rev-list", "--first-parent", tip, "--", ok=(0, 128)).stdout.decode().split()
-        if shared := next((commit for commit in history if commit in offered), None):
-            now = _blobs(git, history[0])
-            if now and 2 * len(now & _blobs(git, shared)) >= len(now):
-                return Commit(shared)
-    return None
+def tips(checkout: Checkout) -> list[Commit]:
+    """Where the project stands now. An older commit may be all public, as the template that it began from is."""
+    git = checkout.git
+    remotes = git.text("remote").split()
+    remote = git.text("config", "--default=", f"branch.{checkout.branch()}.remote")
+    remote = remote or ("origin" if "origin" in remotes else next(iter(remotes), ""))
+    names = ["HEAD", *(f"refs/remotes/{remote}/{name}" if remote else f"refs/heads/{name}" for name in _MAIN_LINES)]
+    found = git.text("cat-file", "--batch-check=%(objectname)", input=lines(names)).splitlines()
+    found += git.run("rev-parse", "--quiet", "--verify", "@{upstream}", ok=(0, 1, 128)).stdout.decode().split()
+    return [Commit(commit) for commit in dict.fromkeys(found) if " " not in commit]
 
 
 def proof(store: Store, commit: Commit, nonce: bytes) -> bytes:

@@ -71,11 +71,12 @@ def test_an_agent_leaves_with_its_files_when_consent_is_withdrawn():
     assert (hosts_of(run.settle(), "a"), run.started[-1].resume.item.commit) == (["beta", "alpha"], "a1")
 
 
-def test_the_hosts_of_a_driver_who_hands_over_go_on_but_not_those_of_one_who_is_replaced():
-    for by, hosts in (ANN, ["alpha"]), (BOB, ["alpha", "beta"]):
-        run = Simulation(spec("a"), beta=BOBS).settle()
-        run.command(commands.hand_over, BOB, by)
-        assert (hosts_of(run.settle(), "a"), run.view.driver, run.view.author) == (hosts, "bob", "ann")
+def test_a_work_that_is_handed_over_reaches_the_new_drivers_hosts_only_when_they_take_it():
+    run = Simulation(spec("a"), spec("b", host="beta"), beta=BOBS).settle()
+    run.command(commands.hand_over, BOB, ANN)
+    assert (run.settle().agent("b").attempt, waiting_for(run)[0]) == (0, ("offer", "bob"))
+    run.command(commands.hand_over, BOB, BOB)
+    assert (hosts_of(run.settle(), "a"), run.view.driver, run.view.author) == (["alpha", "beta"], "bob", "ann")
 
 
 def test_an_agent_prefers_its_drivers_hosts_and_then_the_one_that_holds_its_inputs():
@@ -102,6 +103,7 @@ def test_a_draining_host_finishes_what_it_runs_and_gets_nothing_new():
     run.fleet["alpha"].draining = True
     run.end("a")
     assert (run.agent("b").host, run.agent("c").reason) == ("beta", "alpha is draining")
+    assert run.end("b").view.status == "needs_input"
 
 
 def test_always_on_hosts_are_preferred_as_keepers_and_one_that_is_gone_is_replaced():
@@ -163,6 +165,22 @@ def test_after_a_lost_host_start_again_goes_on_from_the_newest_checkpoint_that_g
     run.presence("alpha", Presence.LOST)
     run.command(commands.start_again, "a", False, START)
     assert (run.settle().started[-1].resume.item.commit, run.agent("a").host) == ("a1r1", "beta")
+
+
+def test_start_again_says_when_the_newest_edits_are_out_of_reach():
+    run = Simulation(spec("a")).settle()
+    run.roll("a")
+    run.presence("alpha", Presence.LOST)
+    run.command(commands.start_again, "a", False, START)
+    assert run.settle().agent("a").attempts[-1].missed == "alpha"
+
+
+def test_files_that_were_given_up_with_fresh_do_not_come_back():
+    run = Simulation(spec("a")).end("a", finished=False)
+    run.command(commands.start_again, "a", True, START)
+    run.settle().presence("alpha", Presence.LOST)
+    run.command(commands.start_again, "a", False, START)
+    assert (run.settle().agent("a").attempt, run.started[-1].HasField("resume")) == (3, False)
 
 
 def test_what_only_a_revoked_host_held_fails_those_who_need_it():
@@ -238,6 +256,14 @@ def test_an_agent_that_is_turned_away_on_arrival_goes_back():
     a = run.end("a", finished=False).agent("a")
     assert (hosts_of(run, "a"), a.status, a.move.state) == (["alpha", "beta", "alpha"], "running", "failed")
     assert run.started[-1].resume.item.commit == "a1r1"
+
+
+def test_an_agent_that_fails_long_after_its_move_stays_where_it_is_with_what_it_made():
+    run = move(Simulation(spec("a")).settle()).settle()
+    run.roll("a")
+    run.progress("a", trouble="unreachable")
+    a = run.end("a", finished=False).agent("a")
+    assert (a.status, a.move.state, a.attempts[-1].checkpoint) == ("failed", "moved", "a2")
 
 
 def test_stop_in_the_middle_of_a_move_stops_the_agent():

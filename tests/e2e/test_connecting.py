@@ -10,7 +10,6 @@ from functools import partial
 import pytest
 
 from plait.daemons import Daemon
-from plait_coordinator.rules.fleet import LEASE
 from plait_coordinator.settings import Settings, _free_ports
 from plait_host_agent.membership.enrolment import Dialled
 from plait_proto.wire import LEAST_PROTOCOL, PROTOCOL, JoinCode, Port
@@ -128,7 +127,7 @@ def test_a_tunnel_that_goes_silent_is_redialled_and_a_host_in_a_long_clone_is_no
     cloning.reached()
 
     tunnel.drop()
-    eventually(lambda: logged(beta, '"connected to') == 2, LEASE.total_seconds())
+    eventually(lambda: logged(beta, '"connected to') == 2, seconds=60)
     # Five minutes pass. That the other host is lost shows that the leases were looked at since.
     alpha.kill()
     eventually(lambda: host(alpha, "alpha")["presence"] == "offline")

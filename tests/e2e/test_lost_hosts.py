@@ -145,8 +145,11 @@ def test_revoking_cuts_a_live_stream_and_a_new_key_under_the_same_name_needs_a_p
     work = alpha.start(agent("a", f"echo $PLAIT_ATTEMPT >> a; [ $PLAIT_ATTEMPT = 2 ] || {{ {gate()}; }}", host="beta"))
     kept_elsewhere(alpha, work, "a", "+1")
 
+    beta("token", "create", "made there")
+
     alpha("host", "revoke", "beta", "--yes")
 
+    assert "made there" not in alpha("token", "list").stdout
     assert named(alpha.work(work), "a")["reason"] == "beta was revoked"
     eventually(lambda: not processes_in(beta.home.host.root / "projects"))
     assert "revoked" in beta("up", expect=1).stderr

@@ -110,7 +110,7 @@ def test_start_on_my_host_takes_a_waiting_agent(linked):
     ann("host", "drain")
     try:
         work = ann.start(agent("a", "touch a"))
-        assert named(work, "a")["reason"] == "ann is draining"
+        assert named(work, "a")["reason"] == "waits for bob to agree to run it on bob"
         bob("start", f"{work['id']}/a", "--here", expect=3)
         bob("start", f"{work['id']}/a", "--here", "--yes")
         assert named(ann.json("wait"), "a")["host"] == "bob"
@@ -144,24 +144,28 @@ def test_guidance_of_a_commenter_reaches_the_agent_only_as_the_driver_decides(li
     assert deeds[:5] == [("ann", "work.created"), *[("cat", "command.propose")] * 3, ("cat", "comment.added")]
 
 
-def test_the_driver_hands_over_and_an_admin_takes_over(linked, gate):
+def test_a_driver_offers_a_work_and_their_host_goes_on_with_it_until_they_withdraw(linked, gate):
     ann, bob, _ = linked
     work = bob.start(agent("a", f"[ $PLAIT_ATTEMPT = 2 ] || {{ {(held := gate())}; }}"))
     held.reached()
     assert "plait take-over" in ann("discard", work["id"], "--yes", expect=1).stderr
     assert "at least an editor" in bob("hand-over", "cat", work["id"], expect=1).stderr
-    assert named(bob.json("hand-over", "ann", work["id"]), "a")["status"] == "running"
+    assert bob.json("hand-over", "ann", work["id"])["driver"] == "bob"
+    assert ann.json("attention")[0]["kind"] == "offer"
+    assert "your accounts pay" in ann("take-over", work["id"], expect=3).stderr
+    assert named(ann.json("take-over", work["id"], "--yes"), "a")["status"] == "running"
     assert "Proposed to ann" in bob("guide", f"{work['id']}/a", "x").stdout
-    ann("hand-over", "bob", work["id"])
+    assert "ann to decide" in bob("take-over", work["id"], "--yes", expect=1).stderr
 
-    ann("take-over", work["id"])
+    bob("consent", "withdraw", work["id"])
 
     assert [attempt["host"] for attempt in named(ann.json("wait", work["id"]), "a")["attempts"]] == ["bob", "ann"]
 
 
 def test_only_one_who_has_the_files_or_an_admins_word_sees_code(team, tmp_path):
     ann, bob, cat = team
-    commit(ann.cwd, {"secret.txt": "canary\n", "more.txt": "more\n", "most.txt": "most\n"})
+    shutil.copytree(ann.cwd, tmp_path / "template")
+    commit(ann.cwd, {"secret.txt": "canary\n"})
     git(bob.cwd, "pull", "-q")
     work = bob.run(agent("a", "echo 1 > secret.txt"), agent("b", "echo 2 > secret.txt"), expect=3)
     project = work["project"]
@@ -175,9 +179,8 @@ def test_only_one_who_has_the_files_or_an_admins_word_sees_code(team, tmp_path):
     assert "could not show" in cat("link", "--project", project, expect=1).stderr
     with pytest.raises(PlaitError, match="could not show"):  # commit ids, which everyone sees
         cat.api.call("PUT", f"/api/projects/{project}/hosts/{cat.id}", {"marks": [work["base"]]})
-    cat.cwd = shutil.copytree(ann.cwd, tmp_path / "early")
-    git(cat.cwd, "reset", "-q", "--hard", "HEAD^")
-    assert "git pull" in cat("link", expect=1).stderr
+    cat.cwd = tmp_path / "template"
+    assert "git fetch" in cat("link", expect=1).stderr
 
     ann("member", "allow", "cat")
     assert "+1" in cat("diff", work["id"], "--agent", "a").stdout

@@ -61,7 +61,8 @@ class Team:
             self.tokens[caller] = self.enrol(code)[1]
             if caller not in BLIND:
                 self.do("operator", f"PUT /members/{OURS}-{caller}/code/{project}")
-        self.do("revoked", f"DELETE /tokens/{self.do('revoked', 'GET /tokens')[0]['id']}")
+        self.tokens["revoked"] = (spare := self.do("revoked", "POST /tokens", name=OURS))["token"]
+        self.do("revoked", f"DELETE /tokens/{spare['id']}")
         self.do("operator", f"DELETE /members/{OURS}-removed")
         code = self.do("operator", "POST /teams", name="other", admin="stranger")["code"]
         self.tokens["stranger"] = self.enrol(code, "theirs")[1]
@@ -134,6 +135,7 @@ def queued(team):
 
 def handed_over(team):
     team.do("driver", "PUT /works/{work}/driver".format(**(scene := queued(team))), member=f"{OURS}-editor-code")
+    team.do("editor-code", f"PUT /works/{scene['work']}/driver", member=f"{OURS}-editor-code")
     return scene
 
 
@@ -170,8 +172,8 @@ def resumed(team):
     return paused(team, "resume")
 
 
-def driven(team):
-    team.do("operator", f"PUT /works/{_passed_round(team)['work']}/driver", member=f"{OURS}-driver")
+def offered(team):
+    team.do("driver", f"PUT /works/{_passed_round(team)['work']}/driver", member=f"{OURS}-editor-code")
     return _passed_round(team)
 
 
@@ -220,7 +222,6 @@ class Rule:
     scene: Callable = anything
     body: dict | None = None
     stranger: int = 404
-    fault: str = ""
 
 
 WORK = {"project": "{project}", "request": OURS, "team": {"agents": [agent("a", "true", harness="scripted")]}}
@@ -241,7 +242,8 @@ RULES = [
     Rule("POST /works/{work}/resolution", DRIVER, conflict, {"skip": "b"}),
     Rule("POST /works/{work}/by-hand", DRIVER, conflict, HERE),
     Rule("POST /works/{work}/by-hand/done", DRIVER, by_hand, HERE),
-    Rule("PUT /works/{work}/driver", DRIVER | ADMINS, driven, {"member": f"{OURS}-editor-code"}),
+    Rule("PUT /works/{work}/driver", DRIVER | ADMINS, done, {"member": f"{OURS}-editor-code"}),
+    Rule("DELETE /works/{work}/driver/offer", DRIVER | ADMINS | {"editor-code"}, offered),
     Rule("GET /works/{work}/comments", MEMBERS, done),
     Rule("POST /works/{work}/comments", COMMENTERS, done, WORDS),
     Rule("POST /proposals/{proposal}/accept", DRIVER, proposal),
@@ -324,10 +326,7 @@ def test_every_route_has_a_rule(team):
     assert routes == {rule.route.partition("?")[0] for rule in RULES}
 
 
-@pytest.mark.parametrize(
-    "rule",
-    [pytest.param(r, id=r.route, marks=pytest.mark.xfail(bool(r.fault), reason=r.fault, strict=True)) for r in RULES],
-)
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.route)
 def test_a_route_serves_those_whom_its_rule_allows_and_nobody_else(team, rule):
     scene = rule.scene(team)
 
@@ -359,12 +358,12 @@ def test_guidance_from_anyone_but_the_driver_is_only_a_proposal(team):
         assert team.do(caller, route, text=OURS)["guidance"] == []
 
 
-@pytest.mark.xfail(reason="Driving needs sight of the code only at its start.", strict=True)
 def test_a_driver_who_has_lost_sight_of_the_code_cannot_have_an_agent_act_on_it(team):
     scene, name = combined(team), f"{OURS}-editor"
     sight = f"/members/{name}/code/{team.place['project']}"
     team.do("operator", f"PUT {sight}")
     team.do("driver", f"PUT /works/{scene['work']}/driver", member=name)
+    team.do("editor", f"PUT /works/{scene['work']}/driver", member=name)
     team.do("operator", f"DELETE {sight}")
     more = {"team": {"agents": [agent("b", "true", harness="scripted")]}}
     assert team.ask("editor", f"POST /works/{scene['work']}/agents", more)[0] == 403

@@ -27,7 +27,10 @@ async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator],
     with closing(coordinator.state.database), _socket(settings) as listener:
         certificate = None
         if not settings.loopback:
-            write_private(certificate := folder / "server.pem", coordinator.authority.for_server(settings.address))
+            # Kept, since a browser remembers an exception for one certificate.
+            certificate = folder / f"server-{settings.address[:100]}-{coordinator.authority.fingerprint[:8]}.pem"
+            if not certificate.exists():
+                write_private(certificate, coordinator.authority.for_server(settings.address))
         config = uvicorn.Config(
             create_app(coordinator),
             ssl_certfile=certificate,

@@ -8,7 +8,7 @@ from plait.client import Json
 from plait.commands import options
 from plait.context import Context
 from plait.output import confirm, headline, say, show, table
-from plait_proto.errors import invalid
+from plait_proto.errors import forbidden, invalid
 
 
 @click.group("consent")
@@ -37,6 +37,8 @@ def give(host: str | None, yes: bool, as_json: bool, **whom: str | bool | None) 
     """Agree to one work, or by a standing rule. Its agents use the accounts that are signed in on your host."""
     context = Context(host=not host or None)
     found, body = context.host_named(host), _body(context, whom)
+    if not context.owns(found):
+        raise forbidden(f"The host {found['name']} belongs to {found['owner']['name']}.", "Only they can agree.")
     if body["work"]:
         work = context.work(body["work"])
         say(f"{work['driver']} drives {work['id']}: {headline(work['request'])}")
@@ -52,6 +54,8 @@ def withdraw(host: str | None, as_json: bool, **whom: str | bool | None) -> None
     context = Context(host=not host or None)
     path = f"/api/hosts/{context.host_named(host)['id']}/consent"
     changed = context.client.post(path, {**_body(context, whom), "agree": False})
+    if whom["work"]:
+        say(f"No rule takes that work now. To change your mind: plait consent give {whom['work']}")
     show(as_json, changed["offer"]["consent"], _described(context, changed))
 
 
@@ -68,7 +72,10 @@ def list_consent(host: str | None, as_json: bool) -> None:
 def ask_consent(host: Json, yes: bool, unconfined: bool = False) -> None:
     """Whose account pays comes first."""
     ready = [harness for harness in host["offer"]["harnesses"] if harness["ready"]]
-    say(f"Their agents can run any command on {host['name']}, {'NOT CONFINED' if unconfined else 'confined'}. You pay:")
+    how = "NOT CONFINED where it cannot confine" if unconfined or host["offer"]["consent"]["unconfined"] else "confined"
+    if how == "confined" and host["offer"]["unconfined"]:
+        say(f"{host['name']} cannot confine, so nothing runs there before `plait consent give --unconfined`.")
+    say(f"Their agents can run any command on {host['name']}, {how}. You pay:")
     for harness in ready:
         say(f"  {harness['name']}: {harness['account'] or 'whatever it is signed in to'}")
     confirm("Agree?", yes)

@@ -5,7 +5,7 @@ import click
 from plait import screens
 from plait.commands import options
 from plait.context import Context, segment
-from plait.output import local_time, show
+from plait.output import confirm, local_time, say, show
 
 
 @click.command
@@ -66,19 +66,28 @@ def decline(id: str, reason: str | None, as_json: bool) -> None:
 @options.work
 @options.as_json
 def hand_over(member: str, work: str | None, as_json: bool) -> None:
-    """Make a teammate the work's driver. Your hosts go on running it."""
-    _drive(Context(host=False), work, member, as_json)
+    """Ask a teammate to drive a work. Once they take it over, your hosts go on running it for them."""
+    context = Context()
+    changed = context.client.call("PUT", f"/api/works/{context.work_id(work)}/driver", {"member": member})
+    id, offered = changed["id"], changed["offered_to"]
+    show(
+        as_json, changed, f"Offered to {offered}, for `plait take-over {id}`." if offered else f"{member} drives {id}."
+    )
 
 
 @click.command("take-over")
 @options.work
+@click.option("--decline", is_flag=True, help="Turn the offer down, or take your own back.")
+@options.yes
 @options.as_json
-def take_over(work: str | None, as_json: bool) -> None:
-    """As an admin, become a work's driver. Its agents leave the hosts that do not take your work."""
+def take_over(work: str | None, decline: bool, yes: bool, as_json: bool) -> None:
+    """Become the driver of a work that you were offered or, as an admin, of any."""
     context = Context(host=False)
-    _drive(context, work, context.client.get("/api/me")["member"]["name"], as_json)
-
-
-def _drive(context: Context, work: str | None, member: str, as_json: bool) -> None:
-    changed = context.client.call("PUT", f"/api/works/{context.work_id(work)}/driver", {"member": member})
-    show(as_json, changed, f"{changed['driver']} drives {changed['id']}.\n\n{screens.agents(changed)}")
+    found = context.work(work)
+    path = f"/api/works/{found['id']}/driver"
+    if decline:
+        return show(as_json, context.client.call("DELETE", f"{path}/offer"), f"{found['driver']} goes on driving it.")
+    say(f"{screens.status(found)}\n\nIts agents can then run on your hosts, and your accounts pay for that.")
+    confirm("Take it over?", yes)
+    changed = context.client.call("PUT", path, {"member": context.client.get("/api/me")["member"]["name"]})
+    return show(as_json, changed, f"You drive {changed['id']}.\n\n{screens.agents(changed)}")

@@ -50,11 +50,12 @@ def start(agent: str, fresh: bool, here: bool, host: str | None, yes: bool, as_j
     found, body = context.agent(agent), {"fresh": fresh, **options.given(settings)}
     if here or host is not None:
         chosen = context.host_named(host)
-        body["host"], mine = chosen["id"], _say_who_pays(context, found, chosen)
-        if mine and not context.work(found["work"])["drives"]:
+        body["host"] = chosen["name"]
+        _say_who_pays(context, found, chosen)
+        if context.owns(chosen) and not context.work(found["work"])["drives"]:
             ask_consent(chosen, yes)
     found = context.client.post(f"/api/agents/{found['id']}/start", body)
-    why = f" ({found['reason']})" if found["reason"] else ""
+    why = f" ({activity})" if (activity := screens.activity(found)) else ""
     show(as_json, found, f"{found['name']} is {found['status']}{why}. Follow it with `plait wait {found['work']}`.")
 
 
@@ -67,7 +68,7 @@ def move(agent: str, host: str, as_json: bool) -> None:
     context = Context()
     found, chosen = context.agent(agent), context.host_named(host)
     _say_who_pays(context, found, chosen)
-    found = context.client.post(f"/api/agents/{found['id']}/move", {"host": chosen["id"]})
+    found = context.client.post(f"/api/agents/{found['id']}/move", {"host": chosen["name"]})
     if not found["move"] or found["move"]["state"] != "moved":
         why = f": {found['move']['reason']}" if found["move"] else ""
         where = f" on {found['host']}" if found["host"] else ""
@@ -79,13 +80,10 @@ def move(agent: str, host: str, as_json: bool) -> None:
     show(as_json, found, f"Moved {found['name']} to {found['host']}. Follow it with `plait wait {found['work']}`.")
 
 
-def _say_who_pays(context: Context, agent: Json, host: Json) -> bool:
-    """Whether the host is one's own."""
-    mine = bool(host["owner"]["id"] == context.client.get("/api/me")["member"]["id"])
+def _say_who_pays(context: Context, agent: Json, host: Json) -> None:
     account = next((h["account"] for h in host["offer"]["harnesses"] if h["name"] == agent["harness"]), "")
-    if not mine:
+    if not context.owns(host) and context.work(agent["work"])["drives"]:
         say(screens.billing(agent["harness"], host["name"], host["owner"]["name"], account))
-    return mine
 
 
 @click.command

@@ -136,7 +136,7 @@ def team_commands() -> None:
 @click.option("--admin", required=True, metavar="NAME", help="Its first member.")
 @options.as_json
 def add_team(name: str, admin: str, as_json: bool) -> None:
-    """Add a team that sees nothing of the others. Run it in the coordinator's own home."""
+    """Add a team that sees nothing of the others. It is for the coordinator's operator."""
     from plait.commands.hosts import show_invitation
 
     show_invitation(as_json, Context(host=False).client.post("/api/teams", {"name": name, "admin": admin}), True)

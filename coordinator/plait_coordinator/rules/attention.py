@@ -16,8 +16,8 @@ from plait_proto.words import counted
 FORGOTTEN_AFTER = timedelta(days=1)
 # The most urgent first.
 AttentionKind = Literal[
-    "approval", "question", "consent", "identity", "conflict", "failed", "lost", "stranded", "proposal", "stalled",
-    "unreachable", "limit", "undelivered", "open", "paused", "stopped", "forgotten",
+    "approval", "question", "consent", "identity", "offer", "conflict", "failed", "lost", "stranded", "proposal",
+    "stalled", "unreachable", "limit", "undelivered", "open", "paused", "stopped", "forgotten",
 ]  # fmt: skip
 
 
@@ -35,6 +35,9 @@ def attention(work: views.Work, now: datetime) -> Iterator[Attention]:
     if work.status == "discarded":
         return
     entry = partial(Attention, work=work.id, member=work.driver)
+    if work.offered_to:
+        reason = f"you are asked to drive it in place of {work.driver}; --decline says no"
+        yield entry(kind="offer", member=work.offered_to, reason=reason, command=f"plait take-over {work.id}")
     if conflict := work.result.conflict:
         yield entry(
             kind="conflict", agent=conflict.agent, reason=work.result.reason, command=f"plait resolve {work.id}"
@@ -89,15 +92,13 @@ def _of_agent(work: views.Work, agent: views.Agent) -> Iterator[Attention]:
     elif agent.status is Status.FAILED:
         yield entry("failed", f"plait start {name}")
     elif agent.status is Status.LOST:
-        yield entry("lost", f"plait start {name}")
+        yield entry("lost", f"plait start {name}" + " --here" * agent.pinned)
     elif agent.status is Status.STOPPED and work.result.status == "waiting":
         yield entry("stopped", f"plait start {name}")
     elif agent.status is Status.PAUSED:
         yield entry("limit" if agent.resumes_at else "paused", f"plait resume {name}")
-    elif agent.blocked and not agent.asked:
-        yield entry("stranded", f"plait start {name} --here")
-    elif agent.stranded:
-        yield entry("stranded", f"plait up  # on {agent.host or 'one of its hosts'}")
+    elif agent.stranded or (agent.blocked and not agent.asked):
+        yield entry("stranded", f"plait start {name} --host NAME")
     elif agent.status is Status.RUNNING and agent.trouble in ("stalled", "unreachable"):
         yield entry("stalled" if agent.trouble == "stalled" else "unreachable", f"plait stop {name}")
     latest = {guidance.text: guidance.state for guidance in agent.guidance}

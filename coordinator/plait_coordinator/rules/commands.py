@@ -86,10 +86,10 @@ def change_settings(work: Work, name: str, new: Defaults, fleet: Fleet, host: Ho
 
 
 def hand_over(work: Work, to: Member, by: Member) -> None:
-    """Consent is to a person. Only the hosts of a driver who chose their successor go on as before."""
-    if to.id != work.driver.id:
-        work.handed_by = [*work.handed_by, by.id] if by.id == work.driver.id else []
-        work.driver, work.declined = to.person, []
+    """To someone else it is only an offer, since a work runs on its driver's hosts without their being asked."""
+    if to.id == by.id:
+        work.driver = to.person
+    work.offered_to = None if to.id == work.driver.id else to.person
 
 
 def stop_all(work: Work, now: datetime) -> None:

@@ -61,6 +61,7 @@ def shortages(work: Work, fleet: Fleet) -> dict[HostId, list[Item]]:
         wanted[host] += items
     for keeper in work.keepers:
         wanted[keeper] += [item.id for item in work.items.values() if not item.rolling_of]
+        wanted[keeper] += [id for _, attempt in work.round.attempts() for id in rolling.surviving(work, attempt)]
     lacks = {host: missing(work, host, ids) for host, ids in wanted.items() if not fleet[host].revoked}
     return {host: items for host, items in lacks.items() if items}
 

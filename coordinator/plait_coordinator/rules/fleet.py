@@ -81,7 +81,7 @@ class Host(BaseModel):
         return max(self.offer.max_agents, 1)
 
     def owned(self, work: Work) -> bool:
-        return self.owner.id in (work.driver.id, *work.handed_by)
+        return self.owner.id == work.driver.id
 
     def takes(self, work: Work, agent: AgentSpec | None = None) -> bool:
         """Whether its owner has agreed to keep the work, and to run this agent of it."""

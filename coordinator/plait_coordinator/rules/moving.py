@@ -5,7 +5,10 @@ from datetime import datetime
 from plait_coordinator.rules import exchange, placement, queries
 from plait_coordinator.rules.fleet import Fleet, Host
 from plait_coordinator.rules.work import Agent, Attempt, Move, Status, Work
+from plait_proto.agents import Trouble
 from plait_proto.errors import invalid, refused
+
+_AT_THE_DOOR = (Trouble.SIGNED_OUT, Trouble.OUT_OF_CREDIT, Trouble.UNREACHABLE)
 
 
 def begin(work: Work, name: str, host: Host) -> None:
@@ -72,7 +75,7 @@ def _prepare(work: Work, agent: Agent, attempt: Attempt, move: Move, fleet: Flee
 
 
 def _arrive(agent: Agent, attempt: Attempt, move: Move, now: datetime) -> None:
-    turned_away = attempt.trouble and not attempt.usage.output_tokens
+    turned_away = attempt.trouble in _AT_THE_DOOR and not (attempt.usage.output_tokens or attempt.rolled)
     if attempt.status in (Status.FAILED, Status.LOST) and (turned_away or not attempt.ran):
         move.fail(attempt.reason or f"it could not start on {move.to_name}", between=True)
         agent.next, agent.starts_paused = "resume", move.was_paused

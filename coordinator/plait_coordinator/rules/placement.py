@@ -22,7 +22,7 @@ def choose_keepers(work: Work, fleet: Fleet) -> None:
         key=lambda h: (h.id not in work.keepers, h.id != work.origin, not h.offer.always_on, h.name not in named)
     )
     hosts.sort(key=lambda host: host.presence is Presence.LOST and host.name not in named)
-    work.keepers = {host.id: host.name for host in hosts[:MAX_KEEPERS]} or work.keepers
+    work.keepers = {host.id: host.name for host in hosts[:MAX_KEEPERS]}
 
 
 def slots(work: Work, host: HostId) -> int:
@@ -32,11 +32,8 @@ def slots(work: Work, host: HostId) -> int:
 def place(work: Work, agent: Agent, start: ItemId, fleet: Fleet) -> Host | str:
     """The host for this agent, or why there is none yet."""
     able = _able(work, agent, fleet)
-    willing = [host for host in able if host.takes(work, agent)]
-    if not willing:
+    if not (active := [host for host in able if host.takes(work, agent) and not host.draining]):
         return _unwanted(work, agent, able)
-    if not (active := [host for host in willing if not host.draining]):
-        return f"{willing[0].name} is draining"
     if free := [host for host in active if host.online and has_room(work, host) and _first_in_line(work, host)]:
         # Its conversation is on the host that it last ran on.
         last = next((a.host for a in reversed(agent.attempts) if a.ran and agent.next == "resume"), None)
@@ -106,8 +103,12 @@ def _unwanted(work: Work, agent: Agent, able: list[Host]) -> str:
     if not able:
         labels = f" with the labels {', '.join(agent.labels)}" if agent.labels else ""
         return f"the project has no host{f' {agent.host}' if agent.host else ''}{labels} any more"
-    if not (undecided := [host for host in able if host.id not in work.declined]):
-        return f"{able[0].owner.name} declined to run it on {able[0].name}"
+    if not (undecided := [host for host in able if host.id not in work.declined and not host.draining]):
+        return (
+            f"{able[0].name} is draining"
+            if able[0].draining
+            else f"{able[0].owner.name} declined to run it on {able[0].name}"
+        )
     agent.asked = [asked(agent, host) for host in undecided]
     first = undecided[0]
     return f"waits for {first.owner.name} to agree to run it on {first.name}{_unguarded(agent, first)}"

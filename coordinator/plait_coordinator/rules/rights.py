@@ -3,7 +3,7 @@
 from plait_coordinator.rules.fleet import Fleet, Host
 from plait_coordinator.rules.team import Member, Role
 from plait_coordinator.rules.work import Agent, Reply, Status, Work
-from plait_proto.errors import forbidden
+from plait_proto.errors import forbidden, refused
 
 
 def require_role(member: Member, role: Role) -> None:
@@ -32,18 +32,32 @@ def drives(member: Member, work: Work) -> bool:
     return member.id == work.driver.id and member.role.reaches(Role.EDITOR)
 
 
-def require_driver(member: Member, work: Work) -> None:
+def require_driver(member: Member, work: Work, steers: bool = True) -> None:
+    """To steer an agent is to read code through it. Ending or giving up the work is not."""
     require_role(member, Role.EDITOR)
     if not drives(member, work):
         way = f"plait take-over {work.id}" if member.role is Role.ADMIN else f"plait hand-over {member.name} {work.id}"
         who = "You can take it over" if member.role is Role.ADMIN else "They can hand it over"
         raise forbidden(f"That is for {work.driver.name} to decide, who drives this work.", f"{who}: {way}")
+    if steers:
+        require_code(member, work.project)
+
+
+def require_hand_over(member: Member, work: Work, to: Member | None) -> None:
+    """Whoever it is offered to can take it, or with no `to` turn it down."""
+    offered = work.offered_to and work.offered_to.id == member.id and (not to or to.id == member.id)
+    if member.role is not Role.ADMIN and not offered:
+        require_driver(member, work, steers=False)
+    if to and not to.role.reaches(Role.EDITOR):
+        raise refused(f"{to.name} is a {to.role}, and a driver is at least an editor.")
+    if to:
+        require_code(to, work.project)
 
 
 def require_halt(member: Member, work: Work, agent: Agent, fleet: Fleet) -> None:
     """Stop, Pause and Resume. A host's owner has them for whatever runs there, whatever their role."""
     if member.role is not Role.ADMIN and not _hosts(member, agent, fleet):
-        require_driver(member, work)
+        require_driver(member, work, steers=False)
 
 
 def require_start(member: Member, work: Work, agent: Agent, host: Host | None, changed: bool) -> None:

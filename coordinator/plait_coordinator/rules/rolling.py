@@ -15,6 +15,12 @@ def wanted(work: Work, attempt: Attempt, fleet: Fleet) -> dict[HostId, ItemId]:
     return {keeper: next((id for id in flying if keeper not in work.items[id].holders), attempt.rolling[-1])}
 
 
+def surviving(work: Work, attempt: Attempt) -> list[ItemId]:
+    """Of a lost attempt, the newest that got away. Every keeper is to have it."""
+    away = [id for id in attempt.rolling if set(work.items[id].holders) - {attempt.host}]
+    return away[-1:] if attempt.status is Status.LOST and not work.commit(attempt.id) else []
+
+
 def prune(work: Work) -> None:
     """Of an attempt's rolling checkpoints only the newest counts, and the newest that would outlast its host."""
     in_use = {

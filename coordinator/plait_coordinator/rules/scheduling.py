@@ -110,17 +110,25 @@ def _launch(
 
 def _go_on(work: Work, agent: Agent, attempt: Attempt, fleet: Fleet) -> None:
     """Settle what a new attempt takes over from the earlier ones."""
-    saved = [(earlier, id) for earlier in agent.attempts if (id := _saved(work, agent, earlier, fleet))]
-    if (move := agent.move) and move.between:
-        move.between, move.arrival = False, attempt.id
-        saved += [(earlier, move.packed) for earlier in agent.attempts if earlier.id == move.source and move.packed]
-    if not saved:
+    if not agent.attempts or agent.next == "afresh":
         return
-    earlier, item = saved[-1]
+    last = agent.attempts[-1]
+    item = _saved(work, agent, last, fleet)
+    if (move := agent.move) and move.between:
+        move.between, move.arrival, item = False, attempt.id, move.packed or item
+    elif (newer := work.checkpoints_of(last)) and newer[0].id != item:
+        attempt.missed = fleet[newer[0].holders[0]].name
+    # One that left nothing of its own passes on what it was given.
+    if not (item := item or last.resume):
+        attempt.redo = last.redo
+        return
+    found = work.round.attempt(work.items[item].rolling_of or item)
+    assert found
+    earlier = found[1]
     # Files fit only the start commit that they were made on. On another, the change has to be made again.
     if agent.next == "resume" and set(earlier.inputs) == set(attempt.inputs):
         attempt.resume, attempt.start, attempt.redo = item, earlier.start, earlier.redo
-    elif agent.next in ("resume", "redo") and agent.writer and (agent.edits or not agent.stale):
+    elif agent.writer and (agent.edits or not agent.stale):
         attempt.redo = item
 
 
@@ -145,7 +153,7 @@ def _watch(work: Work, agent: Agent, fleet: Fleet, now: datetime) -> None:
     if host.presence is Presence.LOST:
         attempt.end(Status.LOST, f"{host.name} {'was revoked' if host.revoked else 'is unreachable'}", now)
         if not attempt.ran and not move and placement.elsewhere(work, agent, fleet, host.id):
-            agent.next = "resume" if attempt.resume or attempt.redo else "afresh"
+            agent.next = "resume"
     elif not host.takes(work, agent):
         attempt.end(Status.STOPPED, f"{host.owner.name} has not agreed to run it for {work.driver.name}", now)
         agent.next, agent.starts_paused = "resume", move.was_paused if move else attempt.pause

@@ -77,11 +77,13 @@ def staffed(agent: Agent, fleet: Fleet, work: Work) -> Agent:
 
 def first_choice(agent: AgentSpec, fleet: Fleet, work: Work) -> tuple[Host, Harness]:
     hosts = [named(fleet, agent.host)] if agent.host else by_preference(fleet, work)
-    labels = {label for host in hosts for label in host.offer.labels}
     if not (hosts := [host for host in hosts if host.labelled(agent)]):
-        hint = f"{suggest(min(set(agent.labels) - labels, default=''), labels)} A host lists its own in config.toml."
-        wanted = f"the labels {', '.join(agent.labels)}" if agent.labels else "a host"
-        raise NotOffered(agent.harness, f"{agent.name} needs {wanted}, and no host for it is like that.", hint.strip())
+        labels = {label for host in fleet.values() for label in host.offer.labels}
+        others = ", ".join(host.name for host in by_preference(fleet, work) if host.labelled(agent))
+        hint = f"These have: {others}." if others else suggest(min(set(agent.labels) - labels, default=""), labels)
+        lacking = f"{agent.name} needs the labels {', '.join(agent.labels)}, which {agent.host or 'each host'} lacks."
+        message = lacking if agent.labels else "No host has linked this project."
+        raise NotOffered(agent.harness, message, f"{hint} A host lists its labels in config.toml.".strip())
     hosts.sort(key=lambda host: (not host.takes(work), host.draining))
     if hosts[0].offer.problem:
         raise NotOffered(agent.harness, f"On {hosts[0].name}: {hosts[0].offer.problem}", "")

@@ -9,7 +9,7 @@ from plait_coordinator.rules.work import Agent, Attempt, Guidance, Proposal, Rep
 from plait_proto.errors import Kind, PlaitError, invalid, refused
 
 MAX_GUIDANCE = 200
-MAX_PROPOSALS = 50  # of one member, to one agent
+MAX_PROPOSALS = 20  # of one member in a work, that wait for the driver
 
 
 def guide(work: Work, name: str, text: str, by: str, fleet: Fleet, now: datetime) -> Guidance:
@@ -33,8 +33,8 @@ def guide(work: Work, name: str, text: str, by: str, fleet: Fleet, now: datetime
 
 def propose(work: Work, name: str, text: str, by: str, now: datetime) -> None:
     agent = queries.tool_agent(work, name)
-    if sum(proposal.by == by for proposal in agent.proposals) >= MAX_PROPOSALS:
-        raise refused(f"You have made {MAX_PROPOSALS} proposals to {agent.name}, which is the limit.")
+    if sum((p.by, p.state) == (by, "proposed") for each in work.round.agents for p in each.proposals) >= MAX_PROPOSALS:
+        raise refused(f"{MAX_PROPOSALS} proposals of yours wait for {work.driver.name} already, which is the limit.")
     if len(text) > MAX_COMMENT:
         raise invalid(f"A proposal has at most {MAX_COMMENT:,} characters.")
     agent.proposals.append(Proposal(id=work.new_id("p"), text=text, by=by, at=now))

@@ -41,6 +41,7 @@ class Member(Person):
     removed: bool = False
     allowed: list[ProjectId] = Field(default=[], description="Projects whose code an admin has let them see.")
     linked: list[ProjectId] = Field(default=[], description="Projects that a host of theirs has linked.")
+    through: HostId | None = Field(default=None, exclude=True)  # of a caller: the host that their secret goes with
 
     @property
     def person(self) -> Person:
@@ -62,7 +63,10 @@ class Secret(BaseModel):
     purpose: Purpose
     member: MemberId
     name: str = ""
-    host: HostId | None = Field(default=None, description="It signs this host's commands in, and is revoked with it.")
+    host: HostId | None = Field(
+        default=None, description="It was made by this host's commands, and is revoked with it."
+    )
+    of_host: bool = Field(default=False, description="It signs that host's commands in.")
     created_at: datetime
     expires_at: datetime | None = None
     used: bool = False

@@ -36,6 +36,7 @@ class Attempt(BaseModel):
     start: Commit | None
     checkpoint: Commit | None = Field(description="Until it has ended, the newest rolling one.")
     checkpointed_at: datetime | None
+    missed: str | None = Field(description="An absent host with a newer checkpoint than the one it went on from.")
     released: bool = Field(description="Its host has confirmed that none of its processes is left.")
     copy_kept: bool = Field(description="Its copy holds something that is in no checkpoint, and stays on its host.")
     started_at: datetime
@@ -78,6 +79,7 @@ class Agent(Choice):
     status: Status
     attempt: int
     host: str | None
+    pinned: bool = Field(default=False, description="It runs on no other host.")
     last_action: str | None
     waiting_on: list[str]
     reason: str | None
@@ -146,6 +148,7 @@ class Work(BaseModel):
     created_at: datetime
     author: str
     driver: str
+    offered_to: str | None = Field(description="Who has been asked to drive it.")
     origin: str = Field(description="The host that the request came from.")
     needs_origin: Literal["keeper", "agents", "sending"] | None = Field(
         description="Why that host must stay on: no other keeper is online, agents need it, or it has yet to send "
@@ -210,6 +213,7 @@ def view(work: model.Work) -> Work:
         created_at=work.created_at,
         author=work.author.name,
         driver=work.driver.name,
+        offered_to=work.offered_to and work.offered_to.name,
         origin=work.origin_name,
         needs_origin=work.needs_origin,
         keepers=list(work.keepers.values()),
@@ -299,6 +303,7 @@ def _agent(work: model.Work, agent: model.Agent) -> Agent:
         open_on=_open_on(work, agent.name),
         usage=total(attempt.usage for attempt in agent.attempts if attempt.ran),
         work=work.id,
+        pinned=bool(agent.host),
         status=agent.status,
         attempt=len(agent.attempts),
         host=current.host_name if current else agent.host,

@@ -14,7 +14,7 @@ from plait_coordinator.rules.usage import Usage
 from plait_proto.agents import Trouble
 from plait_proto.documents import suggest
 from plait_proto.errors import Kind, PlaitError
-from plait_proto.ids import Commit, Digest, HostId, MemberId, ProjectId, TeamId, WorkId
+from plait_proto.ids import Commit, Digest, HostId, ProjectId, TeamId, WorkId
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.wire import BASE_ITEM
 
@@ -172,6 +172,7 @@ class Attempt(BaseModel):
     start: ItemId
     resume: ItemId | None = None
     redo: ItemId | None = None
+    missed: str | None = None  # the absent host that has a newer checkpoint than the one it goes on from
     ran: bool = False
     released: bool = False  # its host has confirmed that no process of it is left
     reason: str | None = None
@@ -368,7 +369,7 @@ class Work(BaseModel):
     created_at: datetime
     author: Person
     driver: Person
-    handed_by: list[MemberId] = []  # earlier drivers, as long as each chose the next
+    offered_to: Person | None = None
     origin: HostId
     origin_name: str
     needs_origin: Literal["keeper", "agents", "sending"] | None = "keeper"

@@ -13,6 +13,7 @@ import structlog
 
 from plait_host_agent.exchange.sealing import Refusal, Sealer
 from plait_host_agent.holdings import notes
+from plait_host_agent.running import checkpoints
 from plait_host_agent.site import Site
 from plait_integration import bundles
 from plait_proto.errors import PlaitError
@@ -84,6 +85,7 @@ class Exchange:
 
             await _through_outages(download)
             await self._site.projects.run(self._open, assignment, transfer, folder)
+            await checkpoints.supersede(self._site, assignment.project_id, work, item)
             self._hold(work, item)
         return self._sealer.destroy([transfer.label.key_id])
 

@@ -66,13 +66,11 @@ class Project:
                 return head
         return None
 
+    def tips(self) -> list[Commit]:
+        return [commit for checkout in self._checkouts() for commit in proving.tips(checkout)]
+
     def prove(self, challenge: pb.Challenge) -> pb.Proof:
-        if challenge.choose:
-            found = (proving.common_commit(checkout, challenge.commits) for checkout in self._checkouts())
-            commit = next(filter(None, found), None)
-        else:
-            commit = commit_id(challenge.commits[0])
-        if not (commit and self.find(commit)):
+        if not (commit := next(filter(self.find, map(commit_id, challenge.commits)), None)):
             return pb.Proof()
         return pb.Proof(commit=commit, digest=proving.proof(self.store, commit, challenge.nonce))
 

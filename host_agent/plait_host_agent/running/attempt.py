@@ -45,6 +45,7 @@ class Attempt:
         self._progress = Progress(begun)
         self.transcript = Transcript(self._folder / "transcript")
         self.steering = Steering()
+        self.confined = True  # until it is known
         self.news: list[str] = []  # for its next prompt
 
     async def run(self, launch: pb.Launch | None, consented: Callable[[bool], bool]) -> None:
@@ -88,7 +89,8 @@ class Attempt:
             return Outcome(False, f"its host is not set up for it to run with {launch.harness}", str(error))
         harness, host = standing.harness, equipment.config.host
         permission = Permission.granted(launch.permission, not standing.unconfined, host.max_permission)
-        if not consented(not standing.unconfined):
+        self.confined = not standing.unconfined
+        if not consented(self.confined):
             return Outcome(False, consent.REFUSAL)
         if launch.must_confine and standing.unconfined:
             reason = f"it was confirmed as confined, which it cannot be on {site.name} now: see `plait doctor` there"
@@ -169,6 +171,7 @@ class Attempt:
                 ended.reason = "its host could not record its end; the host's log says why"
                 return site.journal.report(pb.Report(work_id=begun.work, ended=ended), holding=ended.item)
         await asyncio.to_thread(self._clear_up, ended.copy_kept)
+        await checkpoints.supersede(site, begun.project, begun.work, ended.item)
         site.projects[begun.project].running.discard(begun.id)
         return site.projects.needs_tidying(site.projects[begun.project])
 

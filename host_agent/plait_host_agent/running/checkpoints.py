@@ -1,6 +1,8 @@
 """What an ended attempt leaves behind: its checkpoint, its notes, and the verdict on both."""
 
+import asyncio
 import os
+from contextlib import suppress
 from dataclasses import replace
 
 from plait_host_agent.harnesses.base import Outcome
@@ -46,10 +48,17 @@ def record(site: Site, attempt: Begun, outcome: Outcome, last: pb.Running) -> pb
     return ended
 
 
-def rolled(site: Site, attempt: Begun, number: int, snapshot: Snapshot) -> pb.Rolled:
+async def supersede(site: Site, project: str, work: str, item: pb.Item) -> None:
+    """With an attempt's last checkpoint here, the objects of its rolling ones can go at the store's next collection."""
+    if item.commit and site.journal.holds_like(work, f"{item.id}-r%"):
+        with suppress(PlaitError, OSError):
+            await asyncio.to_thread(site.projects[project].store.drop, ref_name(work, rolling_id(item.id, 1)))
+
+
+def rolled(site: Site, attempt: Begun, number: int, snapshot: Snapshot, tail: str) -> pb.Rolled:
     id = rolling_id(attempt.id, number)
     site.projects[attempt.project].store.keep(ref_name(attempt.work, id), snapshot.commit)
-    return _under_way(site, attempt, id, snapshot, pb.Details())
+    return _under_way(site, attempt, id, snapshot, pb.Details(), tail)
 
 
 def packed(site: Site, attempt: Begun, number: int, conversation: str) -> pb.Rolled:
@@ -61,11 +70,13 @@ def packed(site: Site, attempt: Begun, number: int, conversation: str) -> pb.Rol
         if fault := _stuck(snapshot):
             return pb.Rolled(fault=fault)
         snapshot = replace(snapshot, omissions=snapshot.omissions + snapshot.ignored)
-    return _under_way(site, attempt, id, snapshot, details)
+    return _under_way(site, attempt, id, snapshot, details, "")
 
 
-def _under_way(site: Site, attempt: Begun, id: str, snapshot: Snapshot | None, details: pb.Details) -> pb.Rolled:
-    """With the end of the transcript, from which another host makes its hand-off summary."""
+def _under_way(
+    site: Site, attempt: Begun, id: str, snapshot: Snapshot | None, details: pb.Details, tail: str
+) -> pb.Rolled:
+    """With the end of the transcript, for another host's hand-off summary. `tail` is one that is recent enough."""
     report = pb.Rolled(item=pb.Item(id=id))
     if snapshot:
         report.item.commit, report.files = snapshot.commit, snapshot.files
@@ -74,7 +85,7 @@ def _under_way(site: Site, attempt: Begun, id: str, snapshot: Snapshot | None, d
     with (site.folders.attempt(attempt.work, attempt.id) / "transcript").open("rb") as transcript:
         start = transcript.seek(max(0, transcript.seek(0, os.SEEK_END) - _TAIL))
         lines = transcript.readlines()[bool(start) :]
-    report.item.transcript = notes.put(site.folders, attempt.work, b"".join(lines))
+    report.item.transcript = tail or notes.put(site.folders, attempt.work, b"".join(lines))
     report.item.details = notes.put(site.folders, attempt.work, details.SerializeToString())
     return report
 

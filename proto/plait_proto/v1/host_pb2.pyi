@@ -1155,7 +1155,7 @@ class Assignment(_message.Message):
     drop: _builtins.bool
     """Delete everything of this work."""
     guest: _builtins.str
-    """The work's driver, unless the host's owner drives it or handed it over."""
+    """The work's driver, unless that is the host's owner."""
     @_builtins.property
     def base(self) -> Global___Item: ...
     @_builtins.property
@@ -1716,6 +1716,7 @@ class Query(_message.Message):
     CLOSE_COPY_FIELD_NUMBER: _builtins.int
     CONSENT_FIELD_NUMBER: _builtins.int
     CHALLENGE_FIELD_NUMBER: _builtins.int
+    TIPS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     project_id: _builtins.str
     work_id: _builtins.str
@@ -1723,6 +1724,8 @@ class Query(_message.Message):
     """Answered with the commit that the host's checkout is at."""
     note: _builtins.str
     """A note's digest."""
+    tips: _builtins.bool
+    """Answered with the commits that would prove something, with a space between them."""
     @_builtins.property
     def offer(self) -> Global___Probes:
         """Answered with an Offer from the host's configuration as it is now."""
@@ -1772,12 +1775,13 @@ class Query(_message.Message):
         close_copy: Global___Edit | None = ...,
         consent: Global___ConsentChange | None = ...,
         challenge: Global___Challenge | None = ...,
+        tips: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "head", b"head", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "transcript", b"transcript"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "head", b"head", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "tips", b"tips", "transcript", b"transcript"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "head", b"head", "id", b"id", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "project_id", b"project_id", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "head", b"head", "id", b"id", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "project_id", b"project_id", "tips", b"tips", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict", "open_copy", "close_copy", "consent", "challenge"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict", "open_copy", "close_copy", "consent", "challenge", "tips"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
@@ -1822,22 +1826,20 @@ class Challenge(_message.Message):
 
     NONCE_FIELD_NUMBER: _builtins.int
     COMMITS_FIELD_NUMBER: _builtins.int
-    CHOOSE_FIELD_NUMBER: _builtins.int
     nonce: _builtins.bytes
-    choose: _builtins.bool
-    """Choose a commit that is near enough to this host's own to prove something. Otherwise take the first."""
     @_builtins.property
-    def commits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def commits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """It answers for the first of these that it has."""
+
     def __init__(
         self,
         *,
         nonce: _builtins.bytes = ...,
         commits: _abc.Iterable[_builtins.str] | None = ...,
-        choose: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["choose", b"choose", "commits", b"commits", "nonce", b"nonce"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commits", b"commits", "nonce", b"nonce"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

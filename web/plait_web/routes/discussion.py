@@ -28,9 +28,18 @@ class Refusal(Document):
 
 
 @router.put("/works/{work}/driver")
-def hand_over(core: Core, work: Id, to: Driver) -> views.Work:
-    """For the driver or an admin. Agents leave the hosts whose owners have not agreed to the new driver."""
-    return views.view(core.works.hand_over(work, to.member))
+async def hand_over(core: Core, work: Id, to: Driver) -> views.Work:
+    """Naming someone else offers it to them. Naming yourself takes that offer or, for an admin, takes the work over.
+
+    Its agents then leave the hosts whose owners have not agreed to the new driver.
+    """
+    return views.view(await core.hand_over(work, to.member))
+
+
+@router.delete("/works/{work}/driver/offer")
+def end_offer(core: Core, work: Id) -> views.Work:
+    """Turn an offer down, or take it back."""
+    return views.view(core.works.hand_over(work, None))
 
 
 @router.get("/works/{work}/comments")
