@@ -13,6 +13,7 @@ from plait_proto.errors import PlaitError
 _EXIT = {"combined": 0, "conflict": 3, "needs_input": 3, "paused": 3}
 _PATIENCE_SECONDS = 60
 _REPORT_LINES = 40
+_LIVE_WARNINGS = 8
 _COLOURS = {
     "running": "cyan",
     "finished": "green",
@@ -85,7 +86,9 @@ def _table() -> Iterator[Callable[[Json], None]]:
     from rich.text import Text
 
     def display(work: Json) -> None:
-        text = Text(inert(screens.agents(work)), no_wrap=True, overflow="ellipsis")
+        warnings = [screens.warning(each, brief=True) for each in work["warnings"][:_LIVE_WARNINGS]]
+        text = Text(inert("\n".join([screens.agents(work), *warnings])), no_wrap=True, overflow="ellipsis")
+        text.highlight_regex(r"(?m)^Warning \(\w+\)", "yellow")
         text.highlight_regex(r"\A.*", "bold")
         for status, colour in _COLOURS.items():
             text.highlight_regex(rf"(?<=  ){status}(?=  )", colour)
@@ -98,6 +101,7 @@ def _table() -> Iterator[Callable[[Json], None]]:
 @contextmanager
 def _lines() -> Iterator[Callable[[Json], None]]:
     said: dict[str, str] = {}
+    warned: dict[str, str] = {}
 
     def display(work: Json) -> None:
         for agent in work["agents"]:
@@ -108,5 +112,12 @@ def _lines() -> Iterator[Callable[[Json], None]]:
             if said.get(agent["id"]) != line:
                 say(line)
                 said[agent["id"]] = line
+        now = {each["id"]: screens.warning(each, brief=True) for each in work["warnings"]}
+        for line in (f"Cleared: {warned[id].partition(': ')[2]}" for id in warned.keys() - now.keys()):
+            say(line)
+        for line in (line for id, line in now.items() if warned.get(id) != line):
+            say(line)
+        warned.clear()
+        warned.update(now)
 
     yield display

@@ -14,6 +14,7 @@ _EXIT = {Kind.INVALID: 2, Kind.NOT_FOUND: 2, Kind.NEEDS_PERSON: 3}
 _MODULES = {
     "commands.running": "run wait add",
     "commands.looking": "status works agents attention logs report diff",
+    "commands.warning": "warnings claims defer observer",
     "commands.talking": "guide pause resume allow deny answer",
     "commands.steering": "stop start move resolve",
     "commands.taking_over": "open attach",

@@ -17,7 +17,11 @@ def split(preview: Json) -> str:
         (a["name"], a["responsibility"], _tool(a), a["permission"], a["host"], ", ".join(a["after"])) for a in agents
     ]
     header, *lines = table(("AGENT", "RESPONSIBILITY", "HARNESS", "PERMISSION", "HOST", "AFTER"), rows).split("\n")
-    briefs = [f"\n    {headline(a['brief'], 76)}" if a["brief"] else "" for a in agents]
+    briefs = [
+        f"\n    {headline(a['brief'], 76)}" * bool(a["brief"])
+        + f"\n    only in: {one_line(', '.join(a['allowed_paths']), 67)}" * bool(a["allowed_paths"])
+        for a in agents
+    ]
     notes = [
         billing(a["harness"], a["likely_host"], a["owner"], a["account"]) for a in agents if a["account"] or a["owner"]
     ]
@@ -58,7 +62,8 @@ def attention(entry: Json) -> str:
     if entry["ask"]:
         return _ask(name, entry["ask"])
     reason = indented(indented(entry["reason"] or f"it is {entry['kind']}")).lstrip()
-    return f"{name} ({entry['kind']}): {reason}\n  {entry['command']}"
+    commands = [choice["command"] for choice in entry["choices"]] or [entry["command"]]
+    return "\n  ".join([f"{name} ({entry['kind']}): {reason}", *commands])
 
 
 def _ask(name: str, ask: Json) -> str:
@@ -103,6 +108,27 @@ def agents(work: Json) -> str:
     return table(("AGENT", "STATUS", "HOST", "ATTEMPT", "ACTIVITY"), rows)
 
 
+def warning(found: Json, qualified: bool = False, brief: bool = False) -> str:
+    """`qualified` names each agent with its work."""
+    names = [f"{found['work']}/{name}" if qualified and "/" not in name else name for name in found["agents"]]
+    who, files = " and ".join(filter(None, (", ".join(names[:-1]), names[-1]))), counted(found["count"], "file")
+    title = {
+        "same_files": f"{who} change the same {files.removeprefix('1 ')}",
+        "same_branch": f"{who} are headed for the same branch",
+        "migrations": f"{who} add migrations to the same sequence",
+        "dependencies": f"{who} change the same package's dependencies",
+        "would_conflict": f"{who} would conflict in {files}",
+        "out_of_bounds": f"{who} has changed {files} outside its allowed paths",
+        "unknown": f"{who} could not be checked: {found['reason']}",
+    }[found["kind"]]
+    paths = [_file(file) for file in found["files"]] if found["files"] else map(one_line, found["paths"] or ())
+    if not (lines := list(paths)):
+        return f"Warning ({found['kind']}): {title}."
+    if brief:
+        return f"Warning ({found['kind']}): {title}: {', '.join(lines[:3])}{', …' * (found['count'] > 3)}"
+    return f"Warning ({found['kind']}): {title}:\n{_listed(lines, found['count'])}"
+
+
 def status(work: Json) -> str:
     title = f"Work {work['id']} ({work['status']}), from {work['base'][:12]}: {headline(work['request'])}"
     if work["status"] == "discarded":
@@ -111,6 +137,9 @@ def status(work: Json) -> str:
         title += f"\nDriver: {work['driver']}" + f", offered to {work['offered_to']}" * bool(work["offered_to"])
         title += ". You may not see its code." if work["sees_code"] is False else ""
     notes = [note for agent in work["agents"] for note in _notes(work, agent)]
+    warnings = [warning(each) for each in work["warnings"][:_MOST_LISTED]]
+    warnings += [f"and more: plait warnings {work['id']}"] * bool(work["warnings"][_MOST_LISTED:])
+    notes += ["\n".join(warnings)] * bool(warnings)
     used = [f"{a['name']}: {usage(a['usage'])}" for a in work["agents"] if a["attempts"] and not a["person"]]
     known = usage(work["usage"]) != "unknown"
     notes += [
@@ -131,6 +160,9 @@ def _notes(work: Json, agent: Json) -> Iterator[str]:
         yield _proposal(agent, proposal)
     for guidance in agent["guidance"]:
         yield f"Guidance to {agent['name']} ({guidance['state']}): {headline(guidance['text'])}"
+    for notice in agent["notices"]:
+        about = f"its overlap with {notice['about']}" if notice["about"] else "its changes out of bounds"
+        yield f"The observer {'told' if notice['applied'] else 'has a notice for'} {agent['name']} about {about}."
     for asked in agent["asked"]:
         flags = f"--host {asked['host']}" + " --unconfined" * (not asked["confined"])
         yield f"{asked['owner']} can agree to run {agent['name']}: plait consent give {work['id']} {flags}"
@@ -200,11 +232,12 @@ def result(work: Json) -> str:
 
 
 def conflicted_files(conflict: Json) -> str:
-    files = []
-    for file in conflict["files"] or ():
-        spans = ", ".join(f"{first}-{last}" for first, last in file["lines"][:_MOST_LISTED])
-        files.append(f"{one_line(file['path'])}: " + (f"lines {spans}" if spans else file["kind"]))
-    return _listed(files, conflict["count"])
+    return _listed(list(map(_file, conflict["files"] or ())), conflict["count"])
+
+
+def _file(file: Json) -> str:
+    spans = ", ".join(f"{first}-{last}" for first, last in file["lines"][:_MOST_LISTED])
+    return ": ".join(filter(None, (one_line(file["path"]), f"lines {spans}" if spans else file["kind"])))
 
 
 def _conflict(id: str, result: Json) -> str:

@@ -16,7 +16,7 @@ from plait_coordinator.projects import Projects
 from plait_coordinator.reading import Reader
 from plait_coordinator.relay import Relay
 from plait_coordinator.requests import NewAgents, NewWork, StartAgain
-from plait_coordinator.rules import views
+from plait_coordinator.rules import rights, views
 from plait_coordinator.rules.attention import Attention, AttentionKind, attention, of_hosts
 from plait_coordinator.rules.fleet import named
 from plait_coordinator.rules.staffing import NotOffered
@@ -26,6 +26,7 @@ from plait_coordinator.takeover import Takeover
 from plait_coordinator.transactions import State
 from plait_coordinator.works import Works
 from plait_proto.ids import Commit, HostId, ProjectId
+from plait_proto.project_file import ProjectFile
 from plait_proto.v1 import host_pb2 as pb
 
 _STOP_SECONDS = 30
@@ -49,9 +50,11 @@ class Desk:
     async def _plan(self, new: NewWork, act: Callable[[NewWork], Work], preview: bool) -> Work:
         """Going by what the hosts have now."""
         fleet, origin = await asyncio.to_thread(self.works.fleet, new, preview)
-        host, head = origin.id, pb.Query(project_id=new.project or "", head=True)
-        base = new.base or Commit((await self._relay.read(host, head)).decode())
-        settled = new.model_copy(update={"host": host, "base": base})
+        host, settled = origin.id, new.model_copy(update={"host": origin.id})
+        if not (new.base and new.project_file):
+            head = pb.Head.FromString(await self._relay.read(host, pb.Query(project_id=new.project or "", head=True)))
+            settled.base = new.base or Commit(head.commit)
+            settled.project_file = new.project_file or ProjectFile.model_validate_json(head.project_file)
         return await self._with_fresh_offers(fleet, host, lambda: act(settled))
 
     async def add_agents(self, id: str, new: NewAgents) -> Work:
@@ -104,6 +107,18 @@ class Desk:
             return not (attempt and attempt.live and attempt.pausing and attempt.host in self._relay.connections)
 
         return await self._within_reason(work, halted)
+
+    async def warnings(self, project: ProjectId | None) -> list[views.WorkWarning]:
+        """Of open works. One that is about two of them comes once."""
+        works = await asyncio.to_thread(self.works.watched, project)
+        found = await asyncio.gather(*(self.reader.warnings(work, views.view(work)) for work in works))
+        return list({each.id: each for some in reversed(found) for each in reversed(some)}.values())[::-1]
+
+    async def claims(self, project: ProjectId) -> list[views.Claim]:
+        await asyncio.to_thread(self.projects.fleet, project)
+        rights.require_code(self.me, project)
+        works = await asyncio.to_thread(self.works.watched, project)
+        return [claim for some in await asyncio.gather(*map(self.reader.claims, works)) for claim in some]
 
     async def attention(self, project: ProjectId | None, limit: int, everyone: bool) -> list[Attention]:
         works = await asyncio.to_thread(self.works.wanting_attention, project, limit)

@@ -127,6 +127,7 @@ def revoke(transaction: Transaction, host: Host) -> None:
     transaction.wake.add(host.id)
     transaction.revisit("unsettled", host.id)
     transaction.revisit("behind", host.id)
+    transaction.revisit("watched", host.id)
 
 
 def _offer(offer: pb.Offer) -> Offer:
@@ -142,3 +143,5 @@ def _set_presence(transaction: Transaction, host: Host, presence: Presence) -> N
     transaction.records.save_host(host)
     if presence is not Presence.ONLINE:
         transaction.revisit("unsettled", host.id)
+    if presence is Presence.LOST:
+        transaction.revisit("watched", host.id)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from plait_coordinator.access import INVITATION_LIFE, found_team, issue
 from plait_coordinator.hosts import revoke
 from plait_coordinator.rules import commands, rights
-from plait_coordinator.rules.split import Name, Reference, folded
+from plait_coordinator.rules.split import OBSERVER, Name, Reference, folded
 from plait_coordinator.rules.team import Member, Role, Secret, Team
 from plait_coordinator.transactions import State, Transaction
 from plait_proto.documents import Document
@@ -153,6 +153,8 @@ class Members:
         members = transaction.records.members()
         if any(member.name.lower() == name.lower() for member in members):
             raise refused(f"There is a member {name!r} already.", "Change them with `plait member edit`.")
+        if name.lower() == OBSERVER:
+            raise invalid(f"The name {name!r} is reserved: the audit has it for Plait's own observer.")
         if not change.role:
             raise invalid(f"{name} is new to the team, and needs a role.", f"Give --role: {', '.join(Role)}.")
         if len(members) >= MAX_MEMBERS:

@@ -1,14 +1,14 @@
 """Reading code and notes for a member, from whichever host holds them. Here it is decided who may see code."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing, suppress
 
 from plait_coordinator.projects import Projects
 from plait_coordinator.relay import Relay
 from plait_coordinator.rules import queries, rights, views
 from plait_coordinator.rules.team import Member
-from plait_coordinator.rules.work import Attempt, Item, ItemId, Work
+from plait_coordinator.rules.work import Attempt, Item, ItemId, Work, warning_key
 from plait_proto.errors import Kind, PlaitError, refused
 from plait_proto.ids import Digest, HostId
 from plait_proto.v1 import host_pb2 as pb
@@ -25,6 +25,7 @@ class Reader:
         view = views.view(work)
         view.drives, view.sees_code = rights.drives(self._member, work), self._member.sees_code(work.project)
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.warnings(work, view))
             for agent, shown in zip(work.round.agents, view.agents, strict=False):
                 if agent.current:
                     tasks.create_task(self._fill_agent(work, agent.current.id, shown))
@@ -33,6 +34,30 @@ class Reader:
             if combination := work.round.integration():
                 tasks.create_task(self._fill_result(work, combination.id, view.result))
         return view
+
+    async def warnings(self, work: Work, view: views.Work) -> list[views.WorkWarning]:
+        """Fills the view's in, and gives them."""
+        with suppress(PlaitError):
+            found = (await self._findings(work)).warnings if view.warnings else ()
+            files = {warning_key(f.warning.kind, (party.id for party in f.warning.agents)): f.files for f in found}
+            for warning in (warning for warning in view.warnings if warning.id in files):
+                warning.paths = [file.path for file in files[warning.id]]
+                warning.files = _files(files[warning.id]) if warning.kind == "would_conflict" else None
+        return view.warnings
+
+    async def claims(self, work: Work) -> list[views.Claim]:
+        found = {claim.warning.agents[0].id: claim for claim in (await self._findings(work)).claims}
+        return [
+            views.Claim(
+                work=work.id, agent=a.name, status=a.status, count=c.warning.count, paths=[f.path for f in c.files]
+            )
+            for a in work.round.writers()
+            if (c := found.get(a.id))
+        ]
+
+    async def _findings(self, work: Work) -> pb.Findings:
+        holders = [work.watch.last_host] if work.watch.last_host else list(work.keepers)
+        return pb.Findings.FromString(await self.read(work, holders, pb.Query(findings=True)))
 
     def checkpoint(self, work: Work, attempt: Attempt) -> Item:
         return queries.checkpoint(work, attempt, self._relay.connections)
@@ -106,7 +131,8 @@ class Reader:
             shown.error = details.error or None
         if details and shown.conflict:
             shown.conflict.paths = [file.path for file in details.conflicts]
-            shown.conflict.files = [
-                views.ConflictedFile(path=f.path, kind=f.kind, lines=[(span.first, span.last) for span in f.lines])
-                for f in details.conflicts
-            ]
+            shown.conflict.files = _files(details.conflicts)
+
+
+def _files(files: Iterable[pb.ConflictedFile]) -> list[views.ConflictedFile]:
+    return [views.ConflictedFile(path=f.path, kind=f.kind, lines=[(s.first, s.last) for s in f.lines]) for f in files]

@@ -4,9 +4,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from plait_coordinator.rules.split import AgentSpec, Choice, Preset, Reference, Text
+from plait_coordinator.rules.split import AgentSpec, Branch, Choice, Preset, Reference, Text
 from plait_proto.documents import Document
 from plait_proto.ids import COMMIT, ID, Commit, HostId, ProjectId
+from plait_proto.project_file import ProjectFile
 
 
 class Split(Document):
@@ -49,6 +50,11 @@ class NewWork(Choice):
     base: Annotated[Commit, Field(pattern=COMMIT)] | None = Field(
         default=None, description="Default: the commit that the host's checkout is at."
     )
+    branch: Branch | None = Field(default=None, description="Where its result is headed.")
+    project_file: ProjectFile | None = Field(
+        default=None, description="Default: the `plait.toml` in the host's checkout."
+    )
+    observer: bool | None = Field(default=None, description="Default: as the project's file says.")
     uncommitted: bool = Field(default=False, description="The base is a snapshot of uncommitted edits.")
 
     @model_validator(mode="after")

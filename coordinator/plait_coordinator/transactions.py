@@ -8,8 +8,8 @@ from typing import Any
 
 from plait_coordinator.bus import LEDGER, Bus
 from plait_coordinator.packages import Packages
-from plait_coordinator.rules import events, placement, rights, scheduling, views
-from plait_coordinator.rules.assignments import assignments
+from plait_coordinator.rules import events, placement, rights, scheduling, views, watching
+from plait_coordinator.rules.assignments import assignments, is_task
 from plait_coordinator.rules.attention import FORGOTTEN_AFTER, attention
 from plait_coordinator.rules.events import Event
 from plait_coordinator.rules.fleet import Fleet, Host, Presence
@@ -18,7 +18,7 @@ from plait_coordinator.rules.work import Work
 from plait_coordinator.store.database import Database
 from plait_coordinator.store.records import Records
 from plait_coordinator.store.works import Flag, Order
-from plait_proto.ids import HostId
+from plait_proto.ids import HostId, WorkId
 
 
 @dataclass
@@ -29,6 +29,7 @@ class Transaction:
     events: list[Event] = field(default_factory=list)
     wake: set[str] = field(default_factory=set)
     spent_packages: set[str] = field(default_factory=set)
+    _due: set[WorkId] = field(default_factory=set)
     _reassigned: set[HostId] = field(default_factory=set)
 
     def record(self, kind: str, about: Work | Host | Member, /, **data: Any) -> None:
@@ -38,6 +39,9 @@ class Transaction:
     def add(self, work: Work, fleet: Fleet, key: str | None) -> None:
         self.records.add_work(work, key)
         self._advance(work, fleet, None)
+        for id in self.records.watched_works(work.project)[watching.MAX_WATCHED :]:
+            with self.changing(id) as (old, _):
+                old.watch.retired = True
 
     @contextmanager
     def changing(self, id: str) -> Iterator[tuple[Work, Fleet]]:
@@ -56,15 +60,18 @@ class Transaction:
             with self.changing(id):
                 pass
 
-    def fill_slots(self) -> None:
-        """Give each free slot to the work that is first in line for it."""
-        while self._reassigned:
-            if id := self.records.next_to_serve(self._reassigned.pop()):
+    def follow_up(self) -> None:
+        """Tell a new comparer of the project's other works, and give each free slot to the first work in line."""
+        while self._due or self._reassigned:
+            if id := self._due.pop() if self._due else self.records.next_to_serve(self._reassigned.pop()):
                 with self.changing(id):
                     pass
 
     def _advance(self, work: Work, fleet: Fleet, before: views.Work | None) -> None:
+        comparer = work.watch.host
         scheduling.advance(work, fleet, self.now)
+        if work.watch.host not in (None, comparer) and not fleet[HostId(work.watch.host or "")].compares:
+            self._due |= set(self.records.watched_works(work.project)) - {work.id}
         for transfer in work.transfers:
             if not transfer.key and (key := self.records.take_key(transfer.receiver, transfer.id)):
                 transfer.key = key.hex()
@@ -80,10 +87,15 @@ class Transaction:
             for host in {*messages, *queued}
         }
         after = views.view(work)
-        awaited = {fleet[host].presence is Presence.LOST for host in (*messages, *work.short)}
+        tasked = [host for host, assignment in messages.items() if is_task(assignment)]
+        awaited = {fleet[host].presence is Presence.LOST for host in (*tasked, *work.short)}
         flags: dict[Flag, bool] = {
-            "unsettled": work.active or False in awaited or any(agent.ready for agent in work.round.agents),
+            "unsettled": work.active
+            or work.watch.blind
+            or False in awaited
+            or any(agent.ready for agent in work.round.agents),
             "behind": True in awaited,
+            "watched": bool(work.watch.host),
             "noticeable": any(attention(after, self.now + 2 * FORGOTTEN_AFTER)),
         }
         self.records.save_work(work, after.status, flags)
@@ -121,7 +133,7 @@ class State:
         with self.database.writing(self.member.team if self.member else None) as records:
             transaction = Transaction(records, self.clock(), self.member)
             yield transaction
-            transaction.fill_slots()
+            transaction.follow_up()
             if transaction.spent_packages:
                 transaction.wake |= records.drop_keys(transaction.spent_packages)
             if transaction.events:

@@ -35,7 +35,11 @@ class Works:
 
     def wanting_attention(self, project: ProjectId | None, limit: int) -> list[Work]:
         with self._state.reading() as records:
-            return records.noticeable_works(project, limit)
+            return records.works_with("noticeable", project, limit)
+
+    def watched(self, project: ProjectId | None) -> list[Work]:
+        with self._state.reading() as records:
+            return records.works_with("watched", project, 1000)
 
     async def until(self, id: str, condition: Callable[[Work], bool]) -> Work:
         async with aclosing(self._state.bus.changes(id)) as changes:
@@ -109,6 +113,16 @@ class Works:
     def move(self, id: str, agent: str, host: str) -> Work:
         with self._command(id, "move", agent=agent, host=host) as (work, fleet, _):
             moving.begin(work, agent, named(fleet, host))
+        return work
+
+    def defer(self, id: str, agent: str, after: str) -> Work:
+        with self._command(id, "defer", agent=agent, after=after) as (work, _, now):
+            commands.defer(work, agent, after, now)
+        return work
+
+    def set_observer(self, id: str, on: bool) -> Work:
+        with self._command(id, "observer", on=on) as (work, _, _):
+            work.observed = on
         return work
 
     def guide(self, id: str, agent: str, text: str) -> Work:
@@ -271,6 +285,9 @@ class Works:
         assert new.base
         agents = new.team.agents if new.team else preset(new.preset or "implement-test-review")
         id, project, defaults = WorkId(new_id("w")), new.project or ProjectId(""), Defaults(new, records.personas())
-        return commands.create(
+        work = commands.create(
             id, project, new.request, new.base, new.uncommitted, agents, defaults, self._me, origin, fleet, now
         )
+        work.branch, work.project_file = new.branch, new.project_file or work.project_file
+        work.observed = work.project_file.observer if new.observer is None else new.observer
+        return work

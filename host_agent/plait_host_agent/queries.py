@@ -59,7 +59,9 @@ async def _reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) -
         case "challenge":
             yield (await site.projects.run(site.projects[query.project_id].prove, query.challenge)).SerializeToString()
         case "head":
-            yield (await site.projects.run(site.projects[query.project_id].head)).encode()
+            yield (await site.projects.run(site.projects[query.project_id].describe)).SerializeToString()
+        case "findings":
+            yield path.read_bytes() if (path := site.folders.findings(query.work_id)).exists() else b""
         case "note":
             yield await asyncio.to_thread(notes.get, site.folders, query.work_id, query.note)
         case "diff":

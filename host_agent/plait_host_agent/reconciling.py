@@ -1,6 +1,7 @@
 """Making true what the coordinator says should be. The same orders can come any number of times."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
 from functools import partial
@@ -15,6 +16,7 @@ from plait_host_agent.journal import Begun
 from plait_host_agent.membership import consent
 from plait_host_agent.running.attempt import SHUT_DOWN, Attempt, release
 from plait_host_agent.site import Site
+from plait_host_agent.warning.lookout import Lookout
 from plait_proto.errors import PlaitError
 from plait_proto.ids import checked, work_of
 from plait_proto.v1 import host_pb2 as pb
@@ -31,6 +33,7 @@ class Reconciler:
         self._runs: dict[str, asyncio.Task[None]] = {}
         # A job that is done stays here until its order goes, so that it is not done twice.
         self._jobs: dict[str, asyncio.Task[None]] = {}
+        self._lookouts: dict[str, Lookout] = {}
         self._projects: set[str] = set()
         self._closing = False
 
@@ -64,6 +67,7 @@ class Reconciler:
         self._runs = {id: run for id, run in self._runs.items() if id in orders or not run.done()}
 
         jobs = {key: job for assignment in desired.assignments for key, job in self._jobs_of(assignment)}
+        jobs |= self._lookouts_for(desired)
         for key in self._jobs.keys() - jobs.keys():
             self._jobs.pop(key).cancel()
         for key in jobs.keys() - self._jobs.keys():
@@ -92,6 +96,16 @@ class Reconciler:
             log.exception("an attempt was not cleared up", attempt=id)
         finally:
             del self.attempts[id]
+
+    def _lookouts_for(self, desired: pb.Desired) -> dict[str, Job]:
+        watched = defaultdict(list)
+        for assignment in desired.assignments:
+            if assignment.HasField("watch"):
+                watched[assignment.project_id].append(assignment)
+        self._lookouts = {project: self._lookouts.get(project) or Lookout(self._site, project) for project in watched}
+        for project, lookout in self._lookouts.items():
+            lookout.follow(watched[project])
+        return {f"compare {project}": lookout.run for project, lookout in self._lookouts.items()}
 
     def _jobs_of(self, assignment: pb.Assignment) -> Iterator[tuple[str, Job]]:
         if assignment.seek_base:

@@ -1,6 +1,7 @@
 """Words for how an agent runs, which the coordinator and the hosts share."""
 
 from enum import StrEnum
+from typing import Literal
 
 
 class Permission(StrEnum):
@@ -22,3 +23,9 @@ class Trouble(StrEnum):
     OUT_OF_CREDIT = "out_of_credit"
     UNREACHABLE = "unreachable"  # the provider cannot be reached, or answers with its own failures
     STALLED = "stalled"
+
+
+# The gravest first.
+WarningKind = Literal[
+    "would_conflict", "out_of_bounds", "migrations", "dependencies", "same_branch", "same_files", "unknown"
+]

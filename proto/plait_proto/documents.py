@@ -42,7 +42,9 @@ def explain(errors: Iterable[Mapping[str, Any]]) -> str:
     """Pydantic's errors as sentences. Entries of a list count from 1, as people count them."""
     sentences = []
     for error in list(errors)[:5]:
-        place = " ".join(f"#{part + 1}" if isinstance(part, int) else part for part in error["loc"] if part != "body")
+        place = " ".join(
+            f"#{part + 1}" if isinstance(part, int) else part for part in error["loc"] if part != "body"
+        ).replace("project_file", "plait.toml")
         problem = error["msg"].removeprefix("Value error, ")
         if error["type"] == "json_invalid":
             return "The body is not valid JSON."

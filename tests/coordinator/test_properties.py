@@ -91,7 +91,7 @@ def test_no_agent_starts_before_its_dependencies_have_finished_or_runs_twice_at_
     view = run_out(run, random).view
     assert view.status == "combined"
     assert view.result.commit == ("+".join(f"{w.name}{len(w.attempts)}" for w in run.work.round.writers()) or "base")
-    assert all(set(item.holders) == set(run.fleet) for item in run.work.items.values() if not item.rolling_of)
+    assert all(set(item.holders) == set(run.fleet) for item in run.work.items.values() if item.kept)
     assert not run.work.transfers
     assert not any(agent.move and agent.move.state == "moving" for agent in view.agents)
     assert all(g.state != "pending" or a.left_out for a in view.agents for g in a.guidance)

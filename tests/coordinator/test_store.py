@@ -263,6 +263,9 @@ def test_a_host_that_is_long_gone_costs_other_work_nothing_and_catches_up_when_i
     finish(core, work)
     combined = pb.Combined(item={"id": core.works.get(work.id).round.combinations[0].id, "commit": "c" * 40})
     core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, combined=combined)])
+    watch = core.hosts.desired(core.alpha)[0].assignments[0].watch
+    compared = pb.Compared(receipt=watch.receipt, term=watch.term)
+    core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, compared=compared)])
     core.hosts.disconnected(beta)
     later(core, days=1)
     core.hosts.check_leases(60)

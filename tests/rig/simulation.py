@@ -55,7 +55,7 @@ class Simulation:
         )
         self.running = {}  # by attempt: its host, order and launch
         self.started = []
-        self.packed, self.rolls = {}, 0
+        self.packed, self.rolls, self.findings = {}, 0, []
         self.sent = []
         self.advance()
 
@@ -108,6 +108,8 @@ class Simulation:
             for order in assignment.combinations:
                 if self.holds(host, order.needs):
                     yield partial(self._combine, host, order)
+            if assignment.watch.receipt not in ("", self.work.watch.receipt):
+                yield partial(self.compared, *self.findings)
             for transfer in assignment.sends:
                 yield partial(self.command, exchange.uploaded, transfer.label.transfer_id, self.now)
             for transfer in assignment.receives:
@@ -153,6 +155,20 @@ class Simulation:
         item = pb.Item(id=rolling_id(order.attempt_id, self.rolls), commit=commit)
         rolled = pb.Rolled(attempt_id=order.attempt_id, fence=order.fence, item=item, number=self.rolls, packed=packed)
         self.report(host, rolled=rolled)
+
+    def watch(self, host=None):
+        return assignments(self.work, self.fleet)[host or self.work.watch.host].watch
+
+    def compared(self, *warnings, awaited=()):
+        """The host that compares has found these, as (kind, names, count)."""
+        self.findings, watch = warnings, self.watch()
+        report = pb.Compared(receipt=watch.receipt, term=watch.term, awaited=awaited)
+        for kind, names, count in warnings:
+            agents = [{"id": self.agent(name).id, "name": name} for name in names]
+            tell = {"note": f"note-{kind}-{count}", "tell": agents[-1]["id"]} if kind != "would_conflict" else {}
+            report.warnings.add(kind=kind, agents=agents, count=count, **tell)
+        self.report(self.work.watch.host, compared=report)
+        return self
 
     def _pack(self, order):
         self.packed[order.attempt_id] = order.pack

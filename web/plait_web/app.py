@@ -8,7 +8,19 @@ from fastapi.security import HTTPBearer
 from plait_coordinator.coordinator import Coordinator
 from plait_web import errors, pages
 from plait_web.gate import OPENAPI, Gate
-from plait_web.routes import agents, discussion, events, hosts, personas, projects, sign_in, steering, team, works
+from plait_web.routes import (
+    agents,
+    discussion,
+    events,
+    hosts,
+    personas,
+    projects,
+    sign_in,
+    steering,
+    team,
+    warnings,
+    works,
+)
 
 
 def create_app(coordinator: Coordinator) -> FastAPI:
@@ -27,7 +39,7 @@ def create_app(coordinator: Coordinator) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.coordinator = coordinator
-    for routes in (works, agents, steering, discussion, events, projects, hosts, personas, team, sign_in):
+    for routes in (works, agents, steering, warnings, discussion, events, projects, hosts, personas, team, sign_in):
         app.include_router(routes.router, prefix="/api")
     app.include_router(pages.router)
     errors.install(app)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from plait import screens
 from plait.client import Json
 from plait.commands import options
 from plait.context import Context
@@ -41,6 +42,8 @@ def apply(work: str | None, branch: str | None, as_json: bool) -> None:
             )
         if agent["status"] != "finished" and not agent["left_out"]:
             say(f"Note that {agent['name']} has not finished: its status is {agent['status']}.")
+    for warning in (each for each in found["warnings"] if each["kind"] == "out_of_bounds"):
+        say(screens.warning(warning))
     store, base = Store(context.home.host.store(found["project"])), found["base"]
     commit, files = None, len(store.touched(base, result))
     nothing = "This checkout has the result already." if files else "The result has no changes to apply."

@@ -29,6 +29,8 @@ _team = click.option("--team", type=click.Path(path_type=Path), metavar="FILE", 
 @_team
 @options.settings
 @options.persona
+@click.option("--branch", metavar="NAME", help="The branch that its result is headed for.")
+@click.option("--observer/--no-observer", default=None, help="Whether agents are told of overlaps. Default: yes.")
 @click.option("--include-uncommitted", is_flag=True, help="Start from your working files instead of HEAD.")
 @options.yes
 @click.option("--dry-run", is_flag=True, help="Only show the split.")
@@ -38,6 +40,8 @@ def run(
     request: str,
     preset: str | None,
     team: Path | None,
+    branch: str | None,
+    observer: bool | None,
     include_uncommitted: bool,
     yes: bool,
     dry_run: bool,
@@ -52,6 +56,9 @@ def run(
         "request": request,
         "preset": preset,
         "team": parse_toml(team) if team else None,
+        "branch": branch,
+        "observer": observer,
+        "project_file": parse_toml(path) if (path := context.checkout.root / "plait.toml").exists() else {},
         **options.given(settings),
     }
     client = context.client
@@ -59,9 +66,9 @@ def run(
     body |= {"project": None if known == UNLINKED else known, "host": context.host.id, "base": head}
     with ThreadPoolExecutor() as pool:
         looking = pool.submit(context.checkout.uncommitted, links.cache(context.home.host, context.checkout.root))
-        preview, branch = client.post("/api/works/preview", body), context.checkout.branch()
+        preview, current = client.post("/api/works/preview", body), context.checkout.branch()
     edits = looking.result()
-    text = _proposal(preview, branch, edits, include_uncommitted)
+    text = _proposal(preview, current, edits, include_uncommitted)
     if dry_run:
         say(text if as_json else "Nothing was created.")
         return show(as_json, preview, text)
@@ -94,6 +101,7 @@ def run(
 @click.option("--brief", help="What it should do.")
 @click.option("--after", default="", metavar="A,B", help="The agents that it waits for.")
 @click.option("--host", metavar="NAME", help="Where it must run.")
+@click.option("--allowed-path", "allowed", multiple=True, metavar="PATTERN", help="A change elsewhere is flagged.")
 @click.option("--label", "labels", multiple=True, help="One that its host must have.")
 @options.settings
 @options.persona
@@ -106,6 +114,7 @@ def add(
     brief: str | None,
     after: str,
     host: str | None,
+    allowed: tuple[str, ...],
     labels: tuple[str, ...],
     as_json: bool,
     **settings: Any,
@@ -115,7 +124,7 @@ def add(
         raise invalid("Say which agents to add.", "Give either --team FILE, or --name and --brief.")
     dependencies = after.replace(",", " ").split()
     one: Json = {"name": name, "responsibility": responsibility, "brief": brief, "after": dependencies, "host": host}
-    one["labels"] = labels
+    one |= {"labels": labels, "allowed_paths": allowed}
     body = {"team": parse_toml(team) if team else {"agents": [one]}, **options.given(settings)}
     context = Context()
     changed = context.client.post(f"/api/works/{context.work_id(work)}/agents", body)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from plait_coordinator.rules import exchange
+from plait_coordinator.rules import exchange, watching
 from plait_coordinator.rules.fleet import Fleet
 from plait_coordinator.rules.work import BASE, Agent, Attempt, ItemId, Status, Transfer, Work
 from plait_proto.ids import HostId
@@ -28,11 +28,7 @@ def assignments(work: Work, fleet: Fleet) -> dict[HostId, pb.Assignment]:
                 pause=attempt.pause,
                 steer=attempt.steer,
                 pack=attempt.steer if wanted and agent.move and agent.move.stage == "packing" else 0,
-                guidance=[
-                    pb.Guidance(id=each.id, text=each.text)
-                    for each in agent.guidance
-                    if each.attempt == attempt.id and each.state != "undelivered"
-                ],
+                guidance=_guidance(work, agent, attempt),
                 replies=[
                     pb.Reply(ask_id=id, allow=bool(reply.allow), always=reply.always, text=reply.text)
                     for id, reply in attempt.replies.items()
@@ -56,7 +52,24 @@ def assignments(work: Work, fleet: Fleet) -> dict[HostId, pb.Assignment]:
             to[transfer.receiver].receives.append(_transfer(work, transfer, transfer.sender, fleet))
     for host in work.to_drop:
         to[host].drop = not to[host].attempts
+    for comparer in watching.comparers(work, fleet):
+        to[comparer.id].watch.CopyFrom(watching.order(work, comparer, fleet))
     return dict(to)
+
+
+def is_task(assignment: pb.Assignment) -> bool:
+    """Whether the work waits for it. One that is only watched may be at rest."""
+    jobs = assignment.attempts, assignment.combinations, assignment.sends, assignment.receives
+    return any([*jobs, assignment.seek_base, assignment.drop])
+
+
+def _guidance(work: Work, agent: Agent, attempt: Attempt) -> list[pb.Guidance]:
+    given = [each for each in agent.guidance if each.attempt == attempt.id and each.state != "undelivered"]
+    notices = [work.items[notice.id] for notice in agent.notices if notice.attempt == attempt.id]
+    return [
+        *(pb.Guidance(id=each.id, text=each.text) for each in given),
+        *(pb.Guidance(id=item.id, note=item.details or "") for item in notices if attempt.host in item.holders),
+    ]
 
 
 def _can_import(work: Work, transfer: Transfer) -> bool:
@@ -80,6 +93,7 @@ def _launch(work: Work, agent: Agent, attempt: Attempt) -> pb.Launch:
         servers=agent.mcp or [],
         edited_by=sorted({edit.person for edit in agent.edits}) if attempt.resume or attempt.redo else [],
         must_confine=agent.must_confine,
+        allowed_paths=agent.allowed_paths,
         guidance=[each.text for each in agent.guidance if each.state == "applied" and each.attempt != attempt.id],
         base=work.round.base,
         start=work.items[attempt.start].commit or "",

@@ -9,16 +9,24 @@ from pydantic import BaseModel, Field
 
 from plait_coordinator.rules import views
 from plait_coordinator.rules.fleet import Host
-from plait_coordinator.rules.work import Status
+from plait_coordinator.rules.work import LIVE, Status
 from plait_proto.ids import WorkId
 from plait_proto.words import counted
 
 FORGOTTEN_AFTER = timedelta(days=1)
 # The most urgent first.
 AttentionKind = Literal[
-    "approval", "question", "consent", "identity", "offer", "conflict", "failed", "lost", "stranded", "proposal",
-    "stalled", "unreachable", "limit", "undelivered", "open", "paused", "stopped", "forgotten",
+    "approval", "question", "consent", "identity", "offer", "conflict", "would_conflict", "out_of_bounds", "failed",
+    "lost", "stranded", "proposal", "stalled", "unreachable", "limit", "undelivered", "open", "paused", "stopped",
+    "forgotten",
 ]  # fmt: skip
+
+
+class Choice(BaseModel):
+    action: Literal["guide", "pause", "defer"] = Field(description="The agent's route of that name.")
+    agent: str
+    after: str | None = None
+    command: str
 
 
 class Attention(BaseModel):
@@ -29,6 +37,7 @@ class Attention(BaseModel):
     reason: str | None
     command: str = Field(description="The command that settles it.")
     ask: views.Ask | None = None
+    choices: list[Choice] = Field(default=[], description="Where there are several ways on.")
 
 
 def attention(work: views.Work, now: datetime) -> Iterator[Attention]:
@@ -42,6 +51,14 @@ def attention(work: views.Work, now: datetime) -> Iterator[Attention]:
         yield entry(
             kind="conflict", agent=conflict.agent, reason=work.result.reason, command=f"plait resolve {work.id}"
         )
+    for warning in filter(partial(urgent, work), work.warnings):
+        agents = [agent for agent in work.agents if agent.name in warning.agents]
+        files, choices = counted(warning.count, "file"), list(_choices(agents, warning.kind == "would_conflict"))
+        reason = f"{' and '.join(warning.agents)} would conflict in {files}"
+        reason = f"it has changed {files} outside its allowed paths" if warning.kind == "out_of_bounds" else reason
+        yield entry(
+            kind=warning.kind, agent=agents[-1].name, reason=reason, command=choices[0].command, choices=choices
+        )
     for agent in work.agents:
         if not agent.left_out:
             yield from _of_agent(work, agent)
@@ -54,6 +71,27 @@ def attention(work: views.Work, now: datetime) -> Iterator[Attention]:
     ):
         reason = "its result has not been applied or discarded"
         yield entry(kind="forgotten", reason=reason, command=f"plait apply {work.id}")
+
+
+def urgent(work: views.Work, warning: views.WorkWarning) -> bool:
+    """Whether the observer puts it to a person. Once both writers have ended, a conflict shows by itself."""
+    if warning.kind == "would_conflict":
+        return work.observer and any(agent.name in warning.agents and agent.status in LIVE for agent in work.agents)
+    return work.observer and warning.kind == "out_of_bounds" and not work.result.applied
+
+
+def _choices(agents: list[views.Agent], conflict: bool) -> Iterator[Choice]:
+    for agent in reversed(sorted(agents, key=lambda agent: agent.status in LIVE)):  # noqa: C413
+        name = f"{agent.work}/{agent.name}"
+        if agent.status in LIVE or not conflict:
+            yield Choice(action="guide", agent=agent.id, command=f"plait guide {name} TEXT")
+        if agent.status is Status.RUNNING:
+            yield Choice(action="pause", agent=agent.id, command=f"plait pause {name}")
+        for other in agents if agent.status in LIVE else ():
+            if other is not agent:
+                yield Choice(
+                    action="defer", agent=agent.id, after=other.name, command=f"plait defer {name} {other.name}"
+                )
 
 
 def of_hosts(hosts: list[Host]) -> Iterator[Attention]:

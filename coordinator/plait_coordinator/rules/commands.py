@@ -146,6 +146,22 @@ def redo(work: Work, name: str, now: datetime) -> None:
     outdate(round, agent, now)
 
 
+def defer(work: Work, name: str, after: str, now: datetime) -> None:
+    """Make a writer wait for another, and then make its change again on top."""
+    round = work.round
+    agent, other = queries.tool_agent(work, _writer(round, name).name), _writer(round, after)
+    if other is agent or agent.name in round.ancestors(other):
+        raise invalid(f"{agent.name} cannot wait for {other.name}, which builds on it.")
+    if other.left_out or agent.left_out:
+        raise refused(f"{(other if other.left_out else agent).name} is left out.")
+    if other.name not in round.ancestors(agent):
+        queries.require_not_open(work, agent)
+        _halt(agent, f"it now waits for {other.name}", now)
+        agent.after.append(other.name)
+        agent.next = "redo" if agent.attempts else agent.next
+        outdate(round, agent, now)
+
+
 def open_by_hand(work: Work, host: HostId) -> None:
     """A conflict gets a new id when another writer finishes. The person's folder stays, if it is the same conflict."""
     now = queries.conflicted(work)

@@ -7,6 +7,8 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from plait_coordinator.rules import views
+from plait_coordinator.rules.attention import urgent
+from plait_coordinator.rules.split import OBSERVER
 from plait_proto.ids import TeamId, WorkId
 
 _AGENT = {
@@ -42,9 +44,14 @@ class Entry(Event):
 
 def changes(team: TeamId, before: views.Work | None, after: views.Work) -> Iterator[Event]:
     earlier = _parts(team, before) if before else {}
-    for key, event in _parts(team, after).items():
+    parts = _parts(team, after)
+    for key, event in earlier.items():
+        if event.kind == "warning.raised" and key not in parts:
+            yield event.model_copy(update={"kind": "warning.cleared"})
+    for key, event in parts.items():
         if earlier.get(key) != event:
-            yield event
+            again = event.kind == "warning.raised" and key in earlier
+            yield event.model_copy(update={"kind": "warning.updated"}) if again else event
 
 
 def _parts(team: TeamId, work: views.Work) -> dict[str, Event]:
@@ -55,7 +62,21 @@ def _parts(team: TeamId, work: views.Work) -> dict[str, Event]:
     for agent in work.agents:
         parts |= {g.id: event(f"guidance.{g.state}", {"id": g.id, "agent": agent.id}) for g in agent.guidance}
         parts |= {p.id: event(f"proposal.{p.state}", {"id": p.id, "agent": agent.id}) for p in agent.proposals}
+    for warning in work.warnings:
+        parts[warning.id] = event("warning.raised", warning.model_dump(include={"id", "kind", "agents", "count"}))
+    for key, kind, data in _observed(work):
+        parts[key] = Event(kind=f"observer.{kind}", team=team, work=work.id, actor=OBSERVER, data=data)
     parts["origin"] = event("origin.needed" if work.needs_origin else "origin.free", {"for": work.needs_origin})
     parts["result"] = event(f"result.{work.result.status}", work.result.model_dump(exclude_none=True))
     parts["work"] = event(f"work.{work.status}", {})
     return parts
+
+
+def _observed(work: views.Work) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    for warning in filter(lambda warning: urgent(work, warning), work.warnings):
+        yield f"flagged {warning.id}", "flagged", warning.model_dump(include={"kind", "agents"})
+    for agent in work.agents:
+        if work.observer and agent.trouble == "stalled":
+            yield f"stalled {agent.id}", "flagged", {"agent": agent.name, "kind": "stalled"}
+        for notice in agent.notices:
+            yield notice.id, "told", {"agent": agent.name, **notice.model_dump(include={"kind", "about", "count"})}

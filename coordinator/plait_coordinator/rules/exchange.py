@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from plait_coordinator.rules import rolling
+from plait_coordinator.rules import rolling, watching
 from plait_coordinator.rules.fleet import Fleet, Host
-from plait_coordinator.rules.work import BASE, Attempt, Combination, Item, ItemId, Move, Transfer, Work
+from plait_coordinator.rules.work import BASE, Agent, Attempt, Combination, Item, ItemId, Move, Transfer, Work
 from plait_proto.ids import HostId
 
 # Short of 24 hours by more than the time between two sweeps.
@@ -49,6 +49,7 @@ def shortages(work: Work, fleet: Fleet) -> dict[HostId, list[Item]]:
     for agent, attempt in work.round.attempts():
         if attempt.live:
             wanted[attempt.host] += attempt_needs(attempt)
+            wanted[attempt.host] += [notice.id for notice in agent.notices if notice.attempt == attempt.id]
         if attempt.live and agent.move and agent.move.under_way and agent.move.source == attempt.id:
             wanted[agent.move.to] += move_needs(attempt, agent.move)
         else:
@@ -57,13 +58,21 @@ def shortages(work: Work, fleet: Fleet) -> dict[HostId, list[Item]]:
     for combination in work.round.combinations:
         if combination.status == "combining" and combination.host:
             wanted[combination.host] += combination_needs(combination)
+    # What a running writer saves goes by the rule for rolling checkpoints.
+    resting = [items[0].id for agent, items in watching.writers(work) if items and not _rolls(agent)]
+    for comparer in watching.comparers(work, fleet):
+        wanted[comparer.id] += resting * comparer.online
     for host, items in work.deliveries.items():
         wanted[host] += items
     for keeper in work.keepers:
-        wanted[keeper] += [item.id for item in work.items.values() if not item.rolling_of]
+        wanted[keeper] += [item.id for item in work.items.values() if item.kept]
         wanted[keeper] += [id for _, attempt in work.round.attempts() for id in rolling.surviving(work, attempt)]
     lacks = {host: missing(work, host, ids) for host, ids in wanted.items() if not fleet[host].revoked}
     return {host: items for host, items in lacks.items() if items}
+
+
+def _rolls(agent: Agent) -> bool:
+    return bool(agent.current and agent.current.live and agent.current.rolling)
 
 
 def plan(work: Work, fleet: Fleet, now: datetime) -> None:

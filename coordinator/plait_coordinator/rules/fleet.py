@@ -62,9 +62,10 @@ class Host(BaseModel):
     seen_at: datetime
     offer: Offer = Offer()
     # Known only in a project's fleet: the slots that other works take, the slots and turn of the first of those that
-    # wait for one, and commits it had when it linked.
+    # wait for one, whether it compares for another work, and commits it had when it linked.
     busy: int = Field(default=0, exclude=True)
     first_in_line: tuple[int, float] | None = Field(default=None, exclude=True)
+    compares: bool = Field(default=False, exclude=True)
     haves: list[Commit] = Field(default=[], exclude=True)
 
     @computed_field  # type: ignore[prop-decorator]

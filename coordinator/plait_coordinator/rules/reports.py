@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from plait_coordinator.rules import watching
 from plait_coordinator.rules.usage import Usage
 from plait_coordinator.rules.work import (
     BASE,
@@ -38,6 +39,8 @@ def apply(work: Work, host: HostId, report: pb.Report, now: datetime) -> None:
             _ended(work, host, report.ended, now)
         case "rolled":
             _rolled(work, host, report.rolled, now)
+        case "compared":
+            watching.compared(work, host, report.compared, now)
         case "combined":
             _combined(work, host, report.combined)
         case "holds":
@@ -78,6 +81,8 @@ def _progress(agent: Agent, attempt: Attempt, report: pb.Running, now: datetime)
     for guidance in agent.guidance:
         if guidance.id in report.applied and guidance.attempt == attempt.id:
             guidance.state = "applied"
+    for notice in agent.notices:
+        notice.applied |= notice.id in report.applied
 
 
 def _rolled(work: Work, host: HostId, report: pb.Rolled, now: datetime) -> None:
@@ -90,7 +95,7 @@ def _rolled(work: Work, host: HostId, report: pb.Rolled, now: datetime) -> None:
     if report.number <= attempt.rolled or report.fault:
         return
     item = Item.reported(report.item, f"the files of {agent.name}", [attempt.start] if report.item.commit else [], host)
-    item.rolling_of, work.items[item.id] = attempt.id, item
+    item.rolling_of, item.kept, work.items[item.id] = attempt.id, False, item
     attempt.rolling.append(item.id)
     attempt.rolled, attempt.checkpointed_at = report.number, now
     attempt.files = report.files if report.item.commit else None

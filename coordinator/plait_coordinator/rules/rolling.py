@@ -1,18 +1,24 @@
 """Checkpoints of attempts that are still under way: which of them count, and where they go."""
 
+from plait_coordinator.rules import watching
 from plait_coordinator.rules.fleet import Fleet, Presence
 from plait_coordinator.rules.work import Attempt, ItemId, Status, Work
 from plait_proto.ids import HostId
 
 
 def wanted(work: Work, attempt: Attempt, fleet: Fleet) -> dict[HostId, ItemId]:
-    """One connected keeper gets the newest, once the one in flight has arrived."""
-    keepers = [fleet[id] for id in work.keepers if id != attempt.host and fleet[id].online]
-    if not (attempt.live and attempt.rolling and keepers):
+    """One other keeper, and each host that compares, get the newest once the one in flight has arrived."""
+    if not (attempt.live and attempt.rolling):
         return {}
-    keeper = min(keepers, key=lambda host: not host.offer.always_on).id
-    flying = (t.item for t in work.transfers if t.receiver == keeper and t.item in attempt.rolling)
-    return {keeper: next((id for id in flying if keeper not in work.items[id].holders), attempt.rolling[-1])}
+    hosts = {host.id for host in watching.comparers(work, fleet) if host.online and work.commit(attempt.rolling[-1])}
+    if keepers := [fleet[id] for id in work.keepers if id != attempt.host and fleet[id].online]:
+        hosts.add(min(keepers, key=lambda host: (not host.offer.always_on, host.id not in hosts)).id)
+    flying = {
+        t.receiver: t.item
+        for t in work.transfers
+        if t.item in attempt.rolling and t.receiver not in work.items[t.item].holders
+    }
+    return {host: flying.get(host, attempt.rolling[-1]) for host in hosts}
 
 
 def surviving(work: Work, attempt: Attempt) -> list[ItemId]:
@@ -22,7 +28,7 @@ def surviving(work: Work, attempt: Attempt) -> list[ItemId]:
 
 
 def prune(work: Work) -> None:
-    """Of an attempt's rolling checkpoints only the newest counts, and the newest that would outlast its host."""
+    """Of an attempt's rolling checkpoints, only the newest on each host counts, until that has the last one."""
     in_use = {
         *(id for _, attempt in work.round.attempts() for id in (attempt.resume, attempt.redo)),
         *(agent.move.packed for agent in work.round.agents if agent.move),
@@ -30,11 +36,9 @@ def prune(work: Work) -> None:
         *(ids[-1] for ids in work.deliveries.values() if ids),
     }
     for _, attempt in work.round.attempts():
-        safe = [id for id in attempt.rolling if set(work.items[id].holders) - {attempt.host}]
-        if not work.commit(attempt.id):
-            keep = {*attempt.rolling[-1:], *safe[-1:]}
-        else:
-            keep = set(safe[-1:] if len(work.items[attempt.id].holders) == 1 else ())
+        final = work.items[attempt.id].holders if work.commit(attempt.id) else []
+        newest = {host: id for id in attempt.rolling for host in work.items[id].holders if host not in final}
+        keep = set(newest.values())
         for id in set(attempt.rolling) - keep - in_use:
             attempt.rolling.remove(id)
             del work.items[id]

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from plait_coordinator.rules import exchange, moving, placement, rolling
+from plait_coordinator.rules import exchange, moving, observing, placement, rolling, watching
 from plait_coordinator.rules.fleet import Fleet, Host, Presence, by_preference
 from plait_coordinator.rules.work import BASE, Agent, Attempt, Combination, ItemId, Status, Work, checkpoints
 from plait_proto.agents import Permission
@@ -38,8 +38,11 @@ def advance(work: Work, fleet: Fleet, now: datetime) -> None:
     for _, attempt in round.attempts():
         attempt.released |= fleet[attempt.host].revoked
     work.to_drop = [host for host in work.to_drop if not fleet[host].revoked]
+    watching.choose_comparer(work, fleet)
+    observing.observe(work, fleet, now)
     exchange.plan(work, fleet, now)
     rolling.prune(work)
+    watching.settle(work, fleet)
     placement.note_reliance(work, fleet)
 
 

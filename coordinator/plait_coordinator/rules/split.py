@@ -11,11 +11,13 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from plait_proto.agents import Permission
 from plait_proto.documents import Document, suggest
 from plait_proto.errors import invalid
+from plait_proto.project_file import Patterns
 
 MAX_AGENTS = 8
 MAX_TEXT = 1_000_000
 MAX_COMMENT = 20_000
 INTEGRATION = "integration"
+OBSERVER = "observer"
 
 
 class Responsibility(StrEnum):
@@ -51,6 +53,14 @@ def folded(word: Any) -> Any:
     return word.strip().lower() if isinstance(word, str) else word
 
 
+def _branch(name: str) -> str:
+    """Git's rules for a branch's name."""
+    if re.search(r"[\x00-\x20\x7f~^:?*[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^[-/]|[./]$|^(@|HEAD|)$", name):
+        raise ValueError(f"{name[:80]!r} is not a name that git allows for a branch")
+    return name
+
+
+Branch = Annotated[str, Field(max_length=200), AfterValidator(_branch)]
 Name = Annotated[str, AfterValidator(safe_name)]
 Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_not_blank)]
 Reference = Annotated[str, Field(min_length=1, max_length=200)]
@@ -85,6 +95,7 @@ class AgentSpec(Choice):
         default=[], max_length=64, description="Its host must have all of them."
     )
     after: list[Reference] = Field(default=[], max_length=64)
+    allowed_paths: Patterns = Field(default=[], description="Gitignore patterns. A change outside them is flagged.")
 
     @property
     def writer(self) -> bool:

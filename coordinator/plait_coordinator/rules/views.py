@@ -13,7 +13,7 @@ from plait_coordinator.rules.split import INTEGRATION, Choice, Responsibility
 from plait_coordinator.rules.staffing import first_choice
 from plait_coordinator.rules.usage import Total, Usage, total
 from plait_coordinator.rules.work import ItemId, Status
-from plait_proto.agents import Permission, Trouble
+from plait_proto.agents import Permission, Trouble, WarningKind
 from plait_proto.ids import Commit, ProjectId, WorkId
 from plait_proto.words import counted
 
@@ -22,7 +22,7 @@ OPEN = [status for status in get_args(WorkStatus) if status != "discarded"]
 _OF_THE_AGENT = {
     *Choice.model_fields,
     *("id", "name", "responsibility", "brief", "after", "stale", "left_out", "stranded", "person", "guidance", "edits"),
-    *("labels", "proposals", "asked", "blocked"),
+    *("labels", "allowed_paths", "notices", "proposals", "asked", "blocked"),
 }
 _FROM_A_HOST = "Read from a host. Null in lists, when no holder is online, and for one who may not see code."
 
@@ -76,6 +76,7 @@ class Agent(Choice):
     person: str | None = Field(default=None, description="Set when it stands for a person's edits to the result.")
     after: list[str]
     labels: list[str] = []
+    allowed_paths: list[str] = []
     status: Status
     attempt: int
     host: str | None
@@ -101,6 +102,7 @@ class Agent(Choice):
     approver: str | None = Field(default=None, description="Who decides its approvals, if not the driver.")
     guidance: list[model.Guidance] = []
     proposals: list[model.Proposal] = []
+    notices: list[model.Notice] = []
     edits: list[model.Edit] = []
     open_on: str | None = Field(default=None, description="The host on which a person has its files open.")
     usage: Total = Total()
@@ -132,10 +134,25 @@ class Result(BaseModel):
 
 
 class WorkWarning(BaseModel):
-    kind: str
-    agents: list[str]
+    id: str = Field(description="The same in each of the works that it is about.")
+    work: WorkId
+    kind: WarningKind = Field(description="With `unknown`, these agents could not be checked.")
+    agents: list[str] = Field(description="Another work's as WORK/name.")
     count: int
-    paths: list[str] | None
+    since: datetime | None = None
+    paths: list[str] | None = Field(default=None, description=f"Up to 1,000. {_FROM_A_HOST}")
+    files: list[ConflictedFile] | None = Field(default=None, description="For `would_conflict`, with the lines.")
+    reason: str | None = None
+
+
+class Claim(BaseModel):
+    """The files that an agent has changed so far. It locks nothing."""
+
+    work: WorkId
+    agent: str
+    status: Status
+    count: int
+    paths: list[str] = Field(description="Up to 1,000.")
 
 
 class Work(BaseModel):
@@ -144,6 +161,8 @@ class Work(BaseModel):
     request: str
     status: WorkStatus
     base: Commit
+    branch: str | None
+    observer: bool
     uncommitted: bool
     created_at: datetime
     author: str
@@ -184,6 +203,7 @@ class PlannedAgent(Choice):
     unconfined: str | None = None
     account: str | None = None
     labels: list[str] = []
+    allowed_paths: list[str] = []
     owner: str | None = Field(default=None, description="Of that host, if it is a teammate's. Their account pays.")
     needs_consent: bool = False
     others: list[model.Asked] = Field(default=[], description="Where it goes when that host is full or away.")
@@ -209,6 +229,9 @@ def view(work: model.Work) -> Work:
         request=work.request,
         status=_status(work, result),
         base=round.base,
+        branch=work.branch,
+        observer=work.observed,
+        warnings=_warnings(work),
         uncommitted=round.uncommitted,
         created_at=work.created_at,
         author=work.author.name,
@@ -267,6 +290,27 @@ def _status(work: model.Work, result: Result) -> WorkStatus:
     if Status.PAUSED in statuses:
         return "paused"
     return "combined" if result.status == "combined" else "stopped"
+
+
+def _warnings(work: model.Work) -> list[WorkWarning]:
+    """The gravest first."""
+    unreachable = "a host that has a checkpoint is away, or git could not compare them"
+    found = [
+        WorkWarning(
+            **each.model_dump(include={"kind", "count", "since"}),
+            id=each.key,
+            work=work.id,
+            agents=[party.label(work.id) for party in each.agents],
+            reason=unreachable if each.kind == "unknown" else None,
+        )
+        for each in work.watch.warnings
+    ]
+    if work.watch.blind:
+        names, reason = [agent.name for agent in work.round.writers()], "no keeper is online to compare them"
+        found.append(
+            WorkWarning(id=f"unknown {work.id}", work=work.id, kind="unknown", agents=names, count=0, reason=reason)
+        )
+    return sorted(found, key=lambda warning: get_args(WarningKind).index(warning.kind))
 
 
 def _result(work: model.Work) -> Result:

@@ -1,6 +1,6 @@
 """A work's whole state, and the questions that the rules ask of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, NewType, Self
@@ -11,10 +11,11 @@ from pydantic import BaseModel
 from plait_coordinator.rules.split import AgentSpec
 from plait_coordinator.rules.team import Person
 from plait_coordinator.rules.usage import Usage
-from plait_proto.agents import Trouble
+from plait_proto.agents import Trouble, WarningKind
 from plait_proto.documents import suggest
 from plait_proto.errors import Kind, PlaitError
-from plait_proto.ids import Commit, Digest, HostId, ProjectId, TeamId, WorkId
+from plait_proto.ids import Commit, Digest, HostId, ProjectId, TeamId, WorkId, work_of
+from plait_proto.project_file import ProjectFile
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.wire import BASE_ITEM
 
@@ -35,6 +36,9 @@ class Status(StrEnum):
     LOST = "lost"
 
 
+LIVE = (Status.STARTING, Status.RUNNING, Status.PAUSED, Status.NEEDS_INPUT)
+
+
 def fields_of(message: Message) -> dict[str, Any]:
     """Those that are set, as a model's keywords."""
     return {field.name: list(value) if field.is_repeated else value for field, value in message.ListFields()}
@@ -50,6 +54,7 @@ class Item(BaseModel):
     transcript: Digest | None = None
     details: Digest | None = None
     rolling_of: ItemId | None = None  # the attempt, if this is a checkpoint from while it was under way
+    kept: bool = True  # by every keeper, rather than only sent where it is needed
     built_on: list[ItemId] = []
     holders: list[HostId] = []
     faults: dict[HostId, list[str]] = {}
@@ -109,6 +114,62 @@ class Proposal(BaseModel):
     decided_by: str | None = None
     reason: str | None = None
     guidance: str | None = None  # the id of what it became
+
+
+class Party(BaseModel):
+    """An agent that a warning is about. It may be another work's."""
+
+    id: str
+    name: str
+
+    @property
+    def work(self) -> WorkId:
+        return work_of(self.id)
+
+    def label(self, seen_from: WorkId) -> str:
+        return self.name if self.work == seen_from else f"{self.work}/{self.name}"
+
+
+class WorkWarning(BaseModel):
+    kind: WarningKind
+    agents: list[Party]
+    count: int
+    since: datetime
+    note: Digest | None = None  # the observer's notice, if it is one for that
+    tell: str | None = None  # and the id of the agent that it is for
+
+    @property
+    def key(self) -> str:
+        return warning_key(self.kind, (party.id for party in self.agents))
+
+
+def warning_key(kind: str, agents: Iterable[str]) -> str:
+    """The same in each of the works that it is about."""
+    return " ".join([kind, *sorted(agents)])
+
+
+class Watch(BaseModel):
+    host: HostId | None = None  # the keeper that compares; none once the work is no longer open
+    warnings: list[WorkWarning] = []
+    last_host: HostId | None = None  # which has their paths
+    term: int = 0
+    receipt: str = ""
+    retired: bool = False  # the project has too many newer open works
+    awaited: bool = False
+    blind: bool = False  # no keeper is online to compare
+
+
+class Notice(BaseModel):
+    """What the observer has told an agent."""
+
+    id: ItemId
+    warning: str
+    kind: WarningKind
+    about: str | None
+    count: int
+    attempt: ItemId
+    at: datetime
+    applied: bool = False
 
 
 class Asked(BaseModel):
@@ -200,7 +261,7 @@ class Attempt(BaseModel):
 
     @property
     def live(self) -> bool:
-        return self.status in (Status.STARTING, Status.RUNNING, Status.PAUSED, Status.NEEDS_INPUT)
+        return self.status in LIVE
 
     @property
     def pausing(self) -> bool:
@@ -230,6 +291,7 @@ class Agent(AgentSpec):
     starts_paused: bool = False
     guidance: list[Guidance] = []
     proposals: list[Proposal] = []
+    notices: list[Notice] = []
     edits: list[Edit] = []
     move: Move | None = None  # the latest
     # Written by the scheduler.
@@ -367,6 +429,10 @@ class Work(BaseModel):
     project: ProjectId
     request: str
     created_at: datetime
+    branch: str | None = None
+    project_file: ProjectFile = ProjectFile()
+    observed: bool = True
+    watch: Watch = Watch()
     author: Person
     driver: Person
     offered_to: Person | None = None
@@ -412,6 +478,7 @@ class Work(BaseModel):
         # An agent that waits for a person keeps its slot, so one that is queued behind it waits for them too.
         return (
             (queued and not live)
+            or self.watch.awaited
             or not all(attempt.waits_for_person for attempt in live)
             or any(each.status == "combining" and not each.blocked for each in self.round.combinations)
         )

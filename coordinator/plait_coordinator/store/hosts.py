@@ -51,9 +51,9 @@ class HostRecords(Scope):
     def fleet(self, project: ProjectId, apart_from: str = "") -> dict[HostId, Host]:
         """The hosts that have ever linked a project, with the slots that works other than `apart_from` have or want."""
         found = {}
-        for state, haves, busy, queued in self._run(_FLEET, {"project": project, "work": apart_from}).all():
+        for state, haves, compares, busy, queued in self._run(_FLEET, {"project": project, "work": apart_from}).all():
             host = Host.model_validate_json(state)
-            host.haves, host.busy = haves.split(), busy or 0
+            host.haves, host.compares, host.busy = haves.split(), compares, busy or 0
             if queued and (first := self._run(_FIRST, {"host": host.id, "work": apart_from}).first()):
                 host.first_in_line = first.slots, first.turn
             found[host.id] = host
@@ -99,6 +99,9 @@ _FLEET = (
     sa.select(
         hosts.c.state,
         links.c.haves,
+        sa.exists().where(
+            works.c.comparer == hosts.c.id, works.c.project == links.c.project, works.c.id != sa.bindparam("work")
+        ),
         *(
             sa.select(total).where(assignments.c.host == hosts.c.id, _OF_OTHERS).scalar_subquery()
             for total in (sa.func.sum(assignments.c.slots), sa.func.count(assignments.c.turn))

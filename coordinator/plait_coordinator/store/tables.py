@@ -114,7 +114,10 @@ works = Table(
     Column("unsettled", Boolean, nullable=False, index=True),
     Column("behind", Boolean, nullable=False, index=True),
     Column("noticeable", Boolean, nullable=False, index=True),
+    Column("watched", Boolean, nullable=False, index=True),
+    Column("comparer", Text),
     Index("works_by_project", "project", "position"),
+    Index("works_by_comparer", "comparer", "project"),
 )
 
 comments = Table(

@@ -22,8 +22,8 @@ from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import HostId, ProjectId, WorkId
 
 # Something is under way or about to be; something waits only for hosts that are past their lease; something may need
-# a person.
-Flag = Literal["unsettled", "behind", "noticeable"]
+# a person; its writers are compared with others.
+Flag = Literal["unsettled", "behind", "noticeable", "watched"]
 
 
 class Order(NamedTuple):
@@ -77,10 +77,8 @@ class WorkRecords(Scope):
             conditions.append(works.c.position < self._select(works.c.position).filter_by(id=before).scalar_subquery())
         return self._works(*conditions, limit=limit)
 
-    def noticeable_works(self, project: ProjectId | None, limit: int) -> list[Work]:
-        return self._works(
-            works.c.noticeable == sa.true(), *([works.c.project == project] if project else []), limit=limit
-        )
+    def works_with(self, flag: Flag, project: ProjectId | None, limit: int) -> list[Work]:
+        return self._works(works.c[flag] == sa.true(), *([works.c.project == project] if project else []), limit=limit)
 
     def _works(self, *conditions: sa.ColumnElement[bool], limit: int = 1) -> list[Work]:
         query = self._select(works.c.state).where(*conditions).order_by(works.c.position.desc()).limit(limit)
@@ -92,6 +90,11 @@ class WorkRecords(Scope):
         if host:
             query = query.where(works.c.project.in_(sa.select(links.c.project).filter_by(host=host)))
         return self._column(query)
+
+    def watched_works(self, project: ProjectId) -> list[WorkId]:
+        """Newest first."""
+        query = sa.select(works.c.id).where(works.c.watched == sa.true(), works.c.project == project)
+        return self._column(query.order_by(works.c.position.desc()))
 
     def add_work(self, work: Work, key: str | None) -> None:
         row = {
@@ -105,7 +108,7 @@ class WorkRecords(Scope):
 
     def save_work(self, work: Work, status: str, flags: Mapping[Flag, bool]) -> None:
         row = {"state": work.model_dump_json(), "status": status, **{str(flag): on for flag, on in flags.items()}}
-        self._run(works.update().where(works.c.id == work.id), row)
+        self._run(works.update().where(works.c.id == work.id), row | {"comparer": work.watch.host})
 
     def assign(self, work: WorkId, new: Mapping[HostId, Order]) -> set[HostId]:
         """Returns the hosts for which it changed."""

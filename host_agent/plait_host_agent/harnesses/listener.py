@@ -46,6 +46,7 @@ class Decision:
 class Guidance:
     id: str
     text: str
+    from_person: bool = True  # or else from the observer
 
 
 class Listener(Protocol):

@@ -17,6 +17,7 @@ from plait_host_agent.membership import links
 from plait_integration import proving
 from plait_integration.checkout import Checkout
 from plait_integration.store import Store
+from plait_proto import project_file
 from plait_proto.errors import PlaitError
 from plait_proto.files import write_private
 from plait_proto.ids import Commit, commit_id
@@ -48,10 +49,10 @@ class Project:
     def checkout(self) -> Checkout | None:
         return next(iter(self._checkouts()), None)
 
-    def head(self) -> Commit:
-        if checkout := self.checkout():
-            return checkout.head()
-        raise PlaitError("The project's checkout on this host is gone.", "Run `plait link` in another.")
+    def describe(self) -> pb.Head:
+        if not (checkout := self.checkout()):
+            raise PlaitError("The project's checkout on this host is gone.", "Run `plait link` in another.")
+        return pb.Head(commit=checkout.head(), project_file=project_file.load(checkout.root).model_dump_json())
 
     def find(self, commit: Commit) -> bool:
         """Whether the commit is in the store, once the checkouts have been tried."""
@@ -62,7 +63,7 @@ class Project:
 
     def take_head(self) -> Commit | None:
         with suppress(PlaitError):
-            if self.find(head := self.head()):
+            if (checkout := self.checkout()) and self.find(head := checkout.head()):
                 return head
         return None
 

@@ -124,6 +124,7 @@ class Attempt:
             Policy(task.permission, task.copy, task.temp, harness.footprint().project, rules, redact),
             explain,
             note=partial(notes.put, site.folders, begun.work),
+            read=partial(notes.get, site.folders, begun.work),
             remember=partial(preparing.remember, site, begun, launch.harness),
         )
         recorder.conversation = await preparing.conversation(site, begun, launch.harness, harness, prepared)

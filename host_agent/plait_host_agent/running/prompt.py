@@ -33,8 +33,11 @@ def opening(launch: pb.Launch, store: Store, note: Callable[[str], bytes], missi
     ]
     if launch.instructions:
         parts.append(f"# Instructions\n\n{launch.instructions}")
+    if launch.allowed_paths and launch.writer:
+        patterns = _fenced("\n".join(launch.allowed_paths))
+        parts.append(f"# Your allowed paths\n\nChange only files that match these gitignore patterns:\n\n{patterns}")
     if missing:
-        parts.append(f"This host lacks the content of these submodules and LFS files:\n\n{_listed(missing)}")
+        parts.append(f"This host lacks the content of these submodules and LFS files:\n\n{listed(missing)}")
     if launch.dependencies:
         parts.append("# What you build on\n\nThese agents have finished, and their changes are in your copy.")
     for earlier in launch.dependencies:
@@ -82,7 +85,7 @@ def _hand_off(earlier: pb.Earlier, store: Store, note: Callable[[str], bytes]) -
     yield f"# Go on from the last attempt\n\nIt ended{why}."
     if earlier.item.commit and earlier.item.commit != earlier.start:
         paths = list(map(readable, store.touched(commit_id(earlier.start), commit_id(earlier.item.commit))))
-        yield f"Its edits to these files are in your copy, uncommitted:\n\n{_listed(paths)}"
+        yield f"Its edits to these files are in your copy, uncommitted:\n\n{listed(paths)}"
     yield from _left_over(pb.Details.FromString(note(earlier.item.details)))
     # A crash can leave the last line unfinished.
     events = map(json.loads, note(earlier.item.transcript).split(b"\n")[-1000:-1])
@@ -93,9 +96,9 @@ def _hand_off(earlier: pb.Earlier, store: Store, note: Callable[[str], bytes]) -
 
 def _left_over(details: pb.Details) -> Iterator[str]:
     if details.unmerged:
-        yield f"Resolve the conflict markers that are left in:\n\n{_listed(list(details.unmerged))}"
+        yield f"Resolve the conflict markers that are left in:\n\n{listed(list(details.unmerged))}"
     if omitted := [f"{omission.path}: {omission.why}" for omission in details.omissions]:
-        yield f"What was done to these could not be kept, and is not in your copy:\n\n{_listed(omitted)}"
+        yield f"What was done to these could not be kept, and is not in your copy:\n\n{listed(omitted)}"
 
 
 def _change(earlier: pb.Earlier, store: Store) -> str:
@@ -107,10 +110,10 @@ def _change(earlier: pb.Earlier, store: Store) -> str:
         patch = next(chunks, b"")
     cut = f"\n[cut here; for the rest, run: git diff {old} {new}]" if len(patch) > MAX_PATCH else ""
     text = patch[:MAX_PATCH].decode(errors="replace").rstrip("\n")
-    return f"Files changed:\n\n{_listed(paths)}\n\nThe change:\n\n{_fenced(text + cut)}"
+    return f"Files changed:\n\n{listed(paths)}\n\nThe change:\n\n{_fenced(text + cut)}"
 
 
-def _listed(paths: list[str]) -> str:
+def listed(paths: list[str]) -> str:
     more = [f"[and {len(paths) - MAX_FILES} more]"] if paths[MAX_FILES:] else []
     return _fenced("\n".join([*paths[:MAX_FILES], *more]))
 

@@ -47,8 +47,10 @@ class Recorder:
         policy: permissions.Policy,
         explain: Callable[[Trouble], str],
         note: Callable[[bytes], str],
+        read: Callable[[str], bytes],
         remember: Callable[[Conversation], None],
     ) -> None:
+        self._read = read
         self._transcript, self._progress, self._steering, self._state = transcript, progress, steering, progress.state
         self.redact, self._policy, self._explain, self._note, self._remember = redact, policy, explain, note, remember
         self._lines: dict[str, Lines] = defaultdict(lambda: Lines(redact))
@@ -83,7 +85,9 @@ class Recorder:
 
     def undelivered(self) -> list[Guidance]:
         return [
-            Guidance(each.id, each.text) for each in self._steering.order.guidance if each.id not in self._state.applied
+            Guidance(each.id, each.text or self._read(each.note).decode(), from_person=not each.note)
+            for each in self._steering.order.guidance
+            if each.id not in self._state.applied
         ]
 
     def flush(self, *kinds: str) -> None:
@@ -167,7 +171,7 @@ class Recorder:
     def applied(self, guidance: Guidance) -> None:
         if guidance.id not in self._state.applied:
             self._state.applied.append(guidance.id)
-            self._write("guidance", guidance.text)
+            self._write("guidance" if guidance.from_person else "notice", guidance.text)
             self._progress.changed()
 
     async def watch_for_stall(self, seconds: float) -> None:

@@ -59,7 +59,11 @@ class Turns:
                 limits = limits + 1 if self.progress.state.last_action == before else 1
                 backoff = min((_FIRST_WAIT if outcome.retry_after is None else 1) * 2 ** (limits - 1), _LONGEST_WAIT)
                 await self._sit_out(max(outcome.retry_after or 0, backoff))
-            elif outcome.finished and self.recorder.conversation and self.recorder.undelivered():
+            elif (
+                outcome.finished
+                and self.recorder.conversation
+                and any(g.from_person for g in self.recorder.undelivered())
+            ):
                 self.going_on = ""
             else:
                 return outcome
@@ -78,9 +82,13 @@ class Turns:
         """None if it was paused or stopped."""
         recorder, steering, abilities = self.recorder, self.steering, self.harness.abilities
         conversation = recorder.conversation
-        applied = [each.text for each in steering.order.guidance if each.id in self.progress.state.applied]
-        guidance = [*([] if conversation else applied), *(each.text for each in recorder.starting())]
-        text = prompt.extended(self.going_on if conversation else self.task.prompt, recorder.news, guidance)
+        applied = [
+            each.text for each in steering.order.guidance if each.text and each.id in self.progress.state.applied
+        ]
+        new = recorder.starting()
+        guidance = [*([] if conversation else applied), *(each.text for each in new if each.from_person)]
+        news = [*recorder.news, *(each.text for each in new if not each.from_person)]
+        text = prompt.extended(self.going_on if conversation else self.task.prompt, news, guidance)
         if not abilities.conversation:
             recorder.prompted()
         ask = recorder.ask if abilities.mcp and not abilities.questions else None

@@ -460,6 +460,7 @@ class Report(_message.Message):
     TRANSFER_FAILED_FIELD_NUMBER: _builtins.int
     DROPPED_FIELD_NUMBER: _builtins.int
     ROLLED_FIELD_NUMBER: _builtins.int
+    COMPARED_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     work_id: _builtins.str
     holds: _builtins.str
@@ -478,6 +479,8 @@ class Report(_message.Message):
     def transfer_failed(self) -> Global___TransferFailed: ...
     @_builtins.property
     def rolled(self) -> Global___Rolled: ...
+    @_builtins.property
+    def compared(self) -> Global___Compared: ...
     def __init__(
         self,
         *,
@@ -491,12 +494,13 @@ class Report(_message.Message):
         transfer_failed: Global___TransferFailed | None = ...,
         dropped: _builtins.bool = ...,
         rolled: Global___Rolled | None = ...,
+        compared: Global___Compared | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "dropped", b"dropped", "ended", b"ended", "holds", b"holds", "lacks_base", b"lacks_base", "rolled", b"rolled", "running", b"running", "transfer_failed", b"transfer_failed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "compared", b"compared", "dropped", b"dropped", "ended", b"ended", "holds", b"holds", "lacks_base", b"lacks_base", "rolled", b"rolled", "running", b"running", "transfer_failed", b"transfer_failed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "dropped", b"dropped", "ended", b"ended", "holds", b"holds", "lacks_base", b"lacks_base", "rolled", b"rolled", "running", b"running", "sequence", b"sequence", "transfer_failed", b"transfer_failed", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "compared", b"compared", "dropped", b"dropped", "ended", b"ended", "holds", b"holds", "lacks_base", b"lacks_base", "rolled", b"rolled", "running", b"running", "sequence", b"sequence", "transfer_failed", b"transfer_failed", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["running", "ended", "combined", "holds", "lacks_base", "transfer_failed", "dropped", "rolled"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["running", "ended", "combined", "holds", "lacks_base", "transfer_failed", "dropped", "rolled", "compared"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
@@ -854,6 +858,147 @@ class Combined(_message.Message):
 Global___Combined: _TypeAlias = Combined  # noqa: Y015
 
 @_typing.final
+class Compared(_message.Message):
+    """All of a work's warnings. It replaces the one before."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    RECEIPT_FIELD_NUMBER: _builtins.int
+    AWAITED_FIELD_NUMBER: _builtins.int
+    TERM_FIELD_NUMBER: _builtins.int
+    receipt: _builtins.str
+    term: _builtins.int
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Warning]: ...
+    @_builtins.property
+    def awaited(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those of Watch.warned whose checkpoints it lacks."""
+
+    def __init__(
+        self,
+        *,
+        warnings: _abc.Iterable[Global___Warning] | None = ...,
+        receipt: _builtins.str = ...,
+        awaited: _abc.Iterable[_builtins.str] | None = ...,
+        term: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaited", b"awaited", "receipt", b"receipt", "term", b"term", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Compared: _TypeAlias = Compared  # noqa: Y015
+
+@_typing.final
+class Warning(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    AGENTS_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    TELL_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    count: _builtins.int
+    note: _builtins.str
+    """For the observer: a note's digest, and the agent that it is written for."""
+    tell: _builtins.str
+    @_builtins.property
+    def agents(self) -> _containers.RepeatedCompositeFieldContainer[Global___Party]: ...
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        agents: _abc.Iterable[Global___Party] | None = ...,
+        count: _builtins.int = ...,
+        note: _builtins.str = ...,
+        tell: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agents", b"agents", "count", b"count", "kind", b"kind", "note", b"note", "tell", b"tell"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Warning: _TypeAlias = Warning  # noqa: Y015
+
+@_typing.final
+class Party(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Party: _TypeAlias = Party  # noqa: Y015
+
+@_typing.final
+class Findings(_message.Message):
+    """The paths behind a Compared, which stay on the host that compared."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    CLAIMS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]: ...
+    @_builtins.property
+    def claims(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
+        """Each of one agent, with the paths that it has changed."""
+
+    def __init__(
+        self,
+        *,
+        warnings: _abc.Iterable[Global___Finding] | None = ...,
+        claims: _abc.Iterable[Global___Finding] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claims", b"claims", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Findings: _TypeAlias = Findings  # noqa: Y015
+
+@_typing.final
+class Finding(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WARNING_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def warning(self) -> Global___Warning: ...
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___ConflictedFile]: ...
+    def __init__(
+        self,
+        *,
+        warning: Global___Warning | None = ...,
+        files: _abc.Iterable[Global___ConflictedFile] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["warning", b"warning"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "warning", b"warning"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Finding: _TypeAlias = Finding  # noqa: Y015
+
+@_typing.final
 class LacksBase(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1148,6 +1293,7 @@ class Assignment(_message.Message):
     RECEIVES_FIELD_NUMBER: _builtins.int
     DROP_FIELD_NUMBER: _builtins.int
     GUEST_FIELD_NUMBER: _builtins.int
+    WATCH_FIELD_NUMBER: _builtins.int
     work_id: _builtins.str
     project_id: _builtins.str
     seek_base: _builtins.int
@@ -1166,6 +1312,8 @@ class Assignment(_message.Message):
     def sends(self) -> _containers.RepeatedCompositeFieldContainer[Global___Transfer]: ...
     @_builtins.property
     def receives(self) -> _containers.RepeatedCompositeFieldContainer[Global___Transfer]: ...
+    @_builtins.property
+    def watch(self) -> Global___Watch: ...
     def __init__(
         self,
         *,
@@ -1179,14 +1327,126 @@ class Assignment(_message.Message):
         receives: _abc.Iterable[Global___Transfer] | None = ...,
         drop: _builtins.bool = ...,
         guest: _builtins.str = ...,
+        watch: Global___Watch | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["base", b"base"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "watch", b"watch"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "base", b"base", "combinations", b"combinations", "drop", b"drop", "guest", b"guest", "project_id", b"project_id", "receives", b"receives", "seek_base", b"seek_base", "sends", b"sends", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "base", b"base", "combinations", b"combinations", "drop", b"drop", "guest", b"guest", "project_id", b"project_id", "receives", b"receives", "seek_base", b"seek_base", "sends", b"sends", "watch", b"watch", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Assignment: _TypeAlias = Assignment  # noqa: Y015
+
+@_typing.final
+class Watch(_message.Message):
+    """A work's writers, for a host that compares those of its project."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMPARE_FIELD_NUMBER: _builtins.int
+    SUBJECTS_FIELD_NUMBER: _builtins.int
+    BRANCH_FIELD_NUMBER: _builtins.int
+    CREATED_FIELD_NUMBER: _builtins.int
+    RECEIPT_FIELD_NUMBER: _builtins.int
+    RESOLUTIONS_FIELD_NUMBER: _builtins.int
+    MIGRATIONS_FIELD_NUMBER: _builtins.int
+    DEPENDENCIES_FIELD_NUMBER: _builtins.int
+    TERM_FIELD_NUMBER: _builtins.int
+    WARNED_FIELD_NUMBER: _builtins.int
+    compare: _builtins.bool
+    """This host reports the work's warnings. Otherwise it only compares other works with it."""
+    branch: _builtins.str
+    created: _builtins.float
+    receipt: _builtins.str
+    """To send back once these have been compared."""
+    term: _builtins.int
+    """Counts each change of the host that compares."""
+    @_builtins.property
+    def subjects(self) -> _containers.RepeatedCompositeFieldContainer[Global___Subject]:
+        """In the order of integration."""
+
+    @_builtins.property
+    def resolutions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def migrations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def dependencies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def warned(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The agents of the warnings that the work has."""
+
+    def __init__(
+        self,
+        *,
+        compare: _builtins.bool = ...,
+        subjects: _abc.Iterable[Global___Subject] | None = ...,
+        branch: _builtins.str = ...,
+        created: _builtins.float = ...,
+        receipt: _builtins.str = ...,
+        resolutions: _abc.Iterable[_builtins.str] | None = ...,
+        migrations: _abc.Iterable[_builtins.str] | None = ...,
+        dependencies: _abc.Iterable[_builtins.str] | None = ...,
+        term: _builtins.int = ...,
+        warned: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["branch", b"branch", "compare", b"compare", "created", b"created", "dependencies", b"dependencies", "migrations", b"migrations", "receipt", b"receipt", "resolutions", b"resolutions", "subjects", b"subjects", "term", b"term", "warned", b"warned"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Watch: _TypeAlias = Watch  # noqa: Y015
+
+@_typing.final
+class Subject(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    COMMIT_FIELD_NUMBER: _builtins.int
+    AWAITED_FIELD_NUMBER: _builtins.int
+    OUT_OF_REACH_FIELD_NUMBER: _builtins.int
+    ALLOWED_PATHS_FIELD_NUMBER: _builtins.int
+    LISTENS_SINCE_FIELD_NUMBER: _builtins.int
+    agent_id: _builtins.str
+    name: _builtins.str
+    start: _builtins.str
+    """The newest checkpoint that this host holds, if any."""
+    commit: _builtins.str
+    awaited: _builtins.bool
+    """It has one, but this host does not."""
+    out_of_reach: _builtins.bool
+    """Its newest cannot get here."""
+    listens_since: _builtins.float
+    """When it started, if the observer can tell it something."""
+    @_builtins.property
+    def after(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of all that it builds on."""
+
+    @_builtins.property
+    def allowed_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        agent_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        after: _abc.Iterable[_builtins.str] | None = ...,
+        start: _builtins.str = ...,
+        commit: _builtins.str = ...,
+        awaited: _builtins.bool = ...,
+        out_of_reach: _builtins.bool = ...,
+        allowed_paths: _abc.Iterable[_builtins.str] | None = ...,
+        listens_since: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "agent_id", b"agent_id", "allowed_paths", b"allowed_paths", "awaited", b"awaited", "commit", b"commit", "listens_since", b"listens_since", "name", b"name", "out_of_reach", b"out_of_reach", "start", b"start"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Subject: _TypeAlias = Subject  # noqa: Y015
 
 @_typing.final
 class AttemptOrder(_message.Message):
@@ -1247,17 +1507,21 @@ class Guidance(_message.Message):
 
     ID_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     text: _builtins.str
+    note: _builtins.str
+    """In place of a person's text, the digest of the observer's notice."""
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
         text: _builtins.str = ...,
+        note: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "note", b"note", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1316,6 +1580,7 @@ class Launch(_message.Message):
     BASE_FIELD_NUMBER: _builtins.int
     EDITED_BY_FIELD_NUMBER: _builtins.int
     MUST_CONFINE_FIELD_NUMBER: _builtins.int
+    ALLOWED_PATHS_FIELD_NUMBER: _builtins.int
     request: _builtins.str
     agent: _builtins.str
     responsibility: _builtins.str
@@ -1355,6 +1620,8 @@ class Launch(_message.Message):
     def edited_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """People whose edits are part of what it goes on from."""
 
+    @_builtins.property
+    def allowed_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -1378,10 +1645,11 @@ class Launch(_message.Message):
         base: _builtins.str = ...,
         edited_by: _abc.Iterable[_builtins.str] | None = ...,
         must_confine: _builtins.bool = ...,
+        allowed_paths: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["redo", b"redo", "resume", b"resume"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "base", b"base", "brief", b"brief", "dependencies", b"dependencies", "edited_by", b"edited_by", "effort", b"effort", "guidance", b"guidance", "harness", b"harness", "instructions", b"instructions", "model", b"model", "must_confine", b"must_confine", "needs", b"needs", "permission", b"permission", "redo", b"redo", "request", b"request", "responsibility", b"responsibility", "resume", b"resume", "servers", b"servers", "start", b"start", "writer", b"writer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowed_paths", b"allowed_paths", "base", b"base", "brief", b"brief", "dependencies", b"dependencies", "edited_by", b"edited_by", "effort", b"effort", "guidance", b"guidance", "harness", b"harness", "instructions", b"instructions", "model", b"model", "must_confine", b"must_confine", "needs", b"needs", "permission", b"permission", "redo", b"redo", "request", b"request", "responsibility", b"responsibility", "resume", b"resume", "servers", b"servers", "start", b"start", "writer", b"writer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1717,15 +1985,18 @@ class Query(_message.Message):
     CONSENT_FIELD_NUMBER: _builtins.int
     CHALLENGE_FIELD_NUMBER: _builtins.int
     TIPS_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     project_id: _builtins.str
     work_id: _builtins.str
     head: _builtins.bool
-    """Answered with the commit that the host's checkout is at."""
+    """Answered with Head."""
     note: _builtins.str
     """A note's digest."""
     tips: _builtins.bool
     """Answered with the commits that would prove something, with a space between them."""
+    findings: _builtins.bool
+    """Answered with Findings."""
     @_builtins.property
     def offer(self) -> Global___Probes:
         """Answered with an Offer from the host's configuration as it is now."""
@@ -1776,16 +2047,42 @@ class Query(_message.Message):
         consent: Global___ConsentChange | None = ...,
         challenge: Global___Challenge | None = ...,
         tips: _builtins.bool = ...,
+        findings: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "head", b"head", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "tips", b"tips", "transcript", b"transcript"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "findings", b"findings", "head", b"head", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "tips", b"tips", "transcript", b"transcript"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "head", b"head", "id", b"id", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "project_id", b"project_id", "tips", b"tips", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "findings", b"findings", "head", b"head", "id", b"id", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "project_id", b"project_id", "tips", b"tips", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict", "open_copy", "close_copy", "consent", "challenge", "tips"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict", "open_copy", "close_copy", "consent", "challenge", "tips", "findings"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
 Global___Query: _TypeAlias = Query  # noqa: Y015
+
+@_typing.final
+class Head(_message.Message):
+    """The host's checkout as it is now."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMMIT_FIELD_NUMBER: _builtins.int
+    PROJECT_FILE_FIELD_NUMBER: _builtins.int
+    commit: _builtins.str
+    project_file: _builtins.str
+    """Its plait.toml, as JSON."""
+    def __init__(
+        self,
+        *,
+        commit: _builtins.str = ...,
+        project_file: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "project_file", b"project_file"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Head: _TypeAlias = Head  # noqa: Y015
 
 @_typing.final
 class ConsentChange(_message.Message):

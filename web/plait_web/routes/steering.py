@@ -24,6 +24,10 @@ class Destination(Document):
     host: Reference = Field(description="Its name or id.")
 
 
+class Deferral(Document):
+    after: Reference = Field(description="Another writer of the work.")
+
+
 class ToAnAsk(Document):
     id: Reference | None = Field(default=None, description="Which ask. It can be left out if there is only one.")
 
@@ -83,6 +87,12 @@ async def start_agent(core: Core, agent: Id, how: StartAgain | None = None) -> v
 async def move_agent(core: Core, agent: Id, to: Destination) -> views.Agent:
     """Returns once it runs there with its files and conversation, or goes on where it was: `move` says which."""
     return _shown(await core.move(work_of(agent), agent, to.host), agent)
+
+
+@router.post("/defer")
+def defer_agent(core: Core, agent: Id, how: Deferral) -> views.Agent:
+    """Stop a writer, and have it make its change again on top of another's once that one has finished."""
+    return _shown(core.works.defer(work_of(agent), agent, how.after), agent)
 
 
 @router.post("/guide")

@@ -255,7 +255,8 @@ class Run:
     async def _take_guidance(self) -> None:
         while True:
             guidance = await self._listener.guidance()
-            self._unsaid.append(_Remark(f"Guidance from the person you work for:\n{guidance.text}", guidance))
+            label = "Guidance from the person you work for:\n" * guidance.from_person
+            self._unsaid.append(_Remark(label + guidance.text, guidance))
             self._steer_soon()
 
     def _call_began(self, call: Call) -> None:

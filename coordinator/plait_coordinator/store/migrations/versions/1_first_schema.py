@@ -76,7 +76,10 @@ def upgrade() -> None:
         sa.Column("unsettled", sa.Boolean, nullable=False, index=True),
         sa.Column("behind", sa.Boolean, nullable=False, index=True),
         sa.Column("noticeable", sa.Boolean, nullable=False, index=True),
+        sa.Column("watched", sa.Boolean, nullable=False, index=True),
+        sa.Column("comparer", sa.Text),
         sa.Index("works_by_project", "project", "position"),
+        sa.Index("works_by_comparer", "comparer", "project"),
     )
     number = sa.Column("number", sa.Integer, primary_key=True, autoincrement=False)
     op.create_table("comments", _key("work", "works"), number, _text("state"))

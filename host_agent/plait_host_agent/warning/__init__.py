@@ -1,0 +1,1 @@
+"""Comparing the writers of a project while they work."""

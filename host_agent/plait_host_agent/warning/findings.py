@@ -1,0 +1,79 @@
+"""A work's warnings and claims: among its own writers, and between those and another work's."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, product
+
+from plait_integration.comparing.compare import Change, Comparer, Extra
+from plait_proto.errors import PlaitError
+from plait_proto.ids import commit_id
+from plait_proto.v1 import host_pb2 as pb
+
+MAX_LISTED = 1000
+
+
+def within(comparer: Comparer, work: pb.Assignment) -> pb.Findings:
+    findings = pb.Findings()
+    for subject in work.watch.subjects:
+        findings.warnings.extend(_alone(comparer, work, subject, findings))
+    for first, second in combinations(work.watch.subjects, 2):
+        # A writer that builds on another has its change already.
+        if first.name not in second.after:
+            findings.warnings.extend(_pair(comparer, work, (work, first), (work, second)))
+    return findings
+
+
+def between(comparer: Comparer, work: pb.Assignment, other: pb.Assignment) -> pb.Findings:
+    findings = pb.Findings()
+    older, newer = sorted([work, other], key=lambda each: (each.watch.created, each.work_id))
+    if work.watch.branch and work.watch.branch.casefold() == other.watch.branch.casefold():
+        findings.warnings.append(_finding("same_branch", [*older.watch.subjects, *newer.watch.subjects], [], count=1))
+    for first, second in product(older.watch.subjects, newer.watch.subjects):
+        findings.warnings.extend(_pair(comparer, work, (older, first), (newer, second)))
+    return findings
+
+
+def _alone(comparer: Comparer, work: pb.Assignment, subject: pb.Subject, into: pb.Findings) -> Iterator[pb.Finding]:
+    try:
+        if subject.commit:
+            change = _change(work, subject)
+            into.claims.append(_finding("claim", [subject], comparer.paths(change)))
+            if subject.allowed_paths and (paths := comparer.outside(change, subject.allowed_paths)):
+                yield _finding("out_of_bounds", [subject], paths)
+        if subject.allowed_paths and subject.out_of_reach:
+            yield _finding("unknown", [subject], [])
+    except PlaitError:
+        yield _finding("unknown", [subject], [])
+
+
+def _pair(comparer: Comparer, work: pb.Assignment, *pair: tuple[pb.Assignment, pb.Subject]) -> Iterator[pb.Finding]:
+    subjects, watch = [subject for _, subject in pair], work.watch
+    unknown = any(s.out_of_reach for s in subjects) and all(s.commit or s.awaited for s in subjects)
+    if all(subject.commit for subject in subjects):
+        extra = Extra(tuple(watch.migrations), tuple(watch.dependencies))
+        resolutions = tuple(map(commit_id, watch.resolutions)) if pair[0][0] is pair[1][0] else ()
+        try:
+            for found in comparer.pair(_change(*pair[0]), _change(*pair[1]), extra, resolutions):
+                yield _finding(found.kind, subjects, found.paths, found.lines)
+        except PlaitError:
+            unknown = True
+    if unknown:
+        yield _finding("unknown", subjects, [])
+
+
+def _change(work: pb.Assignment, subject: pb.Subject) -> Change:
+    return Change(commit_id(work.base.commit), commit_id(subject.start), commit_id(subject.commit))
+
+
+def _finding(
+    kind: str,
+    subjects: Sequence[pb.Subject],
+    paths: Sequence[str],
+    lines: Mapping[str, list[tuple[int, int]]] = {},
+    count: int = 0,
+) -> pb.Finding:
+    agents = [pb.Party(id=subject.agent_id, name=subject.name) for subject in subjects]
+    files = [
+        pb.ConflictedFile(path=path, lines=[pb.Lines(first=first, last=last) for first, last in lines.get(path, ())])
+        for path in paths[:MAX_LISTED]
+    ]
+    return pb.Finding(warning=pb.Warning(kind=kind, agents=agents, count=count or len(paths)), files=files)
