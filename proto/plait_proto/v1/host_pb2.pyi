@@ -461,6 +461,7 @@ class Report(_message.Message):
     DROPPED_FIELD_NUMBER: _builtins.int
     ROLLED_FIELD_NUMBER: _builtins.int
     COMPARED_FIELD_NUMBER: _builtins.int
+    RAN_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     work_id: _builtins.str
     holds: _builtins.str
@@ -481,6 +482,8 @@ class Report(_message.Message):
     def rolled(self) -> Global___Rolled: ...
     @_builtins.property
     def compared(self) -> Global___Compared: ...
+    @_builtins.property
+    def ran(self) -> Global___Ran: ...
     def __init__(
         self,
         *,
@@ -495,12 +498,13 @@ class Report(_message.Message):
         dropped: _builtins.bool = ...,
         rolled: Global___Rolled | None = ...,
         compared: Global___Compared | None = ...,
+        ran: Global___Ran | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "compared", b"compared", "dropped", b"dropped", "ended", b"ended", "holds", b"holds", "lacks_base", b"lacks_base", "rolled", b"rolled", "running", b"running", "transfer_failed", b"transfer_failed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "compared", b"compared", "dropped", b"dropped", "ended", b"ended", "holds", b"holds", "lacks_base", b"lacks_base", "ran", b"ran", "rolled", b"rolled", "running", b"running", "transfer_failed", b"transfer_failed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "compared", b"compared", "dropped", b"dropped", "ended", b"ended", "holds", b"holds", "lacks_base", b"lacks_base", "rolled", b"rolled", "running", b"running", "sequence", b"sequence", "transfer_failed", b"transfer_failed", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "compared", b"compared", "dropped", b"dropped", "ended", b"ended", "holds", b"holds", "lacks_base", b"lacks_base", "ran", b"ran", "rolled", b"rolled", "running", b"running", "sequence", b"sequence", "transfer_failed", b"transfer_failed", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["running", "ended", "combined", "holds", "lacks_base", "transfer_failed", "dropped", "rolled", "compared"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["running", "ended", "combined", "holds", "lacks_base", "transfer_failed", "dropped", "rolled", "compared", "ran"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
@@ -856,6 +860,69 @@ class Combined(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Combined: _TypeAlias = Combined  # noqa: Y015
+
+@_typing.final
+class Ran(_message.Message):
+    """The end of a RunOrder."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEM_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def item(self) -> Global___Item:
+        """It has the run's id. Its transcript is the whole log, and its report says what failed, for an agent to read. It has
+        a commit only if the run made one.
+        """
+
+    @_builtins.property
+    def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Step]:
+        """In the order in which they ran. After a setup that did not pass there are no more."""
+
+    def __init__(
+        self,
+        *,
+        item: Global___Item | None = ...,
+        steps: _abc.Iterable[Global___Step] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["item", b"item", "steps", b"steps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Ran: _TypeAlias = Ran  # noqa: Y015
+
+@_typing.final
+class Step(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """A check's title, or one of project_file.STEPS."""
+    state: _builtins.str
+    """"passed", "failed" or "skipped"."""
+    reason: _builtins.str
+    """A fixed phrase, such as "exited with status 1"."""
+    seconds: _builtins.float
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        state: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "reason", b"reason", "seconds", b"seconds", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Step: _TypeAlias = Step  # noqa: Y015
 
 @_typing.final
 class Compared(_message.Message):
@@ -1294,6 +1361,8 @@ class Assignment(_message.Message):
     DROP_FIELD_NUMBER: _builtins.int
     GUEST_FIELD_NUMBER: _builtins.int
     WATCH_FIELD_NUMBER: _builtins.int
+    RUNS_FIELD_NUMBER: _builtins.int
+    PROJECT_FILE_FIELD_NUMBER: _builtins.int
     work_id: _builtins.str
     project_id: _builtins.str
     seek_base: _builtins.int
@@ -1302,6 +1371,8 @@ class Assignment(_message.Message):
     """Delete everything of this work."""
     guest: _builtins.str
     """The work's driver, unless that is the host's owner."""
+    project_file: _builtins.str
+    """The work's plait.toml, as JSON. It comes with attempts and runs."""
     @_builtins.property
     def base(self) -> Global___Item: ...
     @_builtins.property
@@ -1314,6 +1385,8 @@ class Assignment(_message.Message):
     def receives(self) -> _containers.RepeatedCompositeFieldContainer[Global___Transfer]: ...
     @_builtins.property
     def watch(self) -> Global___Watch: ...
+    @_builtins.property
+    def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunOrder]: ...
     def __init__(
         self,
         *,
@@ -1328,14 +1401,67 @@ class Assignment(_message.Message):
         drop: _builtins.bool = ...,
         guest: _builtins.str = ...,
         watch: Global___Watch | None = ...,
+        runs: _abc.Iterable[Global___RunOrder] | None = ...,
+        project_file: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "watch", b"watch"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "base", b"base", "combinations", b"combinations", "drop", b"drop", "guest", b"guest", "project_id", b"project_id", "receives", b"receives", "seek_base", b"seek_base", "sends", b"sends", "watch", b"watch", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "base", b"base", "combinations", b"combinations", "drop", b"drop", "guest", b"guest", "project_file", b"project_file", "project_id", b"project_id", "receives", b"receives", "runs", b"runs", "seek_base", b"seek_base", "sends", b"sends", "watch", b"watch", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Assignment: _TypeAlias = Assignment  # noqa: Y015
+
+@_typing.final
+class RunOrder(_message.Message):
+    """The project's own commands, in a copy that has been set up."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    COMMIT_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    ONLY_FIELD_NUMBER: _builtins.int
+    WRITERS_FIELD_NUMBER: _builtins.int
+    NEEDS_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    kind: _builtins.str
+    """"check": the checks.
+    "finish": the formatter, then the commit hook. What they change becomes a commit on top.
+    "regenerate": the commit is a conflict in lock files, and the run makes its resolution.
+    """
+    commit: _builtins.str
+    since: _builtins.str
+    """The change is what differs from this commit. With none, no check is skipped for its paths."""
+    @_builtins.property
+    def only(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The titles of the checks to run. Empty for all."""
+
+    @_builtins.property
+    def writers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Earlier]:
+        """In place of a commit: combine these on `since`. If they conflict, there are no steps."""
+
+    @_builtins.property
+    def needs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        commit: _builtins.str = ...,
+        since: _builtins.str = ...,
+        only: _abc.Iterable[_builtins.str] | None = ...,
+        writers: _abc.Iterable[Global___Earlier] | None = ...,
+        needs: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "kind", b"kind", "needs", b"needs", "only", b"only", "run_id", b"run_id", "since", b"since", "writers", b"writers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunOrder: _TypeAlias = RunOrder  # noqa: Y015
 
 @_typing.final
 class Watch(_message.Message):
