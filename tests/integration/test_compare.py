@@ -17,6 +17,7 @@ FILES = {
     ".gitattributes": "LOG merge=union\n",
     "shop/migrations/0001_initial.py": "initial\n",
     "workspace/pnpm-lock.yaml": "lock\n",
+    "workspace/uv.lock": "lock\n",
     "workspace/apart/package-lock.json": "lock\n",
 }
 
@@ -100,6 +101,7 @@ def test_a_conflict_that_a_person_resolved_is_not_predicted(project):
         ("shop/migrations/0002_price.py", "shop/migrations/0002_stock.py"),
         ("alembic/versions/1975ea83b712_account.py", "alembic/versions/ae1027a6acf_column.py"),
         ("api/migrations/versions/1975ea83b712_.py", "api/migrations/versions/2026/ae1027a6acf_.py"),
+        ("db/versions/1975ea83b712_a.py", "db/versions/2026_01_02_0000-ae1027a6acf0_b.py"),
         ("db/migrate/20260101000000_a.rb", "db/migrate/20260102000000_b.rb"),
         ("db/animals_migrate/20260101000000_a.rb", "db/animals_migrate/20260102000000_b.rb"),
         ("prisma/migrations/20260101000000_a/migration.sql", "prisma/migrations/20260102000000_b/migration.sql"),
@@ -120,7 +122,7 @@ def test_migrations_added_to_one_sequence_are_flagged_and_to_two_are_not(project
     assert found(project, {first: "1"}, {f"other/{second}": "2"}) == {}
 
 
-@pytest.mark.parametrize("name", ["__init__.py", "0001_initial.py", "README.md"])
+@pytest.mark.parametrize("name", ["__init__.py", "0001_initial.py", "README.md", "env.py"])
 def test_only_a_new_migration_counts(project, name):
     assert found(project, {"shop/migrations/0002_a.py": "1"}, {f"shop/migrations/{name}": "2"}) == {}
 
@@ -155,6 +157,7 @@ def test_packages_that_share_a_lock_file_count_as_one(project):
     for other in ("workspace/b/package.json", "workspace/pnpm-lock.yaml"):
         assert found(project, {member: "1"}, {other: "2"}) == {"dependencies": [member, other]}
     assert found(project, {member: "1"}, {"workspace/apart/package.json": "2"}) == {}
+    assert found(project, {"workspace/uv.lock": "1"}, {"workspace/docs/requirements.txt": "2"}) == {}
 
 
 @pytest.mark.parametrize(
@@ -198,6 +201,11 @@ def test_a_file_is_followed_through_an_inherited_rename(project):
 def test_a_folder_emptied_together_with_an_inherited_change_is_seen_to_be_renamed(project):
     dependent = change(project, {"lib/new": "new"}, commit(project, {"lib/two": None}))
     assert found(project, {"lib/one": None, "src/one": "one\n"}, dependent).keys() == {"would_conflict"}
+
+
+def test_a_new_file_and_an_inherited_removal_are_seen_to_be_a_rename(project):
+    dependent = change(project, {"c": numbered()}, commit(project, {"a": None}))
+    assert found(project, dependent, {"a": None}) == {"would_conflict": ["a", "c"]}
 
 
 def test_what_a_newer_base_changed_raises_nothing(project):

@@ -15,6 +15,7 @@ from plait_integration.comparing.levelling import Ground, Moved
 from plait_integration.comparing.patterns import matching
 from plait_integration.git import GitError, readable
 from plait_integration.store import Store
+from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import Commit
 
 __all__ = ["Change", "Comparer", "Extra", "Finding"]
@@ -69,7 +70,9 @@ class Comparer:
         if overlaps or risky or footprints.could_meet(ours, theirs, self._drift(*sorted([first.start, second.start]))):
             try:
                 return self._levelled(first, second, extra, resolutions)
-            except GitError:
+            except PlaitError as error:
+                if error.kind == Kind.REFUSED:
+                    raise
                 # Nothing keeps the commits that these remember, so the store may have freed them.
                 self._ground.cache_clear()
                 self._moved.cache_clear()

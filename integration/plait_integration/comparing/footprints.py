@@ -90,6 +90,9 @@ def could_meet(first: Footprint, second: Footprint, drift: frozenset[bytes]) -> 
     # One file or folder may have a different name in each start.
     if not drift.isdisjoint(first.names) and not drift.isdisjoint(second.names):
         return True
+    # Git can take one's new file, with a removal that it inherited, for a rename of what the other removes.
+    if any(one.added and not drift.isdisjoint(other.removed) for one, other in ((first, second), (second, first))):
+        return True
     # One may empty a folder together with what the other inherited.
     contested = tuple(first.shrunk & second.grown | second.shrunk & first.grown)
     return bool(contested) and any(name.startswith(contested) for name in drift)

@@ -26,10 +26,17 @@ class Extra:
 
 
 class _Ecosystem:
-    def __init__(self, files: list[str], locks: Sequence[str] = (), workspace_locks: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        files: Sequence[str] = (),
+        manifest: str = "",
+        locks: Sequence[str] = (),
+        workspace_locks: Sequence[str] = (),
+    ) -> None:
+        self.manifest = manifest.encode()
         self.shared = [*map(os.fsencode, workspace_locks)]
         self.locks = [*map(os.fsencode, locks), *self.shared]
-        self.layout = _layout("", "|".join([*files, *map(re.escape, [*locks, *workspace_locks])]))
+        self.layout = _layout("", "|".join([*files, *map(re.escape, [manifest, *locks, *workspace_locks])]))
 
 
 def _layout(folder: str, file: str) -> re.Pattern[bytes]:
@@ -61,12 +68,14 @@ def packages(store: Store, footprint: Footprint, commit: Commit, patterns: Seque
         for name, ecosystem in _ECOSYSTEMS.items():
             if match := ecosystem.layout.fullmatch(path):
                 groups[name, match[1]].add(path)
-    nested = [(name, folder) for name, folder in groups if folder and _ECOSYSTEMS[name].shared]
+    nested = [
+        (name, folder) for name, folder in groups if folder and folder + _ECOSYSTEMS[name].manifest in footprint.files
+    ]
     asked = {lock for package in nested for lock in _possible_locks(*package)}
     present = set(store.git.on_paths("ls-tree", "-z", "--name-only", commit, paths=asked).split(b"\0"))
     for name, folder in nested:
         if lock := next((lock for lock in _possible_locks(name, folder) if lock in present), None):
-            groups[name, parent(lock)] |= groups[name, folder]
+            groups[name, parent(lock)].add(folder + _ECOSYSTEMS[name].manifest)
     for path in matching(store, patterns, footprint.files):
         groups["", parent(path)].add(path)
     return groups

@@ -8,7 +8,7 @@ from plait_integration.combining.merging import Entry, Merge, Merger, merging
 from plait_integration.combining.resolutions import settle
 from plait_integration.comparing.footprints import Change, Footprint, parse
 from plait_integration.store import Store
-from plait_proto.errors import PlaitError
+from plait_proto.errors import refused
 from plait_proto.ids import Commit
 
 
@@ -29,7 +29,7 @@ def common_ground(store: Store, first: Ground, second: Ground, resolutions: Sequ
     if first.base != second.base:
         fork = Commit(store.git.run("merge-base", first.base, second.base, ok=(0, 1)).stdout.decode().strip())
     if not fork:
-        raise PlaitError(
+        raise refused(
             f"This host has no history that joins commits {first.base[:12]} and {second.base[:12]}.",
             "If its checkout is shallow, run there: git fetch --unshallow",
         )
