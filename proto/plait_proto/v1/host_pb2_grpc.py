@@ -217,6 +217,11 @@ class HostServiceStub:
                 request_serializer=plait__proto_dot_v1_dot_host__pb2.AnswerRequest.SerializeToString,
                 response_deserializer=plait__proto_dot_v1_dot_host__pb2.AnswerResponse.FromString,
                 _registered_method=True)
+        self.Tunnel = channel.stream_stream(
+                '/plait_proto.v1.HostService/Tunnel',
+                request_serializer=plait__proto_dot_v1_dot_host__pb2.TunnelRequest.SerializeToString,
+                response_deserializer=plait__proto_dot_v1_dot_host__pb2.TunnelResponse.FromString,
+                _registered_method=True)
 
 
 class HostServiceServicer:
@@ -247,6 +252,13 @@ class HostServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Tunnel(self, request_iterator, context):
+        """One TCP connection to a preview, in answer to a query. Like Answer, it is passed on in the clear and never stored.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_HostServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -269,6 +281,11 @@ def add_HostServiceServicer_to_server(servicer, server):
                     servicer.Answer,
                     request_deserializer=plait__proto_dot_v1_dot_host__pb2.AnswerRequest.FromString,
                     response_serializer=plait__proto_dot_v1_dot_host__pb2.AnswerResponse.SerializeToString,
+            ),
+            'Tunnel': grpc.stream_stream_rpc_method_handler(
+                    servicer.Tunnel,
+                    request_deserializer=plait__proto_dot_v1_dot_host__pb2.TunnelRequest.FromString,
+                    response_serializer=plait__proto_dot_v1_dot_host__pb2.TunnelResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -380,6 +397,33 @@ class HostService:
             '/plait_proto.v1.HostService/Answer',
             plait__proto_dot_v1_dot_host__pb2.AnswerRequest.SerializeToString,
             plait__proto_dot_v1_dot_host__pb2.AnswerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Tunnel(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/plait_proto.v1.HostService/Tunnel',
+            plait__proto_dot_v1_dot_host__pb2.TunnelRequest.SerializeToString,
+            plait__proto_dot_v1_dot_host__pb2.TunnelResponse.FromString,
             options,
             channel_credentials,
             insecure,

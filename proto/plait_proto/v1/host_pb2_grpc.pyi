@@ -89,6 +89,8 @@ class HostServiceStub:
     Upload: _grpc.StreamUnaryMultiCallable[_host_pb2.UploadRequest, _host_pb2.UploadResponse]
     Download: _grpc.UnaryStreamMultiCallable[_host_pb2.DownloadRequest, _host_pb2.DownloadResponse]
     Answer: _grpc.StreamUnaryMultiCallable[_host_pb2.AnswerRequest, _host_pb2.AnswerResponse]
+    Tunnel: _grpc.StreamStreamMultiCallable[_host_pb2.TunnelRequest, _host_pb2.TunnelResponse]
+    """One TCP connection to a preview, in answer to a query. Like Answer, it is passed on in the clear and never stored."""
 
 @_typing.type_check_only
 class HostServiceAsyncStub(HostServiceStub):
@@ -99,6 +101,8 @@ class HostServiceAsyncStub(HostServiceStub):
     Upload: _aio.StreamUnaryMultiCallable[_host_pb2.UploadRequest, _host_pb2.UploadResponse]  # type: ignore[assignment]
     Download: _aio.UnaryStreamMultiCallable[_host_pb2.DownloadRequest, _host_pb2.DownloadResponse]  # type: ignore[assignment]
     Answer: _aio.StreamUnaryMultiCallable[_host_pb2.AnswerRequest, _host_pb2.AnswerResponse]  # type: ignore[assignment]
+    Tunnel: _aio.StreamStreamMultiCallable[_host_pb2.TunnelRequest, _host_pb2.TunnelResponse]  # type: ignore[assignment]
+    """One TCP connection to a preview, in answer to a query. Like Answer, it is passed on in the clear and never stored."""
 
 class HostServiceServicer(metaclass=_abc_1.ABCMeta):
     """Mutual TLS: the common name of the client's certificate is the host's id."""
@@ -130,5 +134,13 @@ class HostServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_host_pb2.AnswerRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_host_pb2.AnswerResponse, _abc.Awaitable[_host_pb2.AnswerResponse]]: ...
+
+    @_abc_1.abstractmethod
+    def Tunnel(
+        self,
+        request_iterator: _MaybeAsyncIterator[_host_pb2.TunnelRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_host_pb2.TunnelResponse], _abc.AsyncIterator[_host_pb2.TunnelResponse]]:
+        """One TCP connection to a preview, in answer to a query. Like Answer, it is passed on in the clear and never stored."""
 
 def add_HostServiceServicer_to_server(servicer: HostServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
