@@ -8,13 +8,16 @@ GENERATORS := python grpc_python mypy mypy_grpc
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 
+# Tests wait for processes as much as they compute.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) \* 3 / 2)
+
 .PHONY: demo test lint bench proto lock setup
 
 demo: setup
 	$(BIN)/plait demo
 
 test: setup
-	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
 
 bench: setup
 	$(BIN)/python -m tests.bench $(ARGS)

@@ -17,6 +17,10 @@ from plait_proto.errors import Kind, PlaitError
 Json = dict[str, Any]
 
 
+class SignedOut(PlaitError):
+    pass
+
+
 class Client:
     """Paths are those of /api/openapi.json. Keywords become the query; failures are raised as PlaitError."""
 
@@ -113,6 +117,8 @@ class Client:
 def _failure(response: http.client.HTTPResponse) -> PlaitError:
     try:
         error = json.load(response)["error"]
-        return PlaitError(error["message"], error["hint"], Kind(error["kind"]))
+        return (SignedOut if response.status == 401 else PlaitError)(
+            error["message"], error["hint"], Kind(error["kind"])
+        )
     except (ValueError, KeyError, TypeError):
         return PlaitError(f"The server answered {response.status}, and not as a coordinator does.")

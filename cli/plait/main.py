@@ -66,9 +66,12 @@ def completion(shell: str, as_json: bool) -> None:
     show(as_json, {"script": script}, script)
 
 
-def _sign_in_again() -> str:
+def _sign_in_again(error: PlaitError) -> str:
+    from plait.client import SignedOut
     from plait.home import Home
 
+    if not isinstance(error, SignedOut):
+        return error.hint
     if Home.locate().joined:
         return (
             "This machine was revoked. To join again, get a code from `plait host invite`, and run `plait host join`."
@@ -90,8 +93,7 @@ def run() -> None:
         sys.exit(128 + signal.SIGINT)
     except (PlaitError, OSError) as cause:
         error = cause if isinstance(cause, PlaitError) else PlaitError(f"{cause}.")
-        if error.kind is Kind.UNAUTHORIZED:
-            error.hint = _sign_in_again()
+        error.hint = _sign_in_again(error) if error.kind is Kind.UNAUTHORIZED else error.hint
         say(f"error: {error.message}\n{error.hint}".strip())
         show(as_json, error.document(), "")
         sys.exit(_EXIT.get(error.kind, 1))

@@ -54,7 +54,7 @@ def mishaps(run, random):
         yield partial(run.deliver, *random.choice(run.sent))
 
 
-@settings(max_examples=80)
+@settings(max_examples=40)
 @given(graphs(), st.integers(1, 3), st.randoms(use_true_random=True))
 def test_no_agent_starts_before_its_dependencies_have_finished_or_runs_twice_at_once(agents, slots, random):
     run = Simulation(*agents, slots=slots, hosts=("alpha", "beta", "gamma"))

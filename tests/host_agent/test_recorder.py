@@ -19,7 +19,7 @@ async def test_time_in_which_the_host_was_frozen_is_not_an_agents_silence(tmp_pa
 
     with closing(Transcript(tmp_path / "transcript")) as transcript:
         monkeypatch.setattr(recorder, "time", SimpleNamespace(monotonic=lambda: now))
-        listener = recorder.Recorder(transcript, progress, Steering(), str, None, str, None, None)
+        listener = recorder.Recorder(transcript, progress, Steering(), str, None, str, None, None, None)
         monkeypatch.setattr(recorder, "asyncio", SimpleNamespace(sleep=sleep))
         watching = asyncio.create_task(listener.watch_for_stall(300))
         while not progress.state.trouble:

@@ -1,6 +1,5 @@
 """Bubblewrap for tests: the machine's own, or else one that is fetched."""
 
-import os
 import shutil
 import sys
 from pathlib import Path
@@ -28,11 +27,7 @@ def _fetch():
         create = ("create", "--yes", "--root-prefix", folder / "cache", "--prefix", folder / "env")
         tools._run("micromamba", *create, "--override-channels", "-c", "conda-forge", "bubblewrap>=0.8")
 
-    if tools.in_ci() and os.geteuid() == 0 and shutil.which("apt-get"):
-        with tools._lock("apt"):
-            tools._run("apt-get", "update")
-            quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
-            tools._run("apt-get", "install", "--yes", "bubblewrap", env=quiet)
+    if tools.apt_install("bubblewrap"):
         return "/usr/bin/bwrap"
     if shutil.which("micromamba"):
         return tools._once("bubblewrap", from_conda) / "env" / "bin" / "bwrap"

@@ -1,6 +1,5 @@
 """Setting a machine's wall clock, with libfaketime: the system's own, or else one that is fetched."""
 
-import os
 import shutil
 import sys
 import time
@@ -53,10 +52,7 @@ def library() -> Path:
         return found
     if shutil.which("micromamba"):
         return _under(tools._once("libfaketime", from_conda) / "env/lib")
-    if tools.in_ci() and os.geteuid() == 0 and shutil.which("apt-get"):
-        with tools._lock("apt"):
-            tools._run("apt-get", "update")
-            tools._run("apt-get", "install", "--yes", "libfaketime")
+    if tools.apt_install("libfaketime"):
         return _under(Path("/usr/lib"))
     raise tools.Unavailable("libfaketime is not installed. Install it, or micromamba to have it fetched.")
 

@@ -1,8 +1,6 @@
 """Stand-ins for the programs that would reach this machine's own service manager, and systemd's checker of units."""
 
-import os
 import shlex
-import shutil
 import sys
 from pathlib import Path
 
@@ -21,11 +19,6 @@ def stand_in(folder, name, script=""):
 def systemd_analyze() -> Path:
     if sys.platform != "linux":
         raise tools.Unavailable("systemd runs only on Linux.")
-    if not shutil.which("systemd-analyze") and tools.in_ci() and os.geteuid() == 0 and shutil.which("apt-get"):
-        with tools._lock("apt"):
-            tools._run("apt-get", "update")
-            quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
-            tools._run("apt-get", "install", "--yes", "--no-install-recommends", "systemd", env=quiet)
-    if found := shutil.which("systemd-analyze"):
-        return Path(found)
+    if found := tools.system_program("systemd-analyze", "systemd"):
+        return found
     raise tools.Unavailable("systemd is not installed.")

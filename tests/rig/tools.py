@@ -71,11 +71,49 @@ def django() -> Path:
     def fetch(folder):
         _pip("download", "--no-deps", "--no-binary", "django", "--dest", folder, f"django=={DJANGO_VERSION}")
         _run("tar", "--no-same-owner", "-xzf", f"{name}.tar.gz", cwd=folder)
-        dates = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], "2025-10-01T00:00:00Z")
-        for args in (["init", "-b", "main"], ["add", "-A", "-f"], ["commit", "-qm", name], ["gc", "--prune=now"]):
-            _run("git", "-c", "gc.auto=0", "-c", "maintenance.auto=0", *args, cwd=folder / name, env=ENV | dates)
+        _commit_all(folder / name)
 
     return _once(name, fetch) / name
+
+
+def linux() -> Path:
+    """As `django`, of Debian's Linux source. Only benchmarks use it."""
+    name = "linux-source-6.1"
+
+    def fetch(folder):
+        _run("apt-get", "download", name, cwd=folder)
+        _run("dpkg-deb", "--extract", *folder.glob("*.deb"), folder / "package")
+        _run("tar", "--no-same-owner", "-xf", folder / f"package/usr/src/{name}.tar.xz", cwd=folder)
+        # Debian's own rule there ignores everything.
+        ignore = folder / name / ".gitignore"
+        ignore.write_text(ignore.read_text().replace("\n/*\n", "\n"))
+        _commit_all(folder / name)
+
+    return _once(name, fetch) / name
+
+
+def _commit_all(folder):
+    dates = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], "2025-10-01T00:00:00Z")
+    for args in (["init", "-b", "main"], ["add", "-A", "-f"], ["commit", "-qm", folder.name], ["gc", "--prune=now"]):
+        _run("git", "-c", "gc.auto=0", "-c", "maintenance.auto=0", *args, cwd=folder, env=ENV | dates)
+
+
+def system_program(name, package) -> Path | None:
+    """The machine's own. In CI it is installed if need be."""
+    if not shutil.which(name):
+        apt_install(package)
+    return Path(found) if (found := shutil.which(name)) else None
+
+
+def apt_install(package):
+    """Only in CI, whose machine is the tests' own. Whether it was done."""
+    if not (in_ci() and os.geteuid() == 0 and shutil.which("apt-get")):
+        return False
+    with _lock("apt"):
+        _run("apt-get", "update")
+        quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+        _run("apt-get", "install", "--yes", "--no-install-recommends", package, env=quiet)
+    return True
 
 
 def postgres() -> Path:
@@ -89,10 +127,7 @@ def postgres() -> Path:
 
     if shutil.which("micromamba"):
         return _once(f"postgres-{POSTGRES_VERSION}", fetch) / "env" / "bin"
-    if in_ci() and os.geteuid() == 0 and shutil.which("apt-get"):
-        with _lock("apt"):
-            _run("apt-get", "update")
-            _run("apt-get", "install", "--yes", "postgresql", env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"})
+    if apt_install("postgresql"):
         return _installed_postgres()
     raise Unavailable("PostgreSQL is not installed. Install it, or micromamba to have it fetched.")
 
