@@ -15,6 +15,7 @@ class HostConfig(Document):
     max_agents: int = Field(default=8, ge=1)
     spares: int = Field(default=4, ge=0)
     spare_disk_gb: float = Field(default=10, ge=0, allow_inf_nan=False)
+    setup_cache_gb: float = Field(default=10, ge=0, allow_inf_nan=False)
     max_permission: Permission = Permission.UNATTENDED
     stall_seconds: float = Field(default=300, gt=0, allow_inf_nan=False)
     labels: tuple[Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=200)], ...] = ()

@@ -12,6 +12,8 @@ def open_copy(site: Site, project_id: str, work: str, edit: pb.Edit) -> pb.Opene
     project, id = site.projects[project_id], checked(edit.copy_id)
     files = commit_id(edit.source.commit) if edit.source.commit else None
     copy = project.copies.find(id) or project.copies.take(id, commit_id(edit.start), files)
+    if copy.setting_up:
+        raise refused("Its copy is still being set up.", "Try again when the agent has started.")
     if not (baseline := site.folders.baseline(work, id)).exists():
         project.store.keep(f"{checked(work)}/{id}-baseline", commit := copy.snapshot().commit)
         write_private(baseline, commit.encode())

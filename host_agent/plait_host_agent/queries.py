@@ -12,6 +12,7 @@ from plait_host_agent.membership import consent
 from plait_host_agent.running import prompt
 from plait_host_agent.running.attempt import Attempt
 from plait_host_agent.site import Site
+from plait_host_agent.workshop import runs
 from plait_proto.errors import PlaitError
 from plait_proto.ids import commit_id
 from plait_proto.v1 import host_pb2 as pb
@@ -73,13 +74,14 @@ async def _reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) -
                     yield chunk
         case "transcript":
             id = query.transcript.attempt_id
+            live = attempts[id].transcript if id in attempts else runs.transcripts.get(id)
             if item := site.journal.item(query.work_id, id):
                 yield await asyncio.to_thread(notes.get, site.folders, query.work_id, item.transcript)
-            elif id in attempts and query.transcript.follow:
-                async for chunk in attempts[id].transcript.follow():
+            elif live and query.transcript.follow:
+                async for chunk in live.follow():
                     yield chunk
-            elif id in attempts:
-                yield attempts[id].transcript.path.read_bytes()
+            elif live:
+                yield live.path.read_bytes()
         case "open_conflict":
             folder = await site.projects.run(combining.open_conflict, site, query.project_id, query.open_conflict)
             yield str(folder).encode()

@@ -17,6 +17,7 @@ from plait_host_agent.membership import consent
 from plait_host_agent.running.attempt import SHUT_DOWN, Attempt, release
 from plait_host_agent.site import Site
 from plait_host_agent.warning.lookout import Lookout
+from plait_host_agent.workshop import bench, runs
 from plait_proto.errors import PlaitError
 from plait_proto.ids import checked, work_of
 from plait_proto.v1 import host_pb2 as pb
@@ -38,6 +39,8 @@ class Reconciler:
         self._closing = False
 
     def recover(self) -> None:
+        for clearing in bench.leftovers(self._site):
+            self._tasks.create_task(clearing)
         for begun in self._site.journal.unended():
             self.attempts[begun.id] = attempt = Attempt(self._site, begun)
             self._runs[begun.id] = self._tasks.create_task(self._own(begun.id, attempt.recover()))
@@ -54,9 +57,7 @@ class Reconciler:
                 begun = Begun(id, assignment.work_id, assignment.project_id, order.fence, order.launch.writer)
                 self.attempts[id] = attempt = Attempt(self._site, begun)
                 launch = order.launch if order.HasField("launch") else None
-                self._runs[id] = self._tasks.create_task(
-                    self._own(id, attempt.run(launch, partial(consent.given, self._site.folders, assignment)))
-                )
+                self._runs[id] = self._tasks.create_task(self._own(id, attempt.run(launch, assignment)))
         for id, attempt in self.attempts.items():
             if id not in orders or orders[id][1].stop:
                 attempt.steering.stop("it was stopped")
@@ -112,6 +113,10 @@ class Reconciler:
             yield f"seek {assignment.work_id} {assignment.seek_base}", partial(self._exchange.seek_base, assignment)
         for order in assignment.combinations:
             yield f"combine {order.combination_id}", partial(combining.run, self._site, assignment, order)
+        for run in assignment.runs:
+            # A change of consent makes it another job, which asks again.
+            given = [consent.given(self._site.folders, assignment, confined) for confined in (True, False)]
+            yield f"run {run.run_id} {given}", partial(runs.run, self._site, assignment, run)
         for transfer in assignment.sends:
             yield f"send {transfer.label.transfer_id}", partial(self._exchange.send, assignment, transfer)
         for transfer in assignment.receives:

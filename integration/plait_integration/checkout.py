@@ -53,6 +53,14 @@ class Checkout:
         """None when HEAD is detached."""
         return readable(self.git.run("branch", "--show-current").stdout.rstrip(b"\n")) or None
 
+    def commit_hook(self, name: str) -> Path | None:
+        """The repository's own hook, such as "pre-commit". One that the member has set for all of theirs is not."""
+        asked = ("config", "-z", "--show-scope", "--type=path", "--get-all", "core.hooksPath")
+        found = os.fsdecode(self.git.run(*asked, ok=(0, 1)).stdout).split("\0")[:-1]
+        own = [path for scope, path in zip(found[::2], found[1::2], strict=True) if scope in ("local", "worktree")]
+        hook = (self.root / own[-1] if own else self.common_dir / "hooks") / name
+        return hook if os.path.isfile(hook) and os.access(hook, os.X_OK) else None
+
     def uncommitted(self, cache: Path | None = None) -> list[str]:
         """`cache` is a folder of Plait's that is particular to this checkout, and makes later calls faster."""
         return [readable(path) for path in self.edited_paths(cache)]

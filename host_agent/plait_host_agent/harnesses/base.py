@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Protocol
 
 from plait_host_agent.config import HarnessConfig
+from plait_host_agent.harnesses.environment import in_copy
 from plait_host_agent.harnesses.listener import Conversation, Listener
-from plait_host_agent.processes import Child, ProcessError, Receiver, spawn
+from plait_host_agent.processes import Child, ProcessError, Receiver, locate, spawn
 from plait_proto.agents import Permission, Trouble
 
 REPORT_LIMIT = 64 << 10
@@ -81,22 +82,20 @@ class Task:
     trust_project: bool = True  # False if an earlier agent changed the tool's settings in the project.
     wrap: Wrap | None = None
     ports: range = range(0)
+    checkouts: tuple[Path, ...] = ()  # The project's own, to which nothing in the environment may lead.
 
     def start(
         self, command: Sequence[str], env: Mapping[str, str], *, stdout: Receiver, stderr: Receiver
     ) -> AbstractAsyncContextManager[Child]:
         """Run a program in the copy, as this attempt. `env` is its whole environment but for the attempt's own."""
+        # The tool itself may be installed in a checkout.
+        command = [locate(command[0], self.copy, env), *command[1:]] if self.copy.is_dir() else command
         own = {
-            "PWD": str(self.copy),
-            "TMPDIR": str(self.temp),
-            # Without its `.git`, a copy would otherwise count as part of any repository above it.
-            "GIT_CEILING_DIRECTORIES": str(self.copy.parent),
             "PLAIT_AGENT": self.agent,
             "PLAIT_ATTEMPT": str(self.attempt),
             "PLAIT_BRIEF_FILE": str(self.brief_file),
         }
-        if self.ports:
-            own |= {"PORT": str(self.ports[0]), "PLAIT_PORTS": f"{self.ports[0]}-{self.ports[-1]}"}
+        env = in_copy(env, self.copy, self.temp, self.ports, self.checkouts)
         return spawn(
             command, cwd=self.copy, env={**env, **own}, marker=self.marker, stdout=stdout, stderr=stderr, wrap=self.wrap
         )

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from plait_host_agent.config import HarnessConfig
@@ -49,6 +49,29 @@ def environment(config: HarnessConfig, defaults: Mapping[str, str] = {}) -> dict
     home = Path(env.get("HOME", Path.home()))
     places = [str(folder) for place in _USUAL_PLACES for folder in sorted(home.glob(place), key=_version, reverse=True)]
     return env | {"PATH": os.pathsep.join(dict.fromkeys([*env.get("PATH", os.defpath).split(os.pathsep), *places]))}
+
+
+def apart(checkouts: Iterable[Path]) -> tuple[Path, ...]:
+    """Those that a copy can be kept away from. One of dotfiles holds the member's home, and with it their tools."""
+    return tuple(root for root in checkouts if not Path.home().resolve().is_relative_to(root))
+
+
+def in_copy(env: Mapping[str, str], copy: Path, temp: Path, ports: range, checkouts: Sequence[Path]) -> dict[str, str]:
+    """`env` with a copy's own variables, and without the inherited paths that lead into its project's checkouts."""
+
+    def leads_back(path: str) -> bool:
+        real = Path(os.path.realpath(path)) if os.path.isabs(path) else None
+        return bool(real and any(real.is_relative_to(root) or Path(path).is_relative_to(root) for root in checkouts))
+
+    # A hard link would let an edit to an installed package reach the package cache, and every other copy.
+    result = {"UV_LINK_MODE": "copy", "pnpm_config_package_import_method": "clone-or-copy"}
+    for name, value in env.items():
+        inherited = name == "PATH" or value == os.environ.get(name)
+        if kept := [path for path in value.split(os.pathsep) if not (inherited and leads_back(path))]:
+            result[name] = os.pathsep.join(kept)
+    # Without its `.git`, a copy would otherwise count as part of any repository above it.
+    result |= {"PWD": str(copy), "TMPDIR": str(temp), "GIT_CEILING_DIRECTORIES": str(copy.parent)}
+    return result | ({"PORT": str(ports[0]), "PLAIT_PORTS": f"{ports[0]}-{ports[-1]}"} if ports else {})
 
 
 def withheld_keys(config: HarnessConfig, *names: str) -> str:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from plait_host_agent.holdings import local_files
@@ -14,20 +14,23 @@ from plait_host_agent.holdings.copy_slots import State, claim, fresh, make_writa
 from plait_host_agent.holdings.local_files import LocalFiles
 from plait_integration.checkout import Checkout
 from plait_integration.git import readable
-from plait_integration.snapshots.snapshot import Snapshot, Trail, snapshot_worktree
+from plait_integration.snapshots import rules
+from plait_integration.snapshots.provided import Provided
+from plait_integration.snapshots.snapshot import Snapshot, Trail, snapshot_worktree, survey, unchanged
 from plait_integration.store import Store
 from plait_integration.worktrees import repositories
-from plait_integration.worktrees.listings import disk_usage, is_folder, remove_tree
+from plait_integration.worktrees.listings import disk_usage, drift, is_folder, remove_tree
 from plait_integration.worktrees.settings import Settings
 from plait_integration.worktrees.worktree import Layout, Worktree
 from plait_proto.errors import PlaitError, refused
 from plait_proto.ids import Commit, checked
 
-__all__ = ["Copies", "Copy", "prune", "remove_tree"]
+__all__ = ["DISK_RESERVE", "Copies", "Copy", "prune", "remove_tree"]
 
 DISK_RESERVE = 1 << 30
 _TAKEN = "copy-"
 _BLOCK = 4096
+_SETTING_UP, _PROVIDED = "setting-up", "provided"
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,57 @@ class Copy:
 
     def snapshot(self, author: str | None = None, trail: Trail | None = None) -> Snapshot:
         """`author` is the name of a person whose edits these are. A `trail` is followed, and brought up to date."""
+        if self.setting_up:
+            return unchanged(self._worktree, self.start)
         self._check_present()
         try:
-            excludes, local = self._worktree.state / "excludes", LocalFiles.of(self._worktree).placed
-            return snapshot_worktree(self._worktree, self.start, excludes, local, author, trail)
+            state, local, told = self._worktree.state, LocalFiles.of(self._worktree), rules.Omissions()
+            provided = Provided.load(state / _PROVIDED)
+            taken = snapshot_worktree(
+                self._worktree, self.start, state / "excludes", local.placed, provided, author, trail
+            )
+            for path in local.asked:
+                told.add(path, rules.LOCAL)
+            return replace(taken, provided=taken.provided + told.told())
         finally:
             self._check_present()
+
+    @property
+    def store(self) -> Store:
+        return self._worktree.store
+
+    @property
+    def laid(self) -> Commit:
+        """The commit whose files it was handed over with."""
+        return self._worktree.layout().commit
+
+    @property
+    def setting_up(self) -> bool:
+        """True too if setup failed or was cut short. Nobody has worked in it then."""
+        return (self._worktree.state / _SETTING_UP).exists()
+
+    def begin_setup(self) -> None:
+        (self._worktree.state / _SETTING_UP).touch()
+
+    def end_setup(self) -> None:
+        """What has changed so far stays out of its snapshots, unless it is changed again."""
+        state = self._worktree.state
+        survey(self._worktree, state / "excludes", LocalFiles.of(self._worktree).placed).save(state / _PROVIDED)
+        (state / _SETTING_UP).unlink()
+
+    def new(self) -> set[str]:
+        """The topmost files and folders that were not laid out."""
+        layout = self._worktree.layout()
+        return {path.removesuffix("/") for path in drift(self.path, layout.listing, layout.submodules).new}
+
+    def local(self) -> dict[str, str]:
+        """The project's local files that it was given, with their blob ids."""
+        files = LocalFiles.of(self._worktree)
+        return {path: files.placed[path].id for path in files.asked}
+
+    def notices(self) -> list[str]:
+        lacking = [f"This host lacks the content of {path}." for path in self.missing()[:20]]
+        return lacking + [f"The local file {path} was not brought into the copy." for path in self.left_behind()[:20]]
 
     def trail(self) -> Trail:
         """One that starts from the files as they were handed over."""
@@ -74,10 +122,18 @@ class Copies:
         self._awaiting = threading.Lock()
         self._sizes: dict[Commit | None, int] = {}
 
-    def take(self, id: str, start: Commit, restore: Commit | None = None, local: Sequence[str] = ()) -> Copy:
+    def take(
+        self,
+        id: str,
+        start: Commit,
+        restore: Commit | None = None,
+        local: Sequence[str] = (),
+        asked: Sequence[str] = (),
+    ) -> Copy:
         """A copy at `start`, with the files of `restore` as uncommitted edits. Asked again, it gives the same one.
 
-        It also gets the checkout's ignored files at or under the paths in `local`, which never enter a snapshot.
+        It also gets the checkout's ignored files at or under the paths in `local`, and the untracked ones that
+        the project has `asked` for. Neither ever enter a snapshot.
         """
         if os.path.lexists(self._slot(id)):
             if (copy := self.find(id)) and copy.start == start and is_folder(copy.path):
@@ -91,9 +147,11 @@ class Copies:
                     self._await_spare()
                 with claim(*self._reusable()) as slot:
                     if slot and (layout := self._reset(slot, start, settings)):
-                        return self._hand_over(slot, id, layout, restore, settings, local)
+                        return self._hand_over(slot, id, layout, restore, settings, local, asked)
             with fresh(self.folder) as slot:
-                return self._hand_over(slot, id, self._worktree(slot).fill(start, settings), restore, settings, local)
+                return self._hand_over(
+                    slot, id, self._worktree(slot).fill(start, settings), restore, settings, local, asked
+                )
 
     def find(self, id: str) -> Copy | None:
         worktree = self._worktree(self._slot(id))
@@ -167,7 +225,14 @@ class Copies:
             return None
 
     def _hand_over(
-        self, slot: Path, id: str, layout: Layout, restore: Commit | None, settings: Settings, local: Sequence[str]
+        self,
+        slot: Path,
+        id: str,
+        layout: Layout,
+        restore: Commit | None,
+        settings: Settings,
+        local: Sequence[str],
+        asked: Sequence[str],
     ) -> Copy:
         worktree = self._worktree(slot)
         repositories.create(worktree, layout, slot / ".git", settings.excludes)
@@ -175,7 +240,9 @@ class Copies:
             # To the host the restored files are then tracked, whatever ignores them.
             worktree.reset(restore, settings)
         worktree.hand_over()
-        borrowed = local_files.place(worktree, self._checkout() if local else None, local)
+        for record in _SETTING_UP, _PROVIDED:
+            (worktree.state / record).unlink(missing_ok=True)
+        borrowed = local_files.place(worktree, self._checkout() if local or asked else None, local, asked)
         if borrowed.placed:
             (slot / ".git/info/exclude").write_bytes(settings.excludes + borrowed.patterns())
         (slot / ".git").rename(worktree.root / ".git")

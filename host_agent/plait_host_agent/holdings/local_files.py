@@ -1,4 +1,4 @@
-"""A tool's settings that a member keeps in their checkout and out of git. A copy only borrows them."""
+"""What a member keeps in their checkout and out of git: a tool's settings, or a `.env`. A copy only borrows them."""
 
 import json
 import os
@@ -27,14 +27,15 @@ _DEPENDENCIES = {"node_modules", ".venv"}
 class LocalFiles:
     placed: dict[str, Borrowed] = field(default_factory=dict)
     left: list[str] = field(default_factory=list)  # over the limits, or unreadable
+    asked: list[str] = field(default_factory=list)  # those of `placed` that the project names
 
     @classmethod
     def of(cls, worktree: Worktree) -> Self:
         try:
-            placed, left = json.loads((worktree.state / _RECORD).read_bytes())
+            placed, *rest = json.loads((worktree.state / _RECORD).read_bytes())
         except FileNotFoundError:
             return cls()
-        return cls({path: Borrowed(*content) for path, content in placed.items()}, left)
+        return cls({path: Borrowed(*content) for path, content in placed.items()}, *rest)
 
     def patterns(self) -> bytes:
         """Lines that make git ignore exactly these files."""
@@ -42,18 +43,22 @@ class LocalFiles:
         return b"".join(os.fsencode(f"\n/{path}\n") for path in escaped)
 
 
-def place(worktree: Worktree, checkout: Checkout | None, names: Sequence[str]) -> LocalFiles:
-    """Copy in the ignored files at or under `names`, wherever nothing is in the way. No agent may be running yet."""
+def place(worktree: Worktree, checkout: Checkout | None, names: Sequence[str], globs: Sequence[str]) -> LocalFiles:
+    """Copy in the ignored files at or under `names`, and the untracked ones that `globs` match, wherever nothing is in
+    the way. No agent may be running yet.
+    """
     (worktree.state / _RECORD).unlink(missing_ok=True)
     files = LocalFiles()
-    if not (names and checkout and checkout.root.is_dir() and checkout.common_dir.is_dir()):
+    if not (checkout and checkout.root.is_dir() and checkout.common_dir.is_dir()):
         return files
-    if not (paths := _ignored(checkout, names)):
+    asked = _untracked(checkout, [f":(glob){glob.lstrip('/')}" for glob in globs if ".." not in glob.split("/")])
+    ignored = _untracked(checkout, [f":(literal){name}" for name in names], "--ignored", "--exclude-standard")
+    if not (paths := asked + ignored):
         return files
     layout, room = worktree.layout(), SIZE_LIMIT
     for path in paths:
         source, target = checkout.root / path, worktree.root / path
-        if not _is_free(worktree.root, path, layout.submodules):
+        if not is_free(worktree.root, path, layout.submodules):
             continue
         try:
             status = source.lstat()
@@ -73,14 +78,15 @@ def place(worktree: Worktree, checkout: Checkout | None, names: Sequence[str]) -
             target.write_bytes(content)
             files.placed[path] = Borrowed(len(content), blob_id(target, layout.commit))
         room -= len(content)
-    (worktree.state / _RECORD).write_text(json.dumps([files.placed, files.left]))
+    files.asked = [path for path in asked if path in files.placed]
+    (worktree.state / _RECORD).write_text(json.dumps([files.placed, files.left, files.asked]))
     return files
 
 
-def _ignored(checkout: Checkout, names: Sequence[str]) -> list[str]:
+def _untracked(checkout: Checkout, pathspecs: Sequence[str], *flags: str) -> list[str]:
     """Shallowest first, so that the settings themselves are within the limits."""
-    asked = ("-c", "core.fsmonitor=false", "ls-files", "-z", "--others", "--ignored", "--exclude-standard")
-    found = map(os.fsdecode, checkout.git.on_paths(*asked, paths=map(os.fsencode, names)).split(b"\0")[:-1])
+    asked = ("-c", "core.fsmonitor=false", "ls-files", "-z", "--others", *flags, "--", *pathspecs)
+    found = map(os.fsdecode, checkout.git.records(*asked) if pathspecs else [])
     # Git names a nested repository as a folder, but goes into a work tree whose repository is gone.
     files = [path for path in found if not path.endswith("/") and _DEPENDENCIES.isdisjoint(path.split("/"))]
     folders = {str(folder) for path in files for folder in Path(path).parents[:-1]}
@@ -88,7 +94,7 @@ def _ignored(checkout: Checkout, names: Sequence[str]) -> list[str]:
     return sorted((path for path in files if not within(path, nested)), key=lambda path: (path.count("/"), path))
 
 
-def _is_free(root: Path, path: str, submodules: Collection[str]) -> bool:
+def is_free(root: Path, path: str, submodules: Collection[str]) -> bool:
     folders = [root / folder for folder in Path(path).parents]
     real = all(is_folder(folder) or not os.path.lexists(folder) for folder in folders)
     return real and not within(path, submodules) and not os.path.lexists(root / path)

@@ -12,6 +12,7 @@ import structlog
 
 from plait_host_agent.config import HostConfig
 from plait_host_agent.folders import Folders
+from plait_host_agent.harnesses.environment import apart
 from plait_host_agent.holdings.copies import Copies
 from plait_host_agent.membership import links
 from plait_integration import proving
@@ -48,6 +49,9 @@ class Project:
 
     def checkout(self) -> Checkout | None:
         return next(iter(self._checkouts()), None)
+
+    def roots(self) -> tuple[Path, ...]:
+        return apart([Path(link.root) for link in self._links()])
 
     def describe(self) -> pb.Head:
         if not (checkout := self.checkout()):

@@ -2,8 +2,7 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -29,6 +28,8 @@ from plait_host_agent.running.steering import Steering
 from plait_host_agent.running.transcript import Transcript
 from plait_host_agent.running.turns import Turns, unless
 from plait_host_agent.site import Site
+from plait_host_agent.workshop import setup
+from plait_host_agent.workshop.bench import Bench, project_file
 from plait_proto.agents import Permission
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
@@ -48,12 +49,11 @@ class Attempt:
         self.confined = True  # until it is known
         self.news: list[str] = []  # for its next prompt
 
-    async def run(self, launch: pb.Launch | None, consented: Callable[[bool], bool]) -> None:
-        """`consented` says whether it may run here, given whether it would be confined."""
+    async def run(self, launch: pb.Launch | None, assignment: pb.Assignment) -> None:
         with closing(self.transcript):
             try:
                 outcome = Outcome(False, "its host has no record of it")
-                outcome = await self._perform(launch, consented) if launch else outcome
+                outcome = await self._perform(launch, assignment) if launch else outcome
             except Exception:
                 log.exception("an attempt broke", attempt=self._begun.id)
                 await self._sweep()
@@ -75,7 +75,7 @@ class Attempt:
         except PlaitError as error:
             log.error("an attempt left processes behind", attempt=self._begun.id, error=str(error))
 
-    async def _perform(self, launch: pb.Launch, consented: Callable[[bool], bool]) -> Outcome:
+    async def _perform(self, launch: pb.Launch, assignment: pb.Assignment) -> Outcome:
         site, begun, steering = self._site, self._begun, self.steering
         await unless(steering, bool, site.journal.until_held(begun.work, launch.needs))
         if steering.stopped:
@@ -90,16 +90,17 @@ class Attempt:
         harness, host = standing.harness, equipment.config.host
         permission = Permission.granted(launch.permission, not standing.unconfined, host.max_permission)
         self.confined = not standing.unconfined
-        if not consented(self.confined):
+        if not consent.given(site.folders, assignment, self.confined):
             return Outcome(False, consent.REFUSAL)
         if launch.must_confine and standing.unconfined:
             reason = f"it was confirmed as confined, which it cannot be on {site.name} now: see `plait doctor` there"
             return Outcome(False, reason, standing.unconfined)
         if permission is Permission.ASK and not harness.abilities.asks_always:
             return Outcome(False, f"{harness.title} cannot ask before every command, which {site.name} requires")
+        project = project_file(assignment)
         try:
             prepared = await site.projects.run(
-                preparing.prepare, site, begun, launch, equipment, permission, not standing.unconfined
+                preparing.prepare, site, begun, launch, equipment, permission, self.confined, project.local_files
             )
         except (PlaitError, OSError) as error:
             return Outcome(False, "its copy could not be made", str(error))
@@ -108,7 +109,41 @@ class Attempt:
         self._progress.state.setup.CopyFrom(_setup(launch, standing, permission, servers))
         with ports.reserved() as reserved:
             prepared = replace(prepared, task=replace(prepared.task, ports=reserved))
+            task = prepared.task
+            bench = Bench(
+                equipment,
+                project,
+                prepared.copy,
+                task.marker,
+                task.temp,
+                reserved,
+                self.confined,
+                self.transcript,
+                task.checkouts,
+            )
+            if project.setup and (failure := await self._set_up(bench, assignment)):
+                return failure
             return await self._converse(launch, harness, prepared, servers, equipment)
+
+    async def _set_up(self, bench: Bench, assignment: pb.Assignment) -> Outcome | None:
+        """How the attempt ends, if the agent cannot start."""
+        state, failure = self._progress.state, None
+
+        async def run() -> None:
+            nonlocal failure
+            try:
+                with self._site.awake.hold():
+                    done = await setup.run(bench, assignment)
+                failure = Outcome(False, f"its setup failed: {done.reason}", done.report) if done.failed else None
+            except (PlaitError, OSError) as error:
+                failure = Outcome(False, "its copy could not be set up", str(error))
+
+        state.last_action = "setting up"
+        with suppress(sqlite3.Error):
+            self._site.journal.report(pb.Report(work_id=self._begun.work, running=state))
+        await unless(self.steering, bool, run())
+        state.last_action = ""
+        return Outcome(False, self.steering.stopped) if self.steering.stopped else failure
 
     async def _converse(
         self, launch: pb.Launch, harness: Harness, prepared: Prepared, servers: list[Server], equipment: Equipment

@@ -28,8 +28,9 @@ def record(site: Site, attempt: Begun, outcome: Outcome, last: pb.Running) -> pb
                 # Ignored files are mostly build output. But they may be all that an agent has to show.
                 if not (outcome.finished and snapshot.files):
                     snapshot = replace(snapshot, omissions=snapshot.omissions + snapshot.ignored)
-                ended.item.commit, ended.files, ended.omitted = snapshot.commit, snapshot.files, len(snapshot.omissions)
-                details.omissions.extend(pb.Omission(path=o.path, why=o.why) for o in snapshot.omissions)
+                omitted = snapshot.omissions + snapshot.provided
+                ended.item.commit, ended.files, ended.omitted = snapshot.commit, snapshot.files, len(omitted)
+                details.omissions.extend(pb.Omission(path=o.path, why=o.why) for o in omitted)
                 ended.copy_kept = bool(snapshot.omissions or snapshot.unmerged)
                 fault = _fault(snapshot, last.refused, details)
         except (PlaitError, OSError) as error:

@@ -39,7 +39,13 @@ def temp(site: Site, attempt: str) -> Path:
 
 
 def prepare(
-    site: Site, begun: Begun, launch: pb.Launch, equipment: Equipment, permission: Permission, confined: bool
+    site: Site,
+    begun: Begun,
+    launch: pb.Launch,
+    equipment: Equipment,
+    permission: Permission,
+    confined: bool,
+    local_files: list[str],
 ) -> Prepared:
     project, harness = site.projects[begun.project], equipment.harness(launch.harness)
     note = partial(notes.get, site.folders, begun.work)
@@ -52,10 +58,9 @@ def prepare(
     start, restore = commit_id(launch.start), launch.resume.item.commit
     settings = harness.footprint().project
     project.running.add(begun.id)
-    copy = project.copies.take(begun.id, start, commit_id(restore) if restore else None, settings)
+    copy = project.copies.take(begun.id, start, commit_id(restore) if restore else None, settings, local_files)
 
-    notices = [f"This host lacks the content of {path}." for path in copy.missing()[:20]]
-    notices += [f"The local file {path} was not brought into the copy." for path in copy.left_behind()[:20]]
+    notices = copy.notices()
     # Where an agent may do anything already, the settings that an earlier one wrote give it nothing more.
     trusted = (confined and permission is Permission.UNATTENDED) or not _changed(site, begun, launch, harness)
     notices += [] if trusted else ["An agent changed the tool's settings in the project, so they are not loaded."]
@@ -74,6 +79,7 @@ def prepare(
         permission=permission,
         trust_project=trusted,
         wrap=sandbox.wrap if confined else None,
+        checkouts=project.roots(),
     )
     return Prepared(task, copy, prompt.going_on(launch, details), details.conversation, notices)
 

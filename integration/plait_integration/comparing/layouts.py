@@ -47,6 +47,19 @@ def _layout(folder: str, file: str) -> re.Pattern[bytes]:
 _DATA = tomllib.loads(files("plait_integration.comparing").joinpath("layouts.toml").read_text())
 _SEQUENCES = [_layout(**layout) for layout in _DATA["migrations"].values()]
 _ECOSYSTEMS = {name: _Ecosystem(**layout) for name, layout in _DATA["dependencies"].items()}
+_LOCK = re.compile(
+    rb".+\.(lockb?|locked|lockfile)|.+[.-]lock\.(json|yaml)|pylock(\..+)?\.toml|npm-shrinkwrap\.json"
+    rb"|go(\.work)?\.sum|Package\.resolved"
+)
+
+
+def is_manifest(path: bytes) -> bool:
+    """Lock files count too."""
+    return any(ecosystem.layout.fullmatch(path) for ecosystem in _ECOSYSTEMS.values())
+
+
+def is_lock(path: bytes) -> bool:
+    return bool(_LOCK.fullmatch(os.path.basename(path)))
 
 
 def sequences(store: Store, footprint: Footprint, patterns: Sequence[str]) -> Groups:

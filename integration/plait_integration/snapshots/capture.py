@@ -49,6 +49,7 @@ class Capture:
     ignored: rules.Omissions = field(default_factory=rules.Omissions)
     entered: set[str] = field(default_factory=set)  # new folders
     passed_over: set[str] = field(default_factory=set)  # new files and folders that something ignores
+    is_provided: Callable[[str], bool] = lambda _: False  # of those: whether it is only what setup made
 
     @cached_property
     def _added(self) -> list[bytes]:
@@ -153,10 +154,12 @@ class Capture:
                 kept.append(path)
             elif rules.is_junk(path):
                 continue
+            elif not os.path.isabs(source) and self._was_added(path):
+                kept.append(path)
+            elif self.is_provided(path):
+                continue
             elif os.path.isabs(source):
                 self.omissions.add(path, rules.EXCLUDED)
-            elif self._was_added(path):
-                kept.append(path)
             else:
                 self.ignored.add(path, rules.IGNORED)
         return kept

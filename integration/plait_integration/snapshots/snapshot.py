@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from plait_integration.checkout import Checkout
 from plait_integration.git import Git, readable
 from plait_integration.snapshots import rules
 from plait_integration.snapshots.capture import Capture
+from plait_integration.snapshots.provided import Provided
 from plait_integration.snapshots.rules import Omission
 from plait_integration.store import Store
 from plait_integration.worktrees import listings, submodules
@@ -19,7 +20,7 @@ from plait_integration.worktrees.worktree import Layout, Worktree, git_over
 from plait_proto.errors import PlaitError
 from plait_proto.ids import Commit
 
-__all__ = ["Omission", "Snapshot", "Trail", "snapshot_checkout", "snapshot_worktree"]
+__all__ = ["Omission", "Snapshot", "Trail", "snapshot_checkout", "snapshot_worktree", "survey", "unchanged"]
 
 MESSAGE = "Checkpoint\n"
 # What git leaves in its folder when an operation stops at a conflict.
@@ -34,6 +35,7 @@ class Snapshot:
     omissions: list[Omission]
     unmerged: list[str]
     ignored: list[Omission]
+    provided: list[Omission] = field(default_factory=list)  # left out too, but nothing is lost with them
 
 
 @dataclass
@@ -57,25 +59,41 @@ def snapshot_worktree(
     start: Commit,
     excludes: Path,
     borrowed: Mapping[str, rules.Borrowed],
+    provided: Provided,
     author: str | None,
     trail: Trail | None = None,
 ) -> Snapshot:
     """A copy's files, less the `borrowed`. Its `.git` is only asked what its index lists, and never configures git."""
-    layout = worktree.layout()
+    layout, root, known, told = worktree.layout(), worktree.root, set(provided.ignored), rules.Omissions()
+
+    def is_provided(path: str) -> bool:
+        # Nothing depends on what a rolling snapshot says of ignored files, so it does not read their folders.
+        if not (path in known and (trail or provided.is_untouched(root, path))):
+            return False
+        if rules.is_secret(path, b""):
+            told.add(path, rules.PROVIDED)
+        return True
+
+    def is_own(path: str) -> bool:
+        if held := provided.holds(root, path):
+            told.add(path, rules.PROVIDED)
+        return not held
+
     with _scratch(worktree.store) as scratch:
         git = configured(worktree.git, {"core.excludesFile": str(excludes)})
         capture = Capture(git, scratch, layout.commit, borrowed=borrowed, added=lambda: _indexed(worktree))
+        capture.is_provided = is_provided
         drift = listings.drift(worktree.root, layout.listing, skip=layout.submodules)
         laid = layout.listing[""][1].split("/")
         if drift.gone.issuperset(laid) and not os.path.lexists(worktree.root / ".git"):
             raise worktree.deleted()
-        new = capture.find_new(drift)
+        new = list(filter(is_own, capture.find_new(drift)))
         present = {path: id for path, id in layout.submodules.items() if not listings.within(path, drift.gone)}
-        for path in submodules.edited(git, worktree.state, scratch, present):
+        for path in filter(is_own, submodules.edited(git, worktree.state, scratch, present)):
             capture.omissions.add(path, rules.IN_SUBMODULE, blocking=True)
         named = None if not trail or trail.suspects is None else trail.suspects | drift.gone
         suspects = worktree.suspects(layout, named and {path for path in named if _was_laid(layout, path)})
-        tree = capture.tree(suspects, new, drift.gone)
+        tree = capture.tree({path: each for path, each in suspects.items() if is_own(path)}, new, drift.gone)
     git_dir = worktree.root / ".git"
     interrupted = any(os.path.exists(git_dir / name) for name in _INTERRUPTED)
     unmerged = _indexed(worktree, "--unmerged") if interrupted else []
@@ -84,7 +102,28 @@ def snapshot_worktree(
         closed = {*layout.submodules, *drift.gone, *(folder[:-1] for folder in drift.unreadable)}
         trail.folders = _folders(layout, closed) | capture.entered
         trail.tree, trail.ignored, trail.suspects = tree, capture.passed_over, set(suspects)
-    return snapshot
+    return replace(snapshot, provided=told.told())
+
+
+def unchanged(worktree: Worktree, start: Commit) -> Snapshot:
+    """The files as they were laid out, whatever is there now."""
+    store = worktree.store
+    tree = store.git.text("rev-parse", f"{worktree.layout().commit}^{{tree}}")
+    return _commit(store, start, tree, Capture(store.git, store.path, tree), [])
+
+
+def survey(worktree: Worktree, excludes: Path, borrowed: Mapping[str, rules.Borrowed]) -> Provided:
+    """All that differs from what was laid out, taken as setup's doing. Nothing of it enters the store."""
+    layout, provided = worktree.layout(), Provided()
+    with _scratch(worktree.store) as scratch:
+        git = configured(worktree.git, {"core.excludesFile": str(excludes)})
+        capture = Capture(git, scratch, layout.commit, borrowed=borrowed)
+        new = capture.find_new(listings.drift(worktree.root, layout.listing, skip=layout.submodules))
+        inner = submodules.edited(git, worktree.state, scratch, layout.submodules)
+        for path in (*new, *inner, *worktree.suspects(layout)):
+            provided.add(worktree.root, path)
+    provided.ignored = sorted(capture.passed_over)
+    return provided
 
 
 def snapshot_checkout(store: Store, checkout: Checkout) -> Snapshot:

@@ -2,10 +2,11 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from plait_integration.git import Git
+from plait_integration.store import Store
 from plait_integration.worktrees.entries import Entry, blob_id, fields, quoted
 from plait_integration.worktrees.listings import of_paths
 
@@ -40,6 +41,17 @@ def changed(git: Git, scratch: Path, base: str, changes: Mapping[str, Entry | No
             put(folder[:-1], Entry(_FOLDER, blob_id(draft, base, "tree")) if size else None)
     write = ("hash-object", "-t", "tree", "-w", "--literally", "--stdin-paths")
     return git.text(*write, input=b"".join(map(quoted, drafts))).split()[-1]
+
+
+def picked(store: Store, base: str, source: str, paths: Iterable[bytes]) -> str:
+    """The tree of `base`, with these files as `source` has or lacks them."""
+    wanted = list(paths)
+    changes: dict[str, Entry | None] = dict.fromkeys(map(os.fsdecode, wanted))
+    for line in fields(store.git.on_paths("ls-tree", "-r", "-z", source, paths=wanted)):
+        head, _, path = line.partition("\t")
+        changes[path] = Entry(*head.split()[::2])
+    with store.scratch() as scratch:
+        return changed(store.git, scratch, base, changes)
 
 
 def _encoded(entries: Mapping[str, Entry | None]) -> bytes:

@@ -1,0 +1,1 @@
+"""The project's own commands in copies: setup, checks, the formatter and hooks."""
