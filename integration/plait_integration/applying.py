@@ -9,7 +9,7 @@ from pathlib import Path
 from plait_integration.checkout import Checkout
 from plait_integration.combining import clashes
 from plait_integration.combining.merging import merging
-from plait_integration.git import GitError, lines, readable
+from plait_integration.git import Git, GitError, lines, readable
 from plait_integration.store import IDENTITY, Store
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import Commit
@@ -64,7 +64,7 @@ def apply(
     for name, operation in _UNFINISHED.items():
         if (git_dir / name).exists():
             raise refused(f"A {operation} is in progress in {checkout.root}.", f"Finish or abort it, or {_OR_BRANCH}")
-    result, earlier = _filtered(store, checkout, base, result), earlier and _filtered(store, checkout, base, earlier)
+    result, earlier = filtered(store, checkout, base, result), earlier and filtered(store, checkout, base, earlier)
     if files_only:
         return Applied(None, _apply_to_files(store, checkout, base, result, earlier))
     head = checkout.head()
@@ -104,11 +104,9 @@ def applied_earlier(checkout: Checkout, trailer: str, since: str) -> Commit | No
 def create_branch(store: Store, checkout: Checkout, name: str, parent: Commit, result: Commit, message: str) -> Commit:
     """A new branch with one commit on `parent`, holding the result's files."""
     git = checkout.git
-    # Comparing the output turns away shorthands such as @{-1}, which git would expand.
-    if "\0" in name or git.run("check-ref-format", "--branch", name, ok=(0, 128)).stdout != os.fsencode(f"{name}\n"):
-        raise invalid(f"{name!r} is not a valid branch name.", "Choose one such as rate-limiting.")
+    check_branch_name(git, name)
     store.require(parent, result)
-    tree = store.git.text("rev-parse", f"{_filtered(store, checkout, parent, result)}^{{tree}}")
+    tree = store.git.text("rev-parse", f"{filtered(store, checkout, parent, result)}^{{tree}}")
     for line in git.run(
         "for-each-ref", "--format=%(refname:strip=2) %(objectname) %(tree)", "refs/heads"
     ).stdout.splitlines():
@@ -128,18 +126,43 @@ def create_branch(store: Store, checkout: Checkout, name: str, parent: Commit, r
     return created
 
 
-def _filtered(store: Store, checkout: Checkout, base: Commit, result: Commit) -> Commit:
+def check_branch_name(git: Git, name: str) -> None:
+    # Comparing the output turns away shorthands such as @{-1}, which git would expand.
+    if "\0" in name or git.run("check-ref-format", "--branch", name, ok=(0, 128)).stdout != os.fsencode(f"{name}\n"):
+        raise invalid(f"{name!r} is not a valid branch name.", "Choose one such as rate-limiting.")
+
+
+def unnamed_roles(git: Git) -> list[str]:
+    """AUTHOR and COMMITTER, if the member has not said who that is."""
+    # Left to itself, git makes up an address from the machine's name.
+    ask = ("-c", f"user.useConfigOnly={'EMAIL' not in git.env}", "var")
+    return [role for role in ("AUTHOR", "COMMITTER") if not git.succeeds(*ask, f"GIT_{role}_IDENT")]
+
+
+def commit_as_member(git: Git, tree: str, parents: Iterable[Commit], message: bytes) -> Commit:
+    sign = ["-S"] if git.text("config", "--type=bool", "--default=false", "commit.gpgSign") == "true" else []
+    flags = [flag for parent in parents for flag in ("-p", parent)]
+    return Commit(git.text("commit-tree", *sign, *flags, tree, input=message))
+
+
+def filters_of(checkout: Checkout, paths: Iterable[bytes]) -> dict[bytes, bytes]:
+    """The name of each path's filter, if it has one."""
+    asked = b"".join(path + b"\0" for path in paths)
+    answers = checkout.git.run("check-attr", "-z", "--stdin", "filter", input=asked).stdout.split(b"\0")
+    named = zip(answers[::3], answers[2::3], strict=False)
+    return {path: name for path, name in named if name not in (b"unspecified", b"unset", b"set")}
+
+
+def filtered(store: Store, checkout: Checkout, base: Commit, result: Commit) -> Commit:
     """The result as the member's own git would have stored it. No host runs their filters, which may encrypt."""
-    paths = b"".join(path + b"\0" for path, how in store.touched(base, result).items() if how != "D")
-    answers = checkout.git.run("check-attr", "-z", "--stdin", "filter", input=paths).stdout.split(b"\0")
-    plain = (b"unspecified", b"unset", b"set", b"lfs")
-    filtered = [path for path, name in zip(answers[::3], answers[2::3], strict=False) if name not in plain]
-    if not filtered:
+    present = (path for path, how in store.touched(base, result).items() if how != "D")
+    paths = [path for path, name in filters_of(checkout, present).items() if name != b"lfs"]
+    if not paths:
         return result
     with store.scratch() as folder:
         git, theirs = store.git.having(GIT_INDEX_FILE=folder / "index"), checkout.git
         git.run("read-tree", result)
-        for entry in git.records("--literal-pathspecs", "ls-tree", "-z", result, "--", *filtered):
+        for entry in git.records("--literal-pathspecs", "ls-tree", "-z", result, "--", *paths):
             (mode, _, blob), path = entry.partition(b"\t")[0].split(), entry.partition(b"\t")[2]
             if mode.startswith(b"100"):
                 write = ("hash-object", "-w", "--stdin", b"--path=" + path)
@@ -178,8 +201,8 @@ def _merged(store: Store, base: Commit, now: str, result: Commit, what: str) -> 
     with merging(store, base) as merger:
         merge = merger.trees(base, now, result)
     if not merge.clean:
-        paths = [path for clash in clashes.find(store, merge) for path in clash.involved]
-        raise refused(f"The result conflicts with {what}, in {_listed(paths)}.", f"To merge it yourself, {_OR_BRANCH}")
+        paths = [readable(path) for clash in clashes.find(store, merge) for path in clash.involved]
+        raise refused(f"The result conflicts with {what}, in {listed(paths)}.", f"To merge it yourself, {_OR_BRANCH}")
     return merge.tree
 
 
@@ -191,12 +214,9 @@ def _deliver(store: Store, checkout: Checkout, tree: str, parent: Commit, messag
         store.git.run("pack-objects", "-q", "--revs", "--stdout", input=revisions, sink=pack)
         pack.seek(0)
         git.run("unpack-objects", "-q", source=pack)
-    for role in ("AUTHOR", "COMMITTER"):
-        # Left to itself, git makes up an address from the machine's name.
-        if not git.succeeds("-c", f"user.useConfigOnly={'EMAIL' not in git.env}", "var", f"GIT_{role}_IDENT"):
-            git = git.having(**{name: value for name, value in IDENTITY.items() if role in name})
-    sign = ["-S"] if git.text("config", "--type=bool", "--default=false", "commit.gpgSign") == "true" else []
-    return Commit(git.text("commit-tree", *sign, "-p", parent, tree, input=f"{message.rstrip()}\n".encode()))
+    for role in unnamed_roles(git):
+        git = git.having(**{name: value for name, value in IDENTITY.items() if role in name})
+    return commit_as_member(git, tree, [parent], f"{message.rstrip()}\n".encode())
 
 
 def _occupied(checkout: Checkout, touched: dict[bytes, str]) -> Iterator[bytes]:
@@ -228,12 +248,12 @@ def _folders(path: bytes) -> list[bytes]:
 
 
 def _refuse_if_any(in_the_way: Iterable[bytes]) -> None:
-    if listed := _listed(in_the_way):
+    if names := listed(map(readable, in_the_way)):
         raise refused(
-            f"Applying would overwrite your {listed}.", f"Commit, stash or move what is there, or {_OR_BRANCH}"
+            f"Applying would overwrite your {names}.", f"Commit, stash or move what is there, or {_OR_BRANCH}"
         )
 
 
-def _listed(paths: Iterable[bytes], most: int = 20) -> str:
-    names = sorted(map(readable, set(paths)))
+def listed(paths: Iterable[str], most: int = 20) -> str:
+    names = sorted(set(paths))
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 from collections.abc import Collection, Generator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Self
 
-from plait_proto.errors import PlaitError
+from plait_proto.errors import Kind, PlaitError
 
 MINIMUM_VERSION = (2, 39)
 Argument = str | bytes | Path
@@ -53,6 +54,8 @@ class GitError(PlaitError):
 class Git:
     cwd: Path
     env: Mapping[str, str] = field(repr=False)
+    # Seconds that a command may take. With a limit it gets a session of its own, and so no terminal to ask on.
+    patience: float | None = None
 
     @classmethod
     def isolated(cls, cwd: Path, **env: str | Path) -> Self:
@@ -68,6 +71,11 @@ class Git:
     def having(self, **env: str | Path) -> Self:
         return replace(self, env={**self.env, **{name: str(value) for name, value in env.items()}})
 
+    def unattended(self, patience: float) -> Self:
+        """For what may start ssh, gpg, a hook or a credential helper, when nobody is there to answer them."""
+        silent = self.having(GIT_TERMINAL_PROMPT="0", GIT_ASKPASS="", SSH_ASKPASS_REQUIRE="never", GPG_TTY="")
+        return replace(silent.having(GCM_INTERACTIVE="never"), patience=patience)
+
     def run(
         self,
         *args: Argument,
@@ -78,7 +86,12 @@ class Git:
     ) -> subprocess.CompletedProcess[bytes]:
         """`source` and `sink` are unbuffered files for input and output too large to hold in memory."""
         with self._start(args, source or subprocess.PIPE, sink or subprocess.PIPE) as process:
-            stdout, stderr = process.communicate(input)
+            try:
+                stdout, stderr = process.communicate(input, self.patience)
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                late = f"git {_verb(args)} did not end within {self.patience:g} seconds."
+                raise GitError(late, "See whether it waits for the network or for you.", Kind.UNAVAILABLE) from None
         if process.returncode not in ok:
             raise _failure(args, stderr)
         return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
@@ -115,7 +128,13 @@ class Git:
     ) -> subprocess.Popen[bytes]:
         try:
             return subprocess.Popen(
-                ["git", *args], cwd=self.cwd, env=self.env, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE
+                ["git", *args],
+                cwd=self.cwd,
+                env=self.env,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=subprocess.PIPE,
+                start_new_session=self.patience is not None,
             )
         except (FileNotFoundError, NotADirectoryError) as error:
             if error.filename == "git":
@@ -139,6 +158,9 @@ def readable(path: bytes) -> str:
     return path.decode(errors="backslashreplace")
 
 
+def _verb(args: tuple[Argument, ...]) -> str:
+    return next(word for word in map(os.fsdecode, args) if word[0] != "-" and "=" not in word)
+
+
 def _failure(args: tuple[Argument, ...], stderr: bytes) -> GitError:
-    verb = next(word for word in map(os.fsdecode, args) if word[0] != "-" and "=" not in word)
-    return GitError(f"git {verb} failed: {readable(stderr[-2000:]).strip()}")
+    return GitError(f"git {_verb(args)} failed: {readable(stderr[-2000:]).strip()}")

@@ -1,0 +1,1 @@
+"""The services that hold pull requests: finding one from a remote, signing in, and its API."""
