@@ -39,7 +39,7 @@ class Client:
         self, method: str, path: str, body: Json | None = None, headers: Mapping[str, str] = {}, /, **query: object
     ) -> Any:
         with self._open(method, path, body, headers, query) as response:
-            return json.load(response)
+            return json.load(response) if response.status != 204 else None
 
     def stream(self, path: str, **query: object) -> Iterator[bytes]:
         """A reply's bytes as they arrive."""

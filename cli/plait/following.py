@@ -3,16 +3,22 @@
 import sys
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 
-from plait import screens
+from plait import screens, standing
 from plait.client import Client, Json, Unreachable
-from plait.output import inert, say, show
-from plait_proto.errors import PlaitError
+from plait.output import indented, inert, say, show
 
-_EXIT = {"combined": 0, "conflict": 3, "needs_input": 3, "paused": 3}
+_EXIT = {
+    "combined": 0,
+    "published": 0,
+    "closed": 0,
+    "conflict": 3,
+    "changes_requested": 3,
+    "needs_input": 3,
+    "paused": 3,
+}
 _PATIENCE_SECONDS = 60
-_REPORT_LINES = 40
 _LIVE_WARNINGS = 8
 _COLOURS = {
     "running": "cyan",
@@ -41,7 +47,7 @@ def follow(client: Client, id: str, as_json: bool, from_here: bool = False) -> N
     except KeyboardInterrupt:
         say(f"The work goes on. Follow it again with `plait wait {id}`.")
         raise SystemExit(130) from None
-    show(as_json, work, "" if as_json else "\n\n".join([*_reports(client, work), screens.status(work)]))
+    show(as_json, work, "" if as_json else "\n\n".join([*standing.findings(client, work), screens.status(work)]))
     raise SystemExit(_EXIT.get(work["status"], 1))
 
 
@@ -68,17 +74,6 @@ def _states(client: Client, id: str) -> Generator[Json, None, None]:
             time.sleep(0.2)
 
 
-def _reports(client: Client, work: Json) -> Iterator[str]:
-    """A reader's report is all that it makes."""
-    for agent in work["agents"]:
-        if agent["status"] == "finished" and agent["responsibility"] in ("review", "research"):
-            with suppress(PlaitError):
-                lines = b"".join(client.stream(f"/api/agents/{agent['id']}/report")).decode().strip().splitlines()
-                more = [f"[the rest: plait report {work['id']}/{agent['name']}]"] if lines[_REPORT_LINES:] else []
-                if lines:
-                    yield f"Report of {agent['name']}:\n" + screens.indented("\n".join(lines[:_REPORT_LINES] + more))
-
-
 @contextmanager
 def _table() -> Iterator[Callable[[Json], None]]:
     from rich.console import Console
@@ -87,7 +82,11 @@ def _table() -> Iterator[Callable[[Json], None]]:
 
     def display(work: Json) -> None:
         warnings = [screens.warning(each, brief=True) for each in work["warnings"][:_LIVE_WARNINGS]]
-        text = Text(inert("\n".join([screens.agents(work), *warnings])), no_wrap=True, overflow="ellipsis")
+        text = Text(
+            inert("\n".join([screens.agents(work), *warnings, standing.checks(work["result"]["checks"])]).rstrip("\n")),
+            no_wrap=True,
+            overflow="ellipsis",
+        )
         text.highlight_regex(r"(?m)^Warning \(\w+\)", "yellow")
         text.highlight_regex(r"\A.*", "bold")
         for status, colour in _COLOURS.items():
@@ -112,6 +111,9 @@ def _lines() -> Iterator[Callable[[Json], None]]:
             if said.get(agent["id"]) != line:
                 say(line)
                 said[agent["id"]] = line
+        if (checks := standing.checks(work["result"]["checks"])) != said.get("checks", ""):
+            say(f"Checks of the result:\n{indented(checks)}" if checks else "Its checks are out of date.")
+            said["checks"] = checks
         now = {each["id"]: screens.warning(each, brief=True) for each in work["warnings"]}
         for line in (f"Cleared: {warned[id].partition(': ')[2]}" for id in warned.keys() - now.keys()):
             say(line)

@@ -26,6 +26,10 @@ def headline(text: str, width: int = 72) -> str:
     return one_line(text.strip().partition("\n")[0].strip(), width)
 
 
+def indented(text: str) -> str:
+    return "\n".join(f"  {line}".rstrip() for line in text.splitlines())
+
+
 def local_time(timestamp: str | None, seconds: bool = False) -> str:
     return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M{':%S' * seconds}}" if timestamp else ""
 

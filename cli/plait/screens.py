@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from plait import standing
 from plait.client import Json
-from plait.output import headline, local_time, one_line, table
+from plait.output import headline, indented, local_time, one_line, table
 from plait_proto.words import counted
 
 _MOST_LISTED = 20
@@ -96,6 +97,10 @@ def activity(agent: Json) -> str:
         parts.append(f"next try at {datetime.fromisoformat(agent['resumes_at']).astimezone():%a %H:%M}")
     if agent["attempts"] and (missed := agent["attempts"][-1]["missed"]):
         parts.append(f"began without its last edits, which are on {missed}")
+    parts += [
+        standing.summary(agent["checks"]),
+        {"approve": "approves", "changes": "asks for changes"}.get(agent["verdict"]),
+    ]
     if agent["confined"] is False:
         parts.append("not confined")
     if agent["refused"]:
@@ -119,6 +124,7 @@ def warning(found: Json, qualified: bool = False, brief: bool = False) -> str:
         "dependencies": f"{who} change the same package's dependencies",
         "would_conflict": f"{who} would conflict in {files}",
         "out_of_bounds": f"{who} has changed {files} outside its allowed paths",
+        "checks_fail": f"{who} together fail {found['reason']}",
         "unknown": f"{who} could not be checked: {found['reason']}",
     }[found["kind"]]
     paths = [_file(file) for file in found["files"]] if found["files"] else map(one_line, found["paths"] or ())
@@ -131,7 +137,7 @@ def warning(found: Json, qualified: bool = False, brief: bool = False) -> str:
 
 def status(work: Json) -> str:
     title = f"Work {work['id']} ({work['status']}), from {work['base'][:12]}: {headline(work['request'])}"
-    if work["status"] == "discarded":
+    if work["status"] in ("closed", "discarded"):
         return title
     if work["drives"] is False or work["driver"] != work["author"] or work["offered_to"]:
         title += f"\nDriver: {work['driver']}" + f", offered to {work['offered_to']}" * bool(work["offered_to"])
@@ -147,10 +153,6 @@ def status(work: Json) -> str:
     ] * bool(used)
     text = "\n\n".join([title, agents(work), *notes, result(work)]).strip()
     return text.replace(_NO_PATHS, "(you may not see code)") if work["sees_code"] is False else text
-
-
-def indented(text: str) -> str:
-    return "\n".join(f"  {line}".rstrip() for line in text.splitlines())
 
 
 def _notes(work: Json, agent: Json) -> Iterator[str]:
@@ -217,18 +219,17 @@ def origin(work: Json) -> str:
 def result(work: Json) -> str:
     outcome, id = work["result"], work["id"]
     if outcome["conflict"]:
-        return _conflict(id, outcome)
+        return _conflict(id, outcome, work["can_regenerate"])
     if outcome["failed"]:
         said = f"\n{indented(outcome['error'])}" if outcome["error"] else ""
         return f"Combining failed: {outcome['reason']}.{said}\nTo try again: plait start {id}/integration"
     if outcome["status"] != "combined":
-        return ""
+        return "\n".join(filter(None, [indented(standing.checks(outcome["checks"])), *standing.decisions(work)]))
     if not outcome["files"]:
         return "Combined, with no changes."
-    return (
-        f"Combined {', '.join(outcome['combined'])}: {counted(outcome['files'], 'file')} changed.\n"
-        f"See it with `plait diff {id}`, and bring it in with `plait apply {id}`."
-    )
+    lines = [f"Combined {', '.join(outcome['combined'])}: {counted(outcome['files'], 'file')} changed."]
+    lines += [indented(standing.checks(outcome["checks"])), *standing.decisions(work), standing.next_step(work)]
+    return "\n".join(filter(None, lines))
 
 
 def conflicted_files(conflict: Json) -> str:
@@ -240,19 +241,22 @@ def _file(file: Json) -> str:
     return ": ".join(filter(None, (one_line(file["path"]), f"lines {spans}" if spans else file["kind"])))
 
 
-def _conflict(id: str, result: Json) -> str:
+def _conflict(id: str, result: Json, can_regenerate: bool) -> str:
     conflict = result["conflict"]
     ways = [
         (f"--skip {conflict['agent']}", "leave it out"),
         (f"--redo {conflict['agent']}", "have it make its change again, on top of the others"),
         ("--order A,B,...", f"combine in another order (now {','.join(result['order'])})"),
         ("--by-hand", "edit the files yourself"),
+        *[("--regenerate", "run the project's command for lock files")]
+        * (can_regenerate and conflict["in_lock_files"]),
     ]
     width = max(len(flag) for flag, _ in ways)
     return "\n".join(
         [
             f"Conflict: {result['reason']} in {counted(conflict['count'], 'file')}.",
             conflicted_files(conflict),
+            *[f"{standing.checks(result['checks'])}. Its output: plait checks {id} --log"] * bool(result["checks"]),
             f"Combined so far: {', '.join(result['combined'])}. Choose a way on:",
             *(f"  plait resolve {id} {flag:{width}}  {meaning}" for flag, meaning in ways),
         ]

@@ -6,20 +6,22 @@ from contextlib import suppress
 from functools import partial
 from typing import get_args
 
-from plait_coordinator.comments import Comments
 from plait_coordinator.hosting import ConsentChange, Hosting
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.ledger import Ledger
 from plait_coordinator.members import Members
 from plait_coordinator.personas import Personas
 from plait_coordinator.projects import Projects
+from plait_coordinator.publishing import Publishing
 from plait_coordinator.reading import Reader
 from plait_coordinator.relay import Relay
 from plait_coordinator.requests import NewAgents, NewWork, StartAgain
-from plait_coordinator.rules import rights, views
+from plait_coordinator.review import Review
+from plait_coordinator.rules import approving, rights, views
 from plait_coordinator.rules.attention import Attention, AttentionKind, attention, of_hosts
 from plait_coordinator.rules.fleet import named
 from plait_coordinator.rules.staffing import NotOffered
+from plait_coordinator.rules.team import Role
 from plait_coordinator.rules.work import Work
 from plait_coordinator.sign_in import SignIn
 from plait_coordinator.takeover import Takeover
@@ -36,9 +38,10 @@ class Desk:
     def __init__(self, state: State, hosts: Hosts, relay: Relay) -> None:
         self.me, self._clock, self._relay = state.caller, state.clock, relay
         self.works, self.projects, self.hosts = Works(state), Projects(state, relay), Hosting(state, hosts, relay)
-        self.members, self.personas, self.comments = Members(state), Personas(state), Comments(state)
+        self.members, self.personas = Members(state), Personas(state)
         self.ledger, self.reader = Ledger(state), Reader(self.me, relay, self.projects)
         self.takeover, self.sign_in = Takeover(self.works, self.projects, self.reader), SignIn(state)
+        self.review, self.publishing = Review(state, self.reader), Publishing(state, self.reader, self.takeover)
 
     async def preview(self, new: NewWork) -> views.Preview:
         work = await self._plan(new, self.works.preview, preview=True)
@@ -53,6 +56,7 @@ class Desk:
         host, settled = origin.id, new.model_copy(update={"host": origin.id})
         if not (new.base and new.project_file):
             head = pb.Head.FromString(await self._relay.read(host, pb.Query(project_id=new.project or "", head=True)))
+            settled.began_on = new.began_on or (not new.base and head.branch) or None
             settled.base = new.base or Commit(head.commit)
             settled.project_file = new.project_file or ProjectFile.model_validate_json(head.project_file)
         return await self._with_fresh_offers(fleet, host, lambda: act(settled))
@@ -126,7 +130,14 @@ class Desk:
         for work in works:
             asking = any(attempt.open_asks for _, attempt in work.round.attempts())
             found += attention(await self.reader.view(work) if asking else views.view(work), self._clock())
-        mine = [entry for entry in found if everyone or entry.member == self.me.name]
+        others = {
+            w.id
+            for w in works
+            if self.me.role.reaches(Role.EDITOR)
+            and self.me.sees_code(w.project)
+            and not approving.has_approved(w, self.me.id)
+        }
+        mine = [e for e in found if everyone or e.member == self.me.name or (not e.member and e.work in others)]
         return sorted(mine, key=lambda entry: get_args(AttentionKind).index(entry.kind))
 
     async def _with_fresh_offers(self, hosts: Iterable[HostId], first: HostId, act: Callable[[], Work]) -> Work:

@@ -8,9 +8,9 @@ from plait_coordinator.projects import Projects
 from plait_coordinator.relay import Relay
 from plait_coordinator.rules import queries, rights, views
 from plait_coordinator.rules.team import Member
-from plait_coordinator.rules.work import Attempt, Item, ItemId, Work, warning_key
+from plait_coordinator.rules.work import Attempt, Item, Work, warning_key
 from plait_proto.errors import Kind, PlaitError, refused
-from plait_proto.ids import Digest, HostId
+from plait_proto.ids import Digest, HostId, ItemId
 from plait_proto.v1 import host_pb2 as pb
 
 Chunks = AsyncGenerator[bytes, None]
@@ -65,7 +65,7 @@ class Reader:
     def diff(self, work: Work, attempt: Attempt | None, binary: bool) -> Chunks:
         """An attempt's own change, or the combined result."""
         item = self.checkpoint(work, attempt) if attempt else queries.result(work)
-        old = work.commit(attempt.start) if attempt else work.round.base
+        old = work.commit(attempt.start) if attempt else work.base
         span = pb.Range(old=old or "", new=item.commit or "", binary=binary)
         return self._ask(work, item.holders, pb.Query(diff=span))
 
@@ -78,6 +78,20 @@ class Reader:
         if item := work.items.get(attempt.id):
             return self._note(work, item, item.report)
         raise refused("That attempt has not made its report yet.")
+
+    def log(self, work: Work, id: str, follow: bool) -> Chunks:
+        """Of a run of the project's commands."""
+        trial = work.round.trial_log
+        if item := work.items.get(ItemId(id)) or (trial if trial and trial.id == id else None):
+            return self._note(work, item, item.transcript)
+        if not (host := next((run.host for run in work.round.runs if run.id == id), None)):
+            raise PlaitError("That run has no log: it has not begun, or no longer counts.", kind=Kind.NOT_FOUND)
+        return self._ask(work, [host], pb.Query(transcript=pb.Transcript(attempt_id=id, follow=follow)))
+
+    async def of_project(self, project: str, host: HostId, query: pb.Query) -> bytes:
+        rights.require_code(self._member, project)
+        query.project_id = project
+        return await self._relay.read(host, query)
 
     async def read(self, work: Work, holders: list[HostId], query: pb.Query) -> bytes:
         return b"".join([chunk async for chunk in self._ask(work, holders, query)])

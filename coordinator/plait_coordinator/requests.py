@@ -1,6 +1,6 @@
 """What people send to make and change works."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -50,6 +50,7 @@ class NewWork(Choice):
     base: Annotated[Commit, Field(pattern=COMMIT)] | None = Field(
         default=None, description="Default: the commit that the host's checkout is at."
     )
+    began_on: Branch | None = Field(default=None, description="The branch that the base is from.")
     branch: Branch | None = Field(default=None, description="Where its result is headed.")
     project_file: ProjectFile | None = Field(
         default=None, description="Default: the `plait.toml` in the host's checkout."
@@ -65,14 +66,15 @@ class NewWork(Choice):
 
 
 class Resolution(Document):
-    """One of the three ways on that need no editing."""
+    """One of the ways on that need no editing."""
 
     skip: Reference | None = None
     order: list[Reference] | None = Field(default=None, max_length=64)
     redo: Reference | None = None
+    regenerate: Literal[True] | None = Field(default=None, description="Run the project's command for lock files.")
 
     @model_validator(mode="after")
     def _exactly_one(self) -> Self:
         if len(self.model_dump(exclude_none=True)) != 1:
-            raise ValueError("give exactly one of skip, order and redo")
+            raise ValueError("give exactly one of skip, order, redo and regenerate")
         return self

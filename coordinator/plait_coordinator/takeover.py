@@ -5,10 +5,10 @@ import asyncio
 from plait_coordinator.projects import Projects
 from plait_coordinator.reading import Reader
 from plait_coordinator.rules import editing, exchange, queries
-from plait_coordinator.rules.work import Editing, ItemId, Status, Work
+from plait_coordinator.rules.work import Editing, Status, Work
 from plait_coordinator.works import Works
 from plait_proto.errors import Kind, PlaitError, refused
-from plait_proto.ids import HostId
+from plait_proto.ids import HostId, ItemId
 from plait_proto.v1 import host_pb2 as pb
 
 

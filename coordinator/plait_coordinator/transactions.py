@@ -77,7 +77,8 @@ class Transaction:
                 transfer.key = key.hex()
                 self.wake.add(transfer.receiver)
         messages = assignments(work, fleet)
-        queued = {host for agent in work.round.agents for host in agent.queued_for}
+        waiting = [a.queued_for for a in work.round.agents] + [r.queued_for for r in work.round.runs if not r.ended]
+        queued = {host for hosts in waiting for host in hosts}
         orders = {
             host: Order(
                 placement.slots(work, host),
@@ -90,10 +91,7 @@ class Transaction:
         tasked = [host for host, assignment in messages.items() if is_task(assignment)]
         awaited = {fleet[host].presence is Presence.LOST for host in (*tasked, *work.short)}
         flags: dict[Flag, bool] = {
-            "unsettled": work.active
-            or work.watch.blind
-            or False in awaited
-            or any(agent.ready for agent in work.round.agents),
+            "unsettled": work.active or work.watch.blind or False in awaited or work.waits_for_a_host,
             "behind": True in awaited,
             "watched": bool(work.watch.host),
             "noticeable": any(attention(after, self.now + 2 * FORGOTTEN_AFTER)),

@@ -1,32 +1,24 @@
 """What people can do with works. Each method is one transaction."""
 
-import asyncio
-from collections.abc import Callable, Collection, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
+from plait_coordinator.changing import Changing
 from plait_coordinator.requests import NewAgents, NewWork, Resolution, StartAgain
-from plait_coordinator.rules import commands, editing, moving, queries, rights, steering
+from plait_coordinator.rules import checking, commands, editing, moving, queries, rights, steering
 from plait_coordinator.rules.fleet import Fleet, Host, named
 from plait_coordinator.rules.split import Choice, preset
 from plait_coordinator.rules.staffing import Defaults
 from plait_coordinator.rules.team import Role
-from plait_coordinator.rules.work import ItemId, Reply, Status, Work
+from plait_coordinator.rules.work import Reply, Status, Work
 from plait_coordinator.store.records import Records
-from plait_coordinator.transactions import State
-from plait_proto.errors import Kind, PlaitError, invalid, refused
-from plait_proto.ids import Commit, HostId, ProjectId, WorkId, new_id
+from plait_proto.errors import invalid, refused
+from plait_proto.ids import Commit, HostId, ItemId, ProjectId, WorkId, new_id
 from plait_proto.v1 import host_pb2 as pb
 
 
-class Works:
-    def __init__(self, state: State) -> None:
-        self._state, self._me = state, state.caller
-
-    def get(self, id: str) -> Work:
-        with self._state.reading() as records:
-            return records.work(id)
-
+class Works(Changing):
     def newest(
         self, project: ProjectId | None, statuses: Collection[str], before: WorkId | None, limit: int
     ) -> list[Work]:
@@ -40,14 +32,6 @@ class Works:
     def watched(self, project: ProjectId | None) -> list[Work]:
         with self._state.reading() as records:
             return records.works_with("watched", project, 1000)
-
-    async def until(self, id: str, condition: Callable[[Work], bool]) -> Work:
-        async with aclosing(self._state.bus.changes(id)) as changes:
-            async for _ in changes:
-                work = await asyncio.to_thread(self.get, id)
-                if await asyncio.to_thread(condition, work):
-                    return work
-        raise PlaitError("The coordinator is shutting down.", kind=Kind.UNAVAILABLE)
 
     def preview(self, new: NewWork) -> Work:
         with self._state.reading() as records:
@@ -129,21 +113,16 @@ class Works:
         """From anyone but the driver, it is a proposal."""
         verb = "guide" if rights.drives(self._me, self.get(id)) else "propose"
         with self._change(id, verb, agent=agent) as (work, fleet, now):
-            rights.require_role(self._me, Role.COMMENTER)
-            if rights.drives(self._me, work):
-                rights.require_driver(self._me, work)
-                steering.guide(work, agent, text, self._me.name, fleet, now)
-            else:
-                steering.propose(work, agent, text, self._me.name, now)
+            self._say(work, agent, text, (), fleet, now)
         return work
 
     def accept(self, id: str, proposal: str, text: str | None) -> Work:
-        with self._command(id, "accept", proposal=proposal) as (work, fleet, now):
+        with self._command(id, "accept_proposal", proposal=proposal) as (work, fleet, now):
             steering.accept(work, proposal, text, self._me.name, fleet, now)
         return work
 
     def decline(self, id: str, proposal: str, reason: str | None) -> Work:
-        with self._command(id, "decline", proposal=proposal) as (work, _, _):
+        with self._command(id, "decline_proposal", proposal=proposal) as (work, _, _):
             steering.decline(work, proposal, reason, self._me.name)
         return work
 
@@ -188,13 +167,16 @@ class Works:
         with self._change(id, "apply", commit=commit) as (work, _, _):
             rights.require_code(self._me, work.project)
             # A teammate who tries the result out has not settled it for the driver.
-            work.applied = commit if rights.drives(self._me, work) else work.applied
+            if rights.drives(self._me, work) and (item := checking.result(work)) and item.commit == commit:
+                work.applied_to = work.state_of_writers
         return work
 
     def resolve(self, id: str, how: Resolution) -> Work:
         with self._command(id, "resolve", **how.model_dump(exclude_none=True)) as (work, _, now):
             if how.skip is not None:
                 commands.leave_out(work, how.skip, now)
+            elif how.regenerate:
+                commands.regenerate(work)
             elif how.redo is not None:
                 commands.redo(work, how.redo, now)
             else:
@@ -219,44 +201,21 @@ class Works:
                 if item in changed.items:
                     commands.deliver(changed, item, host)
 
-    def discard(self, id: str) -> Work:
-        with self._change(id, "discard") as (work, fleet, _):
+    def discard(self, id: str, closing: bool = False) -> Work:
+        with self._change(id, "close" if closing else "discard") as (work, fleet, _):
             rights.require_driver(self._me, work, steers=False)
-            commands.discard(work, fleet)
+            commands.discard(work, fleet, closing)
         return work
 
     def _defaults(self, choice: Choice) -> Defaults:
         with self._state.reading() as records:
             return Defaults(choice, records.personas())
 
-    def _own(self, fleet: Fleet, id: HostId) -> Host:
-        if id not in fleet:
-            raise invalid("That host has not linked this project.", "Run `plait link` in its checkout.")
-        rights.require_own(self._me, host := named(fleet, id))
-        return host
-
-    @contextmanager
-    def _command(self, id: str, name: str, **data: object) -> Iterator[tuple[Work, Fleet, datetime]]:
-        """One that is for the driver alone."""
-        with self._change(id, name, **data) as (work, fleet, now):
-            rights.require_driver(self._me, work)
-            yield work, fleet, now
-
     @contextmanager
     def _halting(self, id: str, name: str, agent: str) -> Iterator[tuple[Work, Fleet, datetime]]:
         with self._change(id, name, agent=agent) as (work, fleet, now):
             rights.require_halt(self._me, work, queries.tool_agent(work, agent), fleet)
             yield work, fleet, now
-
-    @contextmanager
-    def _change(self, id: str, name: str, /, **data: object) -> Iterator[tuple[Work, Fleet, datetime]]:
-        """The block decides whether the member may."""
-        with self._state.transaction(Role.VIEWER) as transaction, transaction.changing(id) as (work, fleet):
-            queries.require_open(work)
-            names = {a.id: a.name for a in work.round.agents} | {str(id): host.name for id, host in fleet.items()}
-            data |= {key: names.get(str(data[key]), data[key]) for key in data.keys() & {"agent", "host"}}
-            transaction.record(f"command.{name}", work, **data)
-            yield work, fleet, transaction.now
 
     def _fleet(self, records: Records, new: NewWork, preview: bool) -> tuple[Fleet, Host]:
         rights.require_role(self._me, Role.EDITOR)
@@ -289,5 +248,6 @@ class Works:
             id, project, new.request, new.base, new.uncommitted, agents, defaults, self._me, origin, fleet, now
         )
         work.branch, work.project_file = new.branch, new.project_file or work.project_file
+        work.began_on, work.fixes_itself = new.began_on, new.preset == "implement-test-review-fix"
         work.observed = work.project_file.observer if new.observer is None else new.observer
         return work

@@ -1,11 +1,13 @@
 """The integration agent's work on a host: combining writers, and taking a person's resolution of a conflict."""
 
+import os
 from pathlib import Path
 
 from plait_host_agent.holdings import notes
 from plait_host_agent.site import Site
 from plait_integration.combining import resolutions
 from plait_integration.combining.combine import Writer, combine
+from plait_integration.comparing import layouts
 from plait_proto.errors import PlaitError, refused
 from plait_proto.ids import checked, commit_id
 from plait_proto.v1 import host_pb2 as pb
@@ -28,16 +30,18 @@ def _combine(site: Site, assignment: pb.Assignment, order: pb.CombineOrder) -> p
         writers = [Writer(w.agent, commit_id(w.start), commit_id(w.item.commit)) for w in order.writers]
         result = combine(store, base, writers, list(map(commit_id, order.resolutions)))
         report.combined.extend(result.combined)
+        report.steps.extend(result.steps)
         commit = result.commit
         if conflict := result.conflict:
             commit = conflict.commit
             report.conflict_agent, report.conflict_count = conflict.agent, len(conflict.files)
+            report.in_lock_files = all(layouts.is_lock(os.fsencode(file.path)) for file in conflict.files)
             report.conflict_against.extend(conflict.against)
             for file in conflict.files[:MAX_LISTED]:
                 lines = [pb.Lines(first=first, last=last) for first, last in file.lines]
                 details.conflicts.add(path=file.path, kind=file.kind, lines=lines)
         else:
-            report.files = len(store.touched(base, commit))
+            report.files = len(store.touched(commit_id(order.since) if order.since else base, commit))
         store.keep(f"{checked(assignment.work_id)}/{report.item.id}", commit)
         report.item.commit = commit
     except (PlaitError, OSError) as error:

@@ -63,6 +63,9 @@ class Folders:
     def note(self, work: str, digest: str) -> Path:
         return self.work(work) / "notes" / checked(digest)
 
+    def published(self, work: str) -> Path:
+        return self.work(work) / "published"
+
     def findings(self, work: str) -> Path:
         return self.work(work) / "findings"
 

@@ -6,7 +6,7 @@ from contextlib import aclosing, closing, suppress
 
 import grpc
 
-from plait_host_agent import combining, editing
+from plait_host_agent import combining, editing, reviewing
 from plait_host_agent.holdings import notes
 from plait_host_agent.membership import consent
 from plait_host_agent.running import prompt
@@ -63,6 +63,14 @@ async def _reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) -
             yield (await site.projects.run(site.projects[query.project_id].describe)).SerializeToString()
         case "findings":
             yield path.read_bytes() if (path := site.folders.findings(query.work_id)).exists() else b""
+        case "changes":
+            yield await site.projects.run(reviewing.changes, site.projects[query.project_id].store, query.changes)
+        case "annotate":
+            yield (await reviewing.annotate(site, query.project_id, query.work_id, query.annotate)).SerializeToString()
+        case "publish" | "hear" | "newer_base" | "issue":
+            from plait_host_agent import publishing  # with an HTTP client, which most hosts never need
+
+            yield await publishing.answer(site, query)
         case "note":
             yield await asyncio.to_thread(notes.get, site.folders, query.work_id, query.note)
         case "diff":

@@ -121,6 +121,13 @@ class Reconciler:
             yield f"send {transfer.label.transfer_id}", partial(self._exchange.send, assignment, transfer)
         for transfer in assignment.receives:
             yield f"receive {transfer.label.transfer_id}", partial(self._exchange.receive, assignment, transfer)
+        if assignment.HasField("following"):
+            from plait_host_agent import publishing
+
+            yield (
+                f"follow {assignment.work_id} {assignment.following}",
+                partial(publishing.follow, self._site, assignment),
+            )
         if assignment.drop:
             yield f"drop {assignment.work_id}", partial(self._drop, assignment)
 

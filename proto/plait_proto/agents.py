@@ -27,5 +27,12 @@ class Trouble(StrEnum):
 
 # The gravest first.
 WarningKind = Literal[
-    "would_conflict", "out_of_bounds", "migrations", "dependencies", "same_branch", "same_files", "unknown"
+    "would_conflict",
+    "checks_fail",
+    "out_of_bounds",
+    "migrations",
+    "dependencies",
+    "same_branch",
+    "same_files",
+    "unknown",
 ]

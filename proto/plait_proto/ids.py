@@ -11,6 +11,8 @@ MemberId = NewType("MemberId", str)
 ProjectId = NewType("ProjectId", str)
 WorkId = NewType("WorkId", str)
 HostId = NewType("HostId", str)
+# An attempt, a combination, a resolution and a run each share their id with the item that they produce.
+ItemId = NewType("ItemId", str)
 Commit = NewType("Commit", str)
 Digest = NewType("Digest", str)
 

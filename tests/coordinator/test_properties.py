@@ -16,6 +16,8 @@ from plait_proto.v1 import host_pb2 as pb
 from tests.rig.simulation import START, Simulation, spec
 from tests.rig.stores import Project
 
+FILES = [{}, {"checks": ["test"], "warnings": {"checks": True}}]
+
 
 @st.composite
 def graphs(draw):
@@ -57,7 +59,7 @@ def mishaps(run, random):
 @settings(max_examples=40)
 @given(graphs(), st.integers(1, 3), st.randoms(use_true_random=True))
 def test_no_agent_starts_before_its_dependencies_have_finished_or_runs_twice_at_once(agents, slots, random):
-    run = Simulation(*agents, slots=slots, hosts=("alpha", "beta", "gamma"))
+    run = Simulation(*agents, slots=slots, hosts=("alpha", "beta", "gamma"), file=random.choice(FILES))
     lost = set()
     for _ in range(120):
         before = {attempt.id for _, attempt in run.work.round.attempts()}

@@ -87,7 +87,7 @@ def test_a_result_that_nobody_applies_for_a_day_needs_attention():
     run = Simulation(spec("a")).end("a")
     run.work.round.combinations[0].files = 1
     assert (kinds(run), kinds(run, timedelta(days=2))) == ([], ["forgotten"])
-    run.work.applied = run.view.result.commit
+    run.work.applied_to = run.work.state_of_writers
     assert kinds(run, timedelta(days=2)) == []
 
 

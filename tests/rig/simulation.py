@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from functools import partial
+from itertools import accumulate
 
 from plait_coordinator.rules import commands, exchange, reports, scheduling, views
 from plait_coordinator.rules.assignments import assignments
@@ -10,6 +11,7 @@ from plait_coordinator.rules.split import AgentSpec
 from plait_coordinator.rules.staffing import Defaults
 from plait_coordinator.rules.team import Member
 from plait_proto.ids import rolling_id
+from plait_proto.project_file import ProjectFile
 from plait_proto.v1 import host_pb2 as pb
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -34,11 +36,14 @@ class Labels:
     def combine(self, order):
         names = [writer.agent for writer in order.writers]
         commit = "+".join(writer.item.commit for writer in order.writers) or self.base
-        return pb.Combined(item=pb.Item(id=order.combination_id, commit=commit), combined=names)
+        steps = list(accumulate((writer.item.commit for writer in order.writers), "{}+{}".format))
+        return pb.Combined(
+            item=pb.Item(id=order.combination_id, commit=commit), combined=names, steps=steps, files=len(names)
+        )
 
 
 class Simulation:
-    def __init__(self, *agents, hosts=("alpha", "beta"), slots=8, git=None, **changes):
+    def __init__(self, *agents, hosts=("alpha", "beta"), slots=8, git=None, file=None, **changes):
         """All hosts are Ann's. `changes` has, by a host's name, what differs from that."""
         offer = OFFER.model_copy(update={"max_agents": slots})
         usual = {"team": "t", "owner": ANN.person, "presence": Presence.ONLINE, "seen_at": START}
@@ -53,6 +58,8 @@ class Simulation:
         self.work = commands.create(
             "w", "p", "x", self.git.base, False, agents, Defaults(), ANN, self.fleet[hosts[0]], self.fleet, START
         )
+        self.work.project_file = ProjectFile.model_validate(file or {})
+        self.fails, self.ran = lambda name, commit: False, []
         self.running = {}  # by attempt: its host, order and launch
         self.started = []
         self.packed, self.rolls, self.findings = {}, 0, []
@@ -108,6 +115,9 @@ class Simulation:
             for order in assignment.combinations:
                 if self.holds(host, order.needs):
                     yield partial(self._combine, host, order)
+            for order in assignment.runs:
+                if self.holds(host, order.needs):
+                    yield partial(self._run, host, order)
             if assignment.watch.receipt not in ("", self.work.watch.receipt):
                 yield partial(self.compared, *self.findings)
             for transfer in assignment.sends:
@@ -127,10 +137,10 @@ class Simulation:
             chore()
         return self
 
-    def end(self, name, finished=True):
+    def end(self, name, finished=True, verdict=""):
         self.settle()
         host, order = next(entry for entry in self.running.values() if entry[1].launch.agent == name)
-        self._end(host, order, finished)
+        self._end(host, order, finished, verdict)
         return self.settle()
 
     def _start(self, host, order):
@@ -174,13 +184,26 @@ class Simulation:
         self.packed[order.attempt_id] = order.pack
         self.roll(self.running[order.attempt_id][1].launch.agent, order.pack, order.attempt_id)
 
-    def _end(self, host, order, finished):
+    def _end(self, host, order, finished, verdict=""):
         ended = pb.Ended(
             attempt_id=order.attempt_id, fence=order.fence, finished=finished, item={"id": order.attempt_id}
         )
         if (ran := self.running.pop(order.attempt_id, None)) and ran[1].launch.writer:
-            ended.item.commit = self.git.checkpoint(ran[1].launch, order.fence)
+            ended.item.commit, ended.files = self.git.checkpoint(ran[1].launch, order.fence), 1
+        elif verdict:
+            ended.verdict, ended.item.report = verdict, "findings"
         self.report(host, ended=ended)
+
+    def _run(self, host, order):
+        commit = order.commit or "+".join(writer.item.commit for writer in order.writers)
+        checks = order.only or [check.title for check in self.work.project_file.checks]
+        names = checks if order.kind == "check" else ["format" if order.kind == "finish" else order.kind]
+        steps = [{"name": name, "state": "failed" if self.fails(name, commit) else "passed"} for name in names]
+        made = "" if order.kind == "check" or self.fails(names[0], commit) else f"{commit}~"
+        self.ran.append((order.kind, commit))
+        self.report(
+            host, ran=pb.Ran(item={"id": order.run_id, "commit": made, "report": f"log of {commit}"}, steps=steps)
+        )
 
     def _combine(self, host, order):
         self.report(host, combined=self.git.combine(order))

@@ -16,6 +16,7 @@ import pytest
 from plait_host_agent.membership import joining
 from plait_proto.wire import JoinCode, Port
 from tests.rig.machines import SCRIPTED, agent, eventually, named
+from tests.rig.repos import git
 
 ROLES = "viewer", "commenter", "editor", "admin"
 # Each role with and without sight of code. The driver is an editor. The owner is a viewer, on whose host agents run.
@@ -51,9 +52,12 @@ class Team:
             self.place[f"{caller}_host"] = machine.json("host", "join", code, "--name", f"{OURS}-{caller}")["id"]
             self.tokens[caller] = machine.home.sign_in.token
         driver.project({"canary-base": "canary-base\n"}, name=f"{OURS}-project")
+        git(driver.folder, "clone", "-q", "--bare", driver.cwd, remote := driver.folder / "remote.git")
+        git(driver.cwd, "remote", "add", "origin", remote)
+        (driver.folder / ".gitconfig").write_text("[user]\nname = Driver\nemail = driver@example.invalid\n")
         project = driver.json("link")["id"]
         owner.clone(driver.cwd)
-        self.place |= {"project": project, "host": self.place["owner_host"]}
+        self.place |= {"coordinator": operator.api.url, "project": project, "host": self.place["owner_host"]}
         self.do("owner", f"POST /hosts/{self.place['host']}/consent", agree=True, everyone=True, unconfined=True)
         for caller in sorted((MEMBERS | SIGNED_OUT) - self.tokens.keys()):
             role = caller.removesuffix("-code") if caller in MEMBERS else "admin"
@@ -92,10 +96,10 @@ class Team:
         assert status < 300, text
         return json.loads(text)
 
-    def work(self, *agents, until):
+    def work(self, *agents, until, **more):
         """The driver's, once its status is `until`. Its agents run on the owner's host."""
         split = {"agents": [{"harness": "scripted", "host": f"{OURS}-owner", **each} for each in agents]}
-        id = self.do("driver", "POST /works", project=self.place["project"], request=OURS, team=split)["id"]
+        id = self.do("driver", "POST /works", project=self.place["project"], request=OURS, team=split, **more)["id"]
         work = self.once(id, lambda work: (work["agents"][0] if until == "running" else work)["status"] == until)
         return {"work": id, "agent": work["agents"][0]["id"], "base": work["base"], "commit": work["result"]["commit"]}
 
@@ -159,7 +163,33 @@ def opened(team):
     return scene
 
 
+def check_failed(team):
+    file = {"checks": [_CANARY + "echo $c-check; ! ls $c-path"]}
+    scene = team.work(agent("a", _CANARY + "touch $c-path"), until="failed", project_file=file)
+    return scene | {"run": team.do("driver", f"GET /works/{scene['work']}")["result"]["checks"][0]["run"]}
+
+
+def commented(team):
+    scene = combined(team)
+    team.do("driver", f"POST /works/{scene['work']}/comments", text=OURS, at={"path": "canary-path", "line": 1})
+    return scene
+
+
+def applied(team):
+    team.do("driver", "POST /works/{work}/applied".format(**(scene := combined(team))), commit=scene["commit"])
+    return scene
+
+
+@cache
+def accepted(team):
+    scene = combined(team)
+    for step in "approval", "acceptance":
+        team.do("driver", f"PUT /works/{scene['work']}/{step}", commit=scene["commit"])
+    return scene
+
+
 # These serve again and again.
+checked = cache(check_failed)
 busy, done, _pausable, _passed_round = cache(running), cache(combined), cache(running), cache(combined)
 
 
@@ -222,10 +252,13 @@ class Rule:
     scene: Callable = anything
     body: dict | None = None
     stranger: int = 404
+    otherwise: str = ""  # what those who are allowed are told, where it would take a forge to succeed
 
 
 WORK = {"project": "{project}", "request": OURS, "team": {"agents": [agent("a", "true", harness="scripted")]}}
 HERE, THERE, WORDS = {"host": "{driver_host}"}, {"host": "{owner_host}"}, {"text": OURS}
+
+RESULT = {"commit": "{commit}"}
 
 RULES = [
     Rule("GET /works", ANYONE, done),
@@ -248,6 +281,22 @@ RULES = [
     Rule("GET /projects/{project}/claims", SIGHTED, done),
     Rule("PUT /works/{work}/observer", DRIVER, done, {"on": True}),
     Rule("POST /agents/{agent}/defer", DRIVER, conflict, {"after": "b"}),
+    Rule("GET /works/{work}/changes?hunks=true", SIGHTED, done),
+    Rule("PUT /works/{work}/looked", SIGHTED, done, {"start": "{base}", "commit": "{commit}"}),
+    Rule("POST /works/{work}/comments/send", COMMENTERS, commented, {"numbers": [1]}),
+    Rule("POST /agents/{agent}/verdict", EDITORS & SIGHTED, done, {"verdict": "approve"}),
+    Rule("GET /runs/{run}/log", SIGHTED, checked),
+    Rule("POST /works/{work}/checks", DRIVER, done),
+    Rule("POST /works/{work}/fix", DRIVER, check_failed),
+    Rule("PUT /works/{work}/approval", EDITORS & SIGHTED, done, RESULT),
+    Rule("DELETE /works/{work}/approval", EDITORS & SIGHTED, done),
+    Rule("PUT /works/{work}/acceptance", DRIVER, accepted, RESULT),
+    Rule("POST /works/{work}/publication/plan", DRIVER, accepted, HERE),
+    Rule("PUT /works/{work}/publication", DRIVER, accepted, HERE),
+    Rule("GET /works/{work}/publication", SIGHTED, accepted, otherwise="has no pull request"),
+    Rule("POST /works/{work}/update", DRIVER, accepted, HERE),
+    Rule("POST /works/{work}/close", DRIVER, applied),
+    Rule("POST /projects/{project}/issue", DRIVER, body=HERE | {"url": "{coordinator}/none"}, otherwise="issue"),
     Rule("GET /works/{work}/comments", MEMBERS, done),
     Rule("POST /works/{work}/comments", COMMENTERS, done, WORDS),
     Rule("POST /proposals/{proposal}/accept", DRIVER, proposal),
@@ -353,7 +402,8 @@ def test_a_route_serves_those_whom_its_rule_allows_and_nobody_else(team, rule):
         if number and not rule.route.startswith("GET"):
             scene = rule.scene(team)
         status, text = ask(caller)
-        assert status < 300, (caller, text)
+        assert rule.otherwise in text if rule.otherwise else status < 300, (caller, text)
+        assert status != 403, (caller, text)
 
 
 def test_guidance_from_anyone_but_the_driver_is_only_a_proposal(team):
@@ -376,9 +426,9 @@ def test_a_driver_who_has_lost_sight_of_the_code_cannot_have_an_agent_act_on_it(
 def test_no_route_shows_code_to_a_member_who_may_not_see_it(team):
     script = _CANARY + "mkfifo $c-omitted; echo $c-error >&2; exit 1"
     failed = team.work(agent("a", script), until="failed")
-    scenes = [failed, done(team), busy(team), conflict(team), approval(team), question(team)]
+    scenes = [failed, done(team), busy(team), conflict(team), approval(team), question(team), commented(team)]
     reads = [rule.route for rule in RULES if rule.route.startswith("GET")]
-    routes = {filled(route, team.place | scene) for route in reads for scene in scenes}
+    routes = {filled(route, team.place | checked(team) | scene) for route in reads for scene in scenes}
     routes |= {f"GET /agents/{scenes[3]['work']}-integration{part}" for part in ("", "/transcript", "/report", "/diff")}
 
     def seen(caller):
@@ -389,6 +439,6 @@ def test_no_route_shows_code_to_a_member_who_may_not_see_it(team):
             after = page[-1]["cursor"]
         return set(re.findall(r"canary-?([a-z]*)", "".join(texts)))
 
-    kinds = {"line", "path", "output", "command", "question", "option", "omitted", "conflict", "error"}
+    kinds = {"line", "path", "output", "command", "question", "option", "omitted", "conflict", "error", "check"}
     assert seen("viewer-code") >= kinds
     assert seen("viewer") == seen("admin") == set()

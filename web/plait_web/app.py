@@ -15,6 +15,7 @@ from plait_web.routes import (
     hosts,
     personas,
     projects,
+    review,
     sign_in,
     steering,
     team,
@@ -39,7 +40,20 @@ def create_app(coordinator: Coordinator) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.coordinator = coordinator
-    for routes in (works, agents, steering, warnings, discussion, events, projects, hosts, personas, team, sign_in):
+    for routes in (
+        works,
+        agents,
+        steering,
+        warnings,
+        discussion,
+        review,
+        events,
+        projects,
+        hosts,
+        personas,
+        team,
+        sign_in,
+    ):
         app.include_router(routes.router, prefix="/api")
     app.include_router(pages.router)
     errors.install(app)

@@ -2,24 +2,35 @@
 
 import click
 
-from plait import screens
+from plait import screens, standing
+from plait.client import Json
 from plait.commands import options
 from plait.context import Context, segment
-from plait.output import confirm, local_time, say, show
+from plait.output import confirm, indented, local_time, one_line, say, show
+from plait_proto.errors import invalid
 
 
 @click.command
 @click.argument("text")
 @options.work
-@click.option("--agent", metavar="NAME", help="The agent that it is about.")
+@click.option("--agent", metavar="NAME", help="The agent that it is about; with --at, whose diff.")
+@click.option("--at", metavar="PATH:LINE", help="A line of the diff, as `plait review` numbers it.")
+@click.option("--send", is_flag=True, help="Send it to that line's writer now, rather than with `plait send`.")
 @options.as_json
-def comment(text: str, work: str | None, agent: str | None, as_json: bool) -> None:
-    """Say something about a work to the team. No agent sees it."""
+def comment(text: str, work: str | None, agent: str | None, at: str | None, send: bool, as_json: bool) -> None:
+    """Say something about a work. No agent sees it, unless it is on a line and is sent."""
+    path, _, line = (at or "").rpartition(":")
+    if (at is not None or send) and not (path and line.isdecimal()):
+        raise invalid("Say which line, as --at PATH:LINE.")
     context = Context(host=False)
     id = context.work_id(work)
-    show(
-        as_json, context.client.post(f"/api/works/{id}/comments", {"text": text, "agent": agent}), f"Commented on {id}."
-    )
+    body = {"text": text, "agent": agent, "at": {"path": path.removeprefix("./"), "line": int(line)} if at else None}
+    made = context.client.post(f"/api/works/{id}/comments", body)
+    said = f"Noted for {made['agent']}. To send your comments: plait send {id}" if at else f"Commented on {id}."
+    if send:
+        context.client.post(f"/api/works/{id}/comments/send", {"numbers": [made["number"]]})
+        made["sent"], said = True, standing.sent(context.work(id))
+    show(as_json, made, said)
 
 
 @click.command
@@ -29,11 +40,14 @@ def comments(work: str | None, as_json: bool) -> None:
     """Show what the team has said about a work."""
     context = Context(host=False)
     found = context.client.get(f"/api/works/{context.work_id(work)}/comments")
-    said = [
-        f"{c['by']}{' on ' + c['agent'] if c['agent'] else ''}, {local_time(c['at'])}:\n{screens.indented(c['text'])}"
-        for c in found
-    ]
+    said = [f"{c['by']}{_about(c)}, {local_time(c['at'])}:\n{indented(c['text'])}" for c in found]
     show(as_json, found, "\n\n".join(said) or "No comments yet.")
+
+
+def _about(comment: Json) -> str:
+    line = f" at {one_line(comment['path'])}:{comment['line']}" if comment["path"] else ""
+    unsent = " (not sent)" * bool(comment["anchor"] and not comment["sent"])
+    return f" on {comment['agent']}{line}{unsent}" if comment["agent"] else ""
 
 
 @click.group("proposal")

@@ -42,6 +42,8 @@ def apply(work: str | None, branch: str | None, as_json: bool) -> None:
             )
         if agent["status"] != "finished" and not agent["left_out"]:
             say(f"Note that {agent['name']} has not finished: its status is {agent['status']}.")
+    for objection in (each for each in found["review"]["objections"] if not each.endswith("did not finish")):
+        say(f"Note that {objection}.")
     for warning in (each for each in found["warnings"] if each["kind"] == "out_of_bounds"):
         say(screens.warning(warning))
     store, base = Store(context.home.host.store(found["project"])), found["base"]
@@ -125,12 +127,27 @@ def recover(agent: str, folder: Path, attempt: int | None, as_json: bool) -> Non
 @options.yes
 @options.as_json
 def discard(work: str | None, yes: bool, as_json: bool) -> None:
-    """Delete a work's checkpoints, notes and copies on every host."""
+    """Give a work up: delete its checkpoints, notes and copies on every host."""
+    _let_go(work, yes, as_json, closing=False)
+
+
+@click.command
+@options.work
+@options.yes
+@options.as_json
+def close(work: str | None, yes: bool, as_json: bool) -> None:
+    """Finish with a work that is published or applied, and free its disk on every host."""
+    _let_go(work, yes, as_json, closing=True)
+
+
+def _let_go(work: str | None, yes: bool, as_json: bool, closing: bool) -> None:
     context = Context()
     found = context.work(work)
-    if found["status"] == "discarded":
-        return show(as_json, found, f"The work {found['id']} was discarded already.")
-    say(f"Discarding {found['id']} ({headline(found['request'])}) deletes, on every host:")
+    if found["status"] in ("closed", "discarded"):
+        return show(as_json, found, f"The work {found['id']} was {found['status']} already.")
+    say(
+        f"{'Closing' if closing else 'Discarding'} {found['id']} ({headline(found['request'])}) deletes, on every host:"
+    )
     for agent in found["agents"]:
         if attempts := agent["attempts"]:
             things = [f"the transcripts and reports of {counted(len(attempts), 'attempt')}"]
@@ -142,12 +159,13 @@ def discard(work: str | None, yes: bool, as_json: bool) -> None:
             ]
             say(f"  {agent['name']}: {'; '.join(things)}")
     if found["result"]["files"]:
-        say(f"  the combined result ({counted(found['result']['files'], 'file')}); what you applied stays")
+        say(f"  the combined result ({counted(found['result']['files'], 'file')}); what you applied or published stays")
     if found["open_by_hand"]:
         say("  the folders that a person has open to edit by hand, with the edits in it")
-    confirm("Discard it?", yes)
-    changed = context.client.call("DELETE", f"/api/works/{found['id']}", confirm=True)
-    return show(as_json, changed, f"Discarded {found['id']}.")
+    confirm("Close it?" if closing else "Discard it?", yes)
+    path = f"/api/works/{found['id']}"
+    changed = context.client.post(f"{path}/close") if closing else context.client.call("DELETE", path, confirm=True)
+    return show(as_json, changed, f"{changed['status'].capitalize()} {found['id']}.")
 
 
 @click.command

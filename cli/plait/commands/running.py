@@ -1,6 +1,7 @@
 """Starting work: run, add and wait."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from plait.client import Json
 from plait.commands import options
 from plait.context import UNLINKED, Context
 from plait.following import follow, until_sent
-from plait.output import confirm, headline, one_line, say, show
+from plait.output import confirm, headline, indented, one_line, say, show
 from plait_host_agent.membership import links
 from plait_proto.errors import invalid
 from plait_proto.ids import Commit
@@ -22,9 +23,12 @@ _team = click.option("--team", type=click.Path(path_type=Path), metavar="FILE", 
 
 
 @click.command
-@click.argument("request")
+@click.argument("request", required=False)
+@click.option("--issue", metavar="URL", help="Take the request from a forge's issue.")
 @click.option(
-    "--preset", type=click.Choice(["implement-test-review", "solo"], False), help="Default: implement-test-review."
+    "--preset",
+    type=click.Choice(["implement-test-review", "implement-test-review-fix", "solo"], False),
+    help="Default: implement-test-review.",
 )
 @_team
 @options.settings
@@ -37,7 +41,8 @@ _team = click.option("--team", type=click.Path(path_type=Path), metavar="FILE", 
 @options.detach
 @options.as_json
 def run(
-    request: str,
+    request: str | None,
+    issue: str | None,
     preset: str | None,
     team: Path | None,
     branch: str | None,
@@ -50,15 +55,28 @@ def run(
     **settings: Any,
 ) -> None:
     """Run a request as several agents, to one combined result. The settings are for agents that give none."""
+    if request is None and not issue:
+        raise invalid("Say what to do.", 'Give a request, as in `plait run "Add rate limiting"`, or --issue URL.')
     context = Context(host=True)
-    head = context.checkout.head()
+    with ThreadPoolExecutor() as pool:
+        facts = context.checkout.head, context.checkout.branch, partial(context.checkout.commit_hook, "pre-commit")
+        asked: list[Future[Any]] = [pool.submit(fact) for fact in facts]
+    head, current, hook = (answer.result() for answer in asked)
+    if issue:
+        linked = context.link.project if context.link else context.make_link()["id"]
+        taken = context.client.post(f"/api/projects/{linked}/issue", {"host": context.host.id, "url": issue})["request"]
+        # Anyone may have written it, so all of it is shown before the question.
+        say(f"{indented(taken)}\n")
+        request = "\n\n".join(filter(None, (request, taken)))
+    file = parse_toml(path) if (path := context.checkout.root / "plait.toml").exists() else {}
     body: Json = {
         "request": request,
         "preset": preset,
         "team": parse_toml(team) if team else None,
         "branch": branch,
         "observer": observer,
-        "project_file": parse_toml(path) if (path := context.checkout.root / "plait.toml").exists() else {},
+        "began_on": current,
+        "project_file": file if "hooks" in map(str.lower, file) else {**file, "hooks": bool(hook)},
         **options.given(settings),
     }
     client = context.client
@@ -66,7 +84,7 @@ def run(
     body |= {"project": None if known == UNLINKED else known, "host": context.host.id, "base": head}
     with ThreadPoolExecutor() as pool:
         looking = pool.submit(context.checkout.uncommitted, links.cache(context.home.host, context.checkout.root))
-        preview, current = client.post("/api/works/preview", body), context.checkout.branch()
+        preview = client.post("/api/works/preview", body)
     edits = looking.result()
     text = _proposal(preview, current, edits, include_uncommitted)
     if dry_run:
@@ -146,6 +164,14 @@ def _proposal(preview: Json, branch: str | None, edits: list[str], included: boo
         f"Base:    {preview['base'][:12]}" + (f" ({branch})" if branch else ""),
         f"Keepers: {', '.join(preview['keepers'])}",
     ]
+    file = preview["project_file"]
+    commands = [
+        ("Setup", file["setup"]),
+        ("Format", file["format"]),
+        ("Hooks", file["hooks"] and "your pre-commit hook"),
+    ]
+    commands += [("Check", check["run"]) for check in file["checks"]]
+    lines += [f"{title + ':':9}{one_line(command, 100)}" for title, command in commands if command]
     if edits:
         files = f"{counted(len(edits), 'file')} ({', '.join(map(one_line, edits[:3]))}{', …' if edits[3:] else ''})"
         fate = "included." if included else "left out. To include them, pass --include-uncommitted."

@@ -91,6 +91,7 @@ def _say_who_pays(context: Context, agent: Json, host: Json) -> None:
 @click.option("--skip", metavar="NAME", help="Leave this writer out.")
 @click.option("--order", metavar="A,B,C", help="Combine the writers in this order.")
 @click.option("--redo", metavar="NAME", help="Have it make its change again, on top of the others'.")
+@click.option("--regenerate", is_flag=True, help="At a conflict in lock files, run the project's command for them.")
 @click.option("--by-hand", is_flag=True, help="Open the conflict in a folder for you to edit.")
 @click.option("--done", is_flag=True, help="Take that folder's files as the resolution.")
 @options.detach
@@ -100,16 +101,22 @@ def resolve(
     skip: str | None,
     order: str | None,
     redo: str | None,
+    regenerate: bool,
     by_hand: bool,
     done: bool,
     detach: bool,
     as_json: bool,
 ) -> None:
     """Choose a way on from a conflict. It then follows the work, as `wait` does."""
-    how = {"skip": skip, "redo": redo, "order": None if order is None else order.replace(",", " ").split()}
+    how = {
+        "skip": skip,
+        "redo": redo,
+        "regenerate": regenerate or None,
+        "order": None if order is None else order.replace(",", " ").split(),
+    }
     ways = sum(value is not None for value in how.values()) + (by_hand or done)
     if ways > 1:
-        raise invalid("Choose one of --skip, --order, --redo and --by-hand.")
+        raise invalid("Choose one of --skip, --order, --redo, --regenerate and --by-hand.")
     context = Context(host=by_hand or done or None)
     found = context.work(work)
     path = f"/api/works/{found['id']}"

@@ -2,6 +2,7 @@
 
 import click
 
+from plait import standing
 from plait.client import Json
 from plait.commands import options
 from plait.context import Context
@@ -34,9 +35,7 @@ def guide(agent: str, text: str, as_json: bool) -> None:
     found = _post(agent, "guide", {"text": text}, context)
     name, work = found["name"], context.work(found["work"])
     if not work["drives"]:
-        return show(
-            as_json, found, f"Proposed to {work['driver']}. `plait status {work['id']}` shows what they decide."
-        )
+        return show(as_json, found, standing.sent(work))
     if found["guidance"][-1]["state"] == "undelivered":
         hint = "If you stop it and start it again, it finds the text in its prompt."
         show(as_json, found, f"Undelivered: {found['harness']} takes no guidance while it runs. {hint}")

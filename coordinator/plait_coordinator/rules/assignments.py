@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from plait_coordinator.rules import exchange, watching
 from plait_coordinator.rules.fleet import Fleet
-from plait_coordinator.rules.work import BASE, Agent, Attempt, ItemId, Status, Transfer, Work
-from plait_proto.ids import HostId
+from plait_coordinator.rules.work import BASE, Agent, Attempt, Status, Transfer, Work
+from plait_proto.ids import HostId, ItemId
 from plait_proto.v1 import host_pb2 as pb
 
 
@@ -19,7 +19,6 @@ def assignments(work: Work, fleet: Fleet) -> dict[HostId, pb.Assignment]:
             # A lost attempt that nothing has replaced goes on, should its host come back.
             wanted = attempt.live or (attempt.status is Status.LOST and attempt is agent.current)
             launch = _launch(work, agent, attempt) if wanted and not attempt.ran else None
-            to[attempt.host].guest = "" if fleet[attempt.host].owned(work) else work.driver.id
             to[attempt.host].attempts.add(
                 attempt_id=attempt.id,
                 fence=attempt.number,
@@ -41,7 +40,19 @@ def assignments(work: Work, fleet: Fleet) -> dict[HostId, pb.Assignment]:
                 writers=[_earlier(work, writer) for writer in combination.writers],
                 resolutions=[work.items[id].commit or "" for id in combination.resolutions],
                 needs=exchange.combination_needs(combination),
+                since=work.base if work.base_item in combination.writers else "",
             )
+    for run in work.round.runs:
+        if run.host and not run.ended:
+            job = run.job.model_dump(exclude={"writers"}, exclude_none=True)
+            writers = [_earlier(work, writer) for writer in run.job.writers]
+            to[run.host].runs.add(run_id=run.id, writers=writers, needs=run.needs, **job)
+    for host, assignment in to.items():
+        if assignment.attempts or assignment.runs:
+            assignment.guest = "" if fleet[host].owned(work) else work.driver.id
+            assignment.project_file = work.project_file.model_dump_json(exclude_defaults=True)
+    if (publication := work.publication) and publication.number and publication.state == "open" and not work.discarded:
+        to[publication.host].following.CopyFrom(following(work))
     for host, of_base in work.short.items():
         if of_base and host not in work.lacks_base:
             to[host].seek_base = work.retries + 1
@@ -57,17 +68,32 @@ def assignments(work: Work, fleet: Fleet) -> dict[HostId, pb.Assignment]:
     return dict(to)
 
 
+def following(work: Work) -> pb.Following:
+    found = work.publication
+    assert found
+    return pb.Following(remote=found.remote or "", number=found.number or 0, handled=found.handled)
+
+
 def is_task(assignment: pb.Assignment) -> bool:
     """Whether the work waits for it. One that is only watched may be at rest."""
-    jobs = assignment.attempts, assignment.combinations, assignment.sends, assignment.receives
+    jobs = assignment.attempts, assignment.combinations, assignment.runs, assignment.sends, assignment.receives
     return any([*jobs, assignment.seek_base, assignment.drop])
 
 
 def _guidance(work: Work, agent: Agent, attempt: Attempt) -> list[pb.Guidance]:
     given = [each for each in agent.guidance if each.attempt == attempt.id and each.state != "undelivered"]
     notices = [work.items[notice.id] for notice in agent.notices if notice.attempt == attempt.id]
+    # What it starts with, it waits for. What comes later, it is given once its host has all of it.
+    here = {
+        *attempt.attached,
+        *(id for each in given for id in each.attached if attempt.host in work.items[id].holders),
+    }
     return [
-        *(pb.Guidance(id=each.id, text=each.text) for each in given),
+        *(
+            pb.Guidance(id=each.id, text=each.text, attached=[work.items[id].report or "" for id in each.attached])
+            for each in given
+            if here.issuperset(each.attached)
+        ),
         *(pb.Guidance(id=item.id, note=item.details or "") for item in notices if attempt.host in item.holders),
     ]
 

@@ -17,8 +17,8 @@ FORGOTTEN_AFTER = timedelta(days=1)
 # The most urgent first.
 AttentionKind = Literal[
     "approval", "question", "consent", "identity", "offer", "conflict", "would_conflict", "out_of_bounds", "failed",
-    "lost", "stranded", "proposal", "stalled", "unreachable", "limit", "undelivered", "open", "paused", "stopped",
-    "forgotten",
+    "check", "changes", "forge", "lost", "stranded", "proposal", "stalled", "unreachable", "limit", "undelivered",
+    "open", "paused", "stopped", "review", "publish", "forgotten",
 ]  # fmt: skip
 
 
@@ -32,7 +32,7 @@ class Choice(BaseModel):
 class Attention(BaseModel):
     work: WorkId | None
     kind: AttentionKind
-    member: str = Field(description="Whom it waits for.")
+    member: str | None = Field(description="Whom it waits for. Null for any editor but the driver.")
     agent: str | None = None
     reason: str | None
     command: str = Field(description="The command that settles it.")
@@ -41,7 +41,7 @@ class Attention(BaseModel):
 
 
 def attention(work: views.Work, now: datetime) -> Iterator[Attention]:
-    if work.status == "discarded":
+    if work.status not in views.OPEN:
         return
     entry = partial(Attention, work=work.id, member=work.driver)
     if work.offered_to:
@@ -62,15 +62,46 @@ def attention(work: views.Work, now: datetime) -> Iterator[Attention]:
     for agent in work.agents:
         if not agent.left_out:
             yield from _of_agent(work, agent)
+    yield from _of_result(work)
     ends = [attempt.ended_at for agent in work.agents for attempt in agent.attempts if attempt.ended_at]
     if (
         work.status == "combined"
+        and not work.review.approvals
         and work.result.files
         and not work.result.applied
         and now - max(ends, default=now) > FORGOTTEN_AFTER
     ):
         reason = "its result has not been applied or discarded"
         yield entry(kind="forgotten", reason=reason, command=f"plait apply {work.id}")
+
+
+def _of_result(work: views.Work) -> Iterator[Attention]:
+    entry, fix = partial(Attention, work=work.id, member=work.driver), f"plait fix {work.id}"
+    review, publication = work.review, work.publication
+    accepted = bool(review.acceptance and not review.acceptance.outdated)
+    if not (accepted or work.result.applied or work.result.conflict):
+        for check in (check for check in work.result.checks if check.state == "failed"):
+            reason = f"{check.name} fails" + ", as it does on the base" * bool(check.fails_on_base)
+            yield entry(
+                kind="check",
+                agent=check.culprit,
+                reason=reason,
+                command=f"plait checks {work.id}" if check.fails_on_base else fix,
+            )
+        for agent in (agent for agent in work.agents if agent.verdict == "changes" and not agent.left_out):
+            yield entry(kind="changes", agent=agent.name, reason="it asks for changes", command=fix)
+    if publication and publication.state == "open" and (publication.failing or publication.comments):
+        news = f"{counted(publication.failing, 'failing check')} and {counted(publication.comments, 'comment')}"
+        yield entry(kind="forge", reason=f"its pull request has {news}", command=fix)
+    # Someone has begun to approve it, so it is meant to be published rather than applied.
+    if work.status == "combined" and review.approvals and not (review.unready or work.result.applied):
+        approved = {approval.by for approval in review.approvals if not approval.outdated}
+        if review.lacks:
+            member = None if work.driver in approved else work.driver
+            yield entry(kind="review", member=member, reason=review.lacks, command=f"plait review {work.id}")
+        else:
+            command = f"plait {'publish' if accepted else 'accept'} {work.id}"
+            yield entry(kind="publish", reason=f"it is {'accepted' if accepted else 'approved'}", command=command)
 
 
 def urgent(work: views.Work, warning: views.WorkWarning) -> bool:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from plait_coordinator.rules import exchange, placement, queries
+from plait_coordinator.rules import approving, exchange, placement, queries
 from plait_coordinator.rules.fleet import Fleet, Host
 from plait_coordinator.rules.split import AgentSpec, validated
 from plait_coordinator.rules.staffing import Defaults, overlaid, staffed
 from plait_coordinator.rules.team import Member
-from plait_coordinator.rules.work import BASE, Agent, Combination, Item, ItemId, Round, Status, Work
+from plait_coordinator.rules.work import BASE, Agent, Combination, Item, Round, Status, Work
 from plait_proto.errors import invalid, refused
-from plait_proto.ids import Commit, HostId, ProjectId, WorkId
+from plait_proto.ids import Commit, HostId, ItemId, ProjectId, WorkId
 from plait_proto.v1 import host_pb2 as pb
 
 
@@ -73,7 +73,7 @@ def start_again(work: Work, name: str, fresh: bool, now: datetime) -> None:
         agent.next = "afresh" if fresh else "resume"
     agent.left_out, agent.move = False, None
     outdate(work.round, agent, now)
-    retry(work)
+    retry(work, checks=False)
 
 
 def change_settings(work: Work, name: str, new: Defaults, fleet: Fleet, host: Host | None = None) -> None:
@@ -97,9 +97,10 @@ def stop_all(work: Work, now: datetime) -> None:
         stop(work, agent.name, now)
 
 
-def retry(work: Work) -> None:
+def retry(work: Work, checks: bool = True) -> None:
     """Forget what failed around the agents, since a person may have put it right."""
     work.round.combinations = [c for c in work.round.combinations if c.status != "failed"]
+    work.round.runs = [run for run in work.round.runs if not (checks and run.failures)]
     work.lacks_base = {}
     work.retries += 1
     for item in work.items.values():
@@ -119,8 +120,8 @@ def leave_out(work: Work, name: str, now: datetime) -> None:
 
 def reorder(work: Work, names: Sequence[str]) -> None:
     round = work.round
-    order = [agent for name in names if not (agent := _writer(round, name.strip())).left_out]
-    writers = [agent.name for agent in round.writers()]
+    order = [agent for name in names if not ((agent := _writer(round, name.strip())).left_out or agent.is_target)]
+    writers = [agent.name for agent in round.writers() if not agent.is_target]
     if sorted(agent.name for agent in order) != sorted(writers):
         raise invalid("An order names every writer once.", f"The order is now {','.join(writers)}.")
     for position, agent in enumerate(order):
@@ -162,6 +163,16 @@ def defer(work: Work, name: str, after: str, now: datetime) -> None:
         outdate(round, agent, now)
 
 
+def regenerate(work: Work) -> None:
+    combination = queries.conflicted(work)
+    if not work.project_file.regenerate:
+        raise refused("The project had no `regenerate` command in its plait.toml when this work was confirmed.")
+    if not (combination.conflict and combination.conflict.in_lock_files):
+        raise refused("This conflict is not all in lock files.", "Choose another way on: see `plait resolve`.")
+    work.round.runs = [run for run in work.round.runs if not (run.job.kind == "regenerate" and run.failures)]
+    work.round.regenerating = combination.id
+
+
 def open_by_hand(work: Work, host: HostId) -> None:
     """A conflict gets a new id when another writer finishes. The person's folder stays, if it is the same conflict."""
     now = queries.conflicted(work)
@@ -187,7 +198,12 @@ def deliver(work: Work, item: ItemId, host: HostId) -> None:
     exchange.forgive(work, host)
 
 
-def discard(work: Work, fleet: Fleet) -> None:
+def discard(work: Work, fleet: Fleet, closing: bool = False) -> None:
+    if closing and not (approving.is_published(work) or work.applied_to == work.state_of_writers):
+        raise refused(
+            "Its result has not been published or applied.", f"To give it up all the same: plait discard {work.id}"
+        )
+    work.closed = closing
     if running := [agent.name for agent, attempt in work.round.attempts() if attempt.live]:
         raise refused(f"Agents are still running: {', '.join(running)}.", "Stop them first with `plait stop AGENT`.")
     for agent in work.round.agents:

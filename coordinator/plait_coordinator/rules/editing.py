@@ -7,7 +7,7 @@ from functools import partial
 from plait_coordinator.rules import commands, queries, steering
 from plait_coordinator.rules.fleet import Host
 from plait_coordinator.rules.split import INTEGRATION, Responsibility
-from plait_coordinator.rules.work import Agent, Attempt, Edit, Editing, Item, Status, Work, checkpoints
+from plait_coordinator.rules.work import BASE, Agent, Attempt, Edit, Editing, Item, Status, Work, checkpoints
 from plait_proto.errors import refused
 from plait_proto.ids import HostId
 from plait_proto.v1 import host_pb2 as pb
@@ -33,8 +33,11 @@ def begin(work: Work, name: str, host: Host) -> None:
         return
     here = partial(Editing, host=host.id, host_name=host.name, copy_id=work.new_id("o"), item=work.new_id("e"))
     if name == INTEGRATION:
-        result = queries.result(work).id
-        editing = here(start=result, inputs=checkpoints(round.writers()))
+        queries.result(work)
+        # Before the formatter, which has the edits too.
+        combination = round.integration()
+        assert combination
+        editing = here(start=combination.id, inputs=checkpoints(round.writers()))
     elif (attempt := round.agent(name).current) and attempt.live:
         if attempt.host != host.id:
             raise refused(f"The copy of {name} is on {attempt.host_name}.", "Move it here, or stop it first.")
@@ -78,7 +81,13 @@ def end(work: Work, name: str, host: Host, person: str, edited: pb.Edited, now: 
     if not edited.edited or not counts(work, name, editing):
         return
     work.items[editing.item] = Item.reported(edited.item, f"the edits of {person}", [editing.start], host.id)
-    agent = _on_top(work, person, editing) if key(work, name) == INTEGRATION else work.round.agent(name)
+    if key(work, name) == INTEGRATION:
+        stem = re.sub(r"[^a-z0-9]+", "-", person.lower()).strip("-")[:24] or "person"
+        after = [agent.name for agent, attempt in work.round.attempts() if attempt.id in editing.inputs]
+        # Edits to the result are one more writer, who comes after those that the result had.
+        agent = _stand_in(work, f"{stem}-edit", person, f"Edits by {person} to the combined result.", after)
+    else:
+        agent = work.round.agent(name)
     agent.edits.append(Edit(person=person, files=edited.edited, commit=work.commit(editing.item), at=now))
     before = agent.current
     if before and before.live:
@@ -105,13 +114,26 @@ def end(work: Work, name: str, host: Host, person: str, edited: pb.Edited, now: 
     commands.outdate(work.round, agent, now)
 
 
-def _on_top(work: Work, person: str, editing: Editing) -> Agent:
-    """Edits to the result are one more writer, who comes after those that the result had."""
-    stem = re.sub(r"[^a-z0-9]+", "-", person.lower()).strip("-")[:24] or "person"
+def follow_target(work: Work, newer: pb.NewerBase, host: Host, now: datetime) -> None:
+    """What the target branch has gained is one more writer, so a conflict with it has the same ways on."""
+    item = Item.reported(newer.item, f"the new commits of {newer.target}", [BASE], host.id)
+    agent = next((agent for agent in work.round.agents if agent.is_target), None)
+    if item.commit == work.base:
+        return
+    agent = agent or _stand_in(work, "target", newer.target, f"What {newer.target} has gained.", [])
+    work.items.setdefault(item.id, item)
+    done = {"status": Status.FINISHED, "released": True, "started_at": now, "ended_at": now, "person": newer.target}
+    where = {"host": host.id, "host_name": host.name, "last_action": f"{newer.target} at {newer.item.commit[:12]}"}
+    if not (agent.attempts and agent.attempts[-1].id == item.id):
+        first = {"id": item.id, "number": len(agent.attempts) + 1, "inputs": [], "start": BASE}
+        agent.attempts.append(Attempt.model_validate(first | done | where))
+    agent.is_target, agent.next, agent.left_out = True, None, False
+    commands.outdate(work.round, agent, now)
+
+
+def _stand_in(work: Work, stem: str, person: str, brief: str, after: list[str]) -> Agent:
     taken = {agent.name.lower() for agent in work.round.agents}
-    name = next(name for n in range(1, len(taken) + 2) if (name := f"{stem}-edit-{n}") not in taken)
-    after = [agent.name for agent, attempt in work.round.attempts() if attempt.id in editing.inputs]
-    brief = f"Edits by {person} to the combined result."
+    name = next(name for n in range(1, len(taken) + 2) if (name := f"{stem}-{n}") not in taken)
     agent = Agent(
         id=work.new_id("a"), name=name, responsibility=Responsibility.IMPLEMENT, brief=brief, after=after, person=person
     )

@@ -26,6 +26,8 @@ _AGENT = {
     "usage",
     "open_on",
     "move",
+    "checks",
+    "verdict",
 }
 
 
@@ -66,6 +68,10 @@ def _parts(team: TeamId, work: views.Work) -> dict[str, Event]:
         parts[warning.id] = event("warning.raised", warning.model_dump(include={"id", "kind", "agents", "count"}))
     for key, kind, data in _observed(work):
         parts[key] = Event(kind=f"observer.{kind}", team=team, work=work.id, actor=OBSERVER, data=data)
+    if publication := work.publication:
+        parts["publication"] = event(
+            f"publication.{publication.state}", publication.model_dump(mode="json", exclude={"by", "at"})
+        )
     parts["origin"] = event("origin.needed" if work.needs_origin else "origin.free", {"for": work.needs_origin})
     parts["result"] = event(f"result.{work.result.status}", work.result.model_dump(exclude_none=True))
     parts["work"] = event(f"work.{work.status}", {})

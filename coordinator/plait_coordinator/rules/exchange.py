@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 from plait_coordinator.rules import rolling, watching
 from plait_coordinator.rules.fleet import Fleet, Host
-from plait_coordinator.rules.work import BASE, Agent, Attempt, Combination, Item, ItemId, Move, Transfer, Work
-from plait_proto.ids import HostId
+from plait_coordinator.rules.work import BASE, Agent, Attempt, Combination, Item, Move, Transfer, Work
+from plait_proto.ids import HostId, ItemId
 
 # Short of 24 hours by more than the time between two sweeps.
 PACKAGE_LIFE = timedelta(hours=23, minutes=55)
@@ -15,7 +15,9 @@ MAX_TRIES = 3
 
 
 def attempt_needs(attempt: Attempt) -> list[ItemId]:
-    return [item for item in (BASE, attempt.start, *attempt.inputs, attempt.resume, attempt.redo) if item]
+    return [
+        item for item in (BASE, attempt.start, *attempt.inputs, attempt.resume, attempt.redo, *attempt.attached) if item
+    ]
 
 
 def combination_needs(combination: Combination) -> list[ItemId]:
@@ -50,6 +52,9 @@ def shortages(work: Work, fleet: Fleet) -> dict[HostId, list[Item]]:
         if attempt.live:
             wanted[attempt.host] += attempt_needs(attempt)
             wanted[attempt.host] += [notice.id for notice in agent.notices if notice.attempt == attempt.id]
+            wanted[attempt.host] += [
+                id for each in agent.guidance if each.attempt == attempt.id for id in each.attached
+            ]
         if attempt.live and agent.move and agent.move.under_way and agent.move.source == attempt.id:
             wanted[agent.move.to] += move_needs(attempt, agent.move)
         else:
@@ -58,6 +63,9 @@ def shortages(work: Work, fleet: Fleet) -> dict[HostId, list[Item]]:
     for combination in work.round.combinations:
         if combination.status == "combining" and combination.host:
             wanted[combination.host] += combination_needs(combination)
+    for run in work.round.runs:
+        if run.host and not run.ended:
+            wanted[run.host] += run.needs
     # What a running writer saves goes by the rule for rolling checkpoints.
     resting = [items[0].id for agent, items in watching.writers(work) if items and not _rolls(agent)]
     for comparer in watching.comparers(work, fleet):

@@ -1,8 +1,8 @@
 """Which hosts keep a work, and which one an agent goes to."""
 
 from plait_coordinator.rules.fleet import Fleet, Host, Presence, by_preference
-from plait_coordinator.rules.work import BASE, Agent, Asked, ItemId, Status, Work
-from plait_proto.ids import HostId
+from plait_coordinator.rules.work import BASE, Agent, Asked, Status, Work
+from plait_proto.ids import HostId, ItemId
 
 MAX_KEEPERS = 3
 
@@ -26,7 +26,8 @@ def choose_keepers(work: Work, fleet: Fleet) -> None:
 
 
 def slots(work: Work, host: HostId) -> int:
-    return sum(attempt.host == host and not attempt.released for _, attempt in work.round.attempts())
+    attempts = sum(attempt.host == host and not attempt.released for _, attempt in work.round.attempts())
+    return attempts + sum(run.host == host and not run.ended for run in work.round.runs)
 
 
 def place(work: Work, agent: Agent, start: ItemId, fleet: Fleet) -> Host | str:
@@ -34,7 +35,7 @@ def place(work: Work, agent: Agent, start: ItemId, fleet: Fleet) -> Host | str:
     able = _able(work, agent, fleet)
     if not (active := [host for host in able if host.takes(work, agent) and not host.draining]):
         return _unwanted(work, agent, able)
-    if free := [host for host in active if host.online and has_room(work, host) and _first_in_line(work, host)]:
+    if free := [host for host in active if is_free(work, host)]:
         # Its conversation is on the host that it last ran on.
         last = next((a.host for a in reversed(agent.attempts) if a.ran and agent.next == "resume"), None)
         holders = work.items[start].holders
@@ -42,10 +43,17 @@ def place(work: Work, agent: Agent, start: ItemId, fleet: Fleet) -> Host | str:
             free, key=lambda h: (h.id != last, not h.owned(work), h.id != work.origin, h.id not in holders, h.busy)
         )
     agent.queued_for = [host.id for host in active]
-    if online := [host.name for host in active if host.online]:
-        return f"queued: no free slot on {', '.join(online)}"
     agent.stranded = all(host.presence is Presence.LOST for host in active)
-    return f"{active[0].name} is offline"
+    return queueing(active)
+
+
+def queueing(hosts: list[Host]) -> str:
+    online = [host.name for host in hosts if host.online]
+    return f"queued: no free slot on {', '.join(online)}" if online else f"{hosts[0].name} is offline"
+
+
+def is_free(work: Work, host: Host) -> bool:
+    return host.online and has_room(work, host) and _first_in_line(work, host)
 
 
 def has_room(work: Work, host: Host) -> bool:

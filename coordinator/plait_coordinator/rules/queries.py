@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 
+from plait_coordinator.rules import checking
 from plait_coordinator.rules.split import INTEGRATION
 from plait_coordinator.rules.work import Agent, Attempt, Combination, Item, Work
 from plait_proto.errors import invalid, refused
@@ -10,13 +11,12 @@ from plait_proto.ids import HostId
 
 def require_open(work: Work) -> None:
     if work.discarded:
-        raise refused(f"The work {work.id} was discarded.")
+        raise refused(f"The work {work.id} was {'closed' if work.closed else 'discarded'}.")
 
 
 def result(work: Work) -> Item:
-    combination = work.round.integration()
-    if combination and combination.status == "combined":
-        return work.items[combination.id]
+    if item := checking.result(work):
+        return item
     hint = f"See why with `plait status {work.id}`. One agent's own change is at `plait diff --agent NAME`."
     raise refused("This work has no combined result yet.", hint)
 
@@ -36,6 +36,8 @@ def tool_agent(work: Work, name: str) -> Agent:
     if is_integration(work.id, name):
         raise refused("The integration agent runs no tool, so it cannot be steered.", "See `plait resolve --help`.")
     agent = work.round.agent(name)
+    if agent.is_target:
+        raise refused(f"{agent.name} is what the target branch has gained, and runs no tool.", "See `plait update`.")
     if agent.person:
         raise refused(
             f"{agent.name} is a person's edits, and runs no tool.", f"Change them with `plait open {agent.name}`."

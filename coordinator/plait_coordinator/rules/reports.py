@@ -2,23 +2,11 @@
 
 from datetime import datetime, timedelta
 
-from plait_coordinator.rules import watching
+from plait_coordinator.rules import running, watching
 from plait_coordinator.rules.usage import Usage
-from plait_coordinator.rules.work import (
-    BASE,
-    Agent,
-    Ask,
-    Attempt,
-    Conflict,
-    Item,
-    ItemId,
-    Setup,
-    Status,
-    Work,
-    fields_of,
-)
+from plait_coordinator.rules.work import BASE, Agent, Ask, Attempt, Conflict, Item, Setup, Status, Work, fields_of
 from plait_proto.agents import Trouble
-from plait_proto.ids import Commit, HostId
+from plait_proto.ids import Commit, HostId, ItemId
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.words import counted
 
@@ -39,6 +27,10 @@ def apply(work: Work, host: HostId, report: pb.Report, now: datetime) -> None:
             _ended(work, host, report.ended, now)
         case "rolled":
             _rolled(work, host, report.rolled, now)
+        case "ran":
+            running.ran(work, host, report.ran)
+        case "forge_news":
+            _forge_news(work, host, report.forge_news)
         case "compared":
             watching.compared(work, host, report.compared, now)
         case "combined":
@@ -110,6 +102,7 @@ def _ended(work: Work, host: HostId, report: pb.Ended, now: datetime) -> None:
     resting = attempt.pause or attempt.resumes_at or attempt.asks
     attempt.released, attempt.copy_kept = True, report.copy_kept
     _progress(agent, attempt, report.last, now)
+    attempt.verdict = "changes" if report.verdict == "changes" else "approve" if report.verdict else None
     attempt.omitted, attempt.resumes_at = report.omitted, None
     for guidance in agent.guidance:
         if (guidance.attempt, guidance.state) == (attempt.id, "pending"):
@@ -144,14 +137,31 @@ def _combined(work: Work, host: HostId, report: pb.Combined) -> None:
     built_on = [BASE, *combination.writers, *combination.resolutions] if report.item.commit else []
     work.items[combination.id] = Item.reported(report.item, "the combination", built_on, host)
     combination.host, combination.combined, combination.blocked = host, list(report.combined), False
+    combination.steps = [Commit(step) for step in report.steps]
     if not report.item.commit:
         combination.status, combination.reason = "failed", "git could not combine the writers"
     elif report.conflict_agent:
         combination.status = "conflict"
         against = list(report.conflict_against)
-        combination.conflict = Conflict(agent=report.conflict_agent, against=against, count=report.conflict_count)
+        combination.conflict = Conflict(
+            agent=report.conflict_agent,
+            against=against,
+            count=report.conflict_count,
+            in_lock_files=report.in_lock_files,
+        )
     else:
         combination.status, combination.files = "combined", report.files
+
+
+def _forge_news(work: Work, host: HostId, news: pb.ForgeNews) -> None:
+    publication, ids = work.publication, {*news.failing, *news.comments}
+    # One that crossed `fix` on its way would bring back what was sent.
+    if publication and publication.host == host and ids.isdisjoint(publication.handled):
+        publication.state = "merged" if news.state == "merged" else "closed" if news.state == "closed" else "open"
+        publication.failing, publication.comments = list(news.failing), list(news.comments)
+        publication.feedback = ItemId(news.item.id) if ids else None
+        if publication.feedback and publication.feedback not in work.items:
+            work.items[publication.feedback] = Item.reported(news.item, "the forge's comments", [], host)
 
 
 def _transfer_failed(work: Work, host: HostId, report: pb.TransferFailed) -> None:

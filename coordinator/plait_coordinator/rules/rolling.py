@@ -2,8 +2,8 @@
 
 from plait_coordinator.rules import watching
 from plait_coordinator.rules.fleet import Fleet, Presence
-from plait_coordinator.rules.work import Attempt, ItemId, Status, Work
-from plait_proto.ids import HostId
+from plait_coordinator.rules.work import Attempt, Status, Work
+from plait_proto.ids import HostId, ItemId
 
 
 def wanted(work: Work, attempt: Attempt, fleet: Fleet) -> dict[HostId, ItemId]:
@@ -32,6 +32,7 @@ def prune(work: Work) -> None:
     in_use = {
         *(id for _, attempt in work.round.attempts() for id in (attempt.resume, attempt.redo)),
         *(agent.move.packed for agent in work.round.agents if agent.move),
+        *(id for run in work.round.runs if not run.ended for id in run.needs),
         *(transfer.item for transfer in work.transfers),
         *(ids[-1] for ids in work.deliveries.values() if ids),
     }

@@ -2,10 +2,11 @@
 
 from datetime import datetime
 
-from plait_coordinator.rules import exchange, moving, observing, placement, rolling, watching
+from plait_coordinator.rules import exchange, fixing, moving, observing, placement, rolling, running, watching
 from plait_coordinator.rules.fleet import Fleet, Host, Presence, by_preference
-from plait_coordinator.rules.work import BASE, Agent, Attempt, Combination, ItemId, Status, Work, checkpoints
+from plait_coordinator.rules.work import BASE, Agent, Attempt, Combination, Status, Work, checkpoints
 from plait_proto.agents import Permission
+from plait_proto.ids import ItemId
 
 _ENDINGS = {
     Status.FAILED: "failed",
@@ -38,12 +39,15 @@ def advance(work: Work, fleet: Fleet, now: datetime) -> None:
     for _, attempt in round.attempts():
         attempt.released |= fleet[attempt.host].revoked
     work.to_drop = [host for host in work.to_drop if not fleet[host].revoked]
+    running.advance(work, fleet, now)
     watching.choose_comparer(work, fleet)
     observing.observe(work, fleet, now)
     exchange.plan(work, fleet, now)
     rolling.prune(work)
     watching.settle(work, fleet)
     placement.note_reliance(work, fleet)
+    if fixing.by_itself(work, fleet, now):
+        advance(work, fleet, now)
 
 
 def hold_up(dependencies: list[Agent], direct: list[str]) -> tuple[list[str], str | None]:
@@ -107,6 +111,7 @@ def _launch(
     for guidance in agent.guidance:
         if guidance.state == "pending":
             guidance.attempt = attempt.id
+            attempt.attached += guidance.attached
     agent.attempts.append(attempt)
     agent.next, agent.stale, agent.ready, agent.starts_paused = None, False, False, False
 

@@ -64,7 +64,7 @@ Branch = Annotated[str, Field(max_length=200), AfterValidator(_branch)]
 Name = Annotated[str, AfterValidator(safe_name)]
 Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_not_blank)]
 Reference = Annotated[str, Field(min_length=1, max_length=200)]
-Preset = Literal["implement-test-review", "solo"]
+Preset = Literal["implement-test-review", "implement-test-review-fix", "solo"]
 
 
 class Settings(Document):

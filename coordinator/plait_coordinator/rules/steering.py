@@ -1,5 +1,6 @@
 """What people say to an agent that is under way: guidance, Pause and Resume, and replies to what it asks."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from plait_coordinator.rules import commands, queries
@@ -7,19 +8,22 @@ from plait_coordinator.rules.fleet import Fleet
 from plait_coordinator.rules.split import MAX_COMMENT
 from plait_coordinator.rules.work import Agent, Attempt, Guidance, Proposal, Reply, Status, Work
 from plait_proto.errors import Kind, PlaitError, invalid, refused
+from plait_proto.ids import ItemId
 
 MAX_GUIDANCE = 200
 MAX_PROPOSALS = 20  # of one member in a work, that wait for the driver
 
 
-def guide(work: Work, name: str, text: str, by: str, fleet: Fleet, now: datetime) -> Guidance:
+def guide(
+    work: Work, name: str, text: str, by: str, fleet: Fleet, now: datetime, attached: Sequence[ItemId] = ()
+) -> Guidance:
     """An agent that has ended goes on in a new attempt. One that has not started finds it in its prompt."""
     agent = queries.tool_agent(work, name)
     if agent.left_out:
         raise refused(f"{agent.name} is left out.", f"Bring it back first: plait start {work.id}/{agent.name}")
     if len(agent.guidance) >= MAX_GUIDANCE:
         raise refused(f"{agent.name} has been guided {MAX_GUIDANCE} times, which is the limit.", "Add a new agent.")
-    guidance = Guidance(id=work.new_id("g"), text=text, by=by, at=now)
+    guidance = Guidance(id=work.new_id("g"), text=text, by=by, at=now, attached=list(attached))
     if (attempt := agent.current) and attempt.live:
         guidance.attempt = attempt.id
         harness = fleet[attempt.host].harness(attempt.harness)
@@ -31,19 +35,19 @@ def guide(work: Work, name: str, text: str, by: str, fleet: Fleet, now: datetime
     return guidance
 
 
-def propose(work: Work, name: str, text: str, by: str, now: datetime) -> None:
+def propose(work: Work, name: str, text: str, by: str, now: datetime, attached: Sequence[ItemId] = ()) -> None:
     agent = queries.tool_agent(work, name)
     if sum((p.by, p.state) == (by, "proposed") for each in work.round.agents for p in each.proposals) >= MAX_PROPOSALS:
         raise refused(f"{MAX_PROPOSALS} proposals of yours wait for {work.driver.name} already, which is the limit.")
     if len(text) > MAX_COMMENT:
         raise invalid(f"A proposal has at most {MAX_COMMENT:,} characters.")
-    agent.proposals.append(Proposal(id=work.new_id("p"), text=text, by=by, at=now))
+    agent.proposals.append(Proposal(id=work.new_id("p"), text=text, by=by, at=now, attached=list(attached)))
 
 
 def accept(work: Work, id: str, text: str | None, by: str, fleet: Fleet, now: datetime) -> None:
     """With `text`, the agent gets that in its place."""
     agent, proposal = _undecided(work, id)
-    proposal.guidance = guide(work, agent.name, text or proposal.text, by, fleet, now).id
+    proposal.guidance = guide(work, agent.name, text or proposal.text, by, fleet, now, proposal.attached).id
     proposal.state, proposal.decided_by = "accepted" if text in (None, proposal.text) else "edited", by
 
 

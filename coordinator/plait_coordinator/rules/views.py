@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field
 
+from plait_coordinator.rules import approving, checking, judgement, standing, watching
 from plait_coordinator.rules import work as model
 from plait_coordinator.rules.fleet import Fleet, by_preference
 from plait_coordinator.rules.placement import asked
@@ -12,17 +13,30 @@ from plait_coordinator.rules.scheduling import explain, hold_up
 from plait_coordinator.rules.split import INTEGRATION, Choice, Responsibility
 from plait_coordinator.rules.staffing import first_choice
 from plait_coordinator.rules.usage import Total, Usage, total
-from plait_coordinator.rules.work import ItemId, Status
+from plait_coordinator.rules.work import Status
 from plait_proto.agents import Permission, Trouble, WarningKind
-from plait_proto.ids import Commit, ProjectId, WorkId
+from plait_proto.ids import Commit, ItemId, ProjectId, WorkId
+from plait_proto.project_file import ProjectFile
 from plait_proto.words import counted
 
-WorkStatus = Literal["running", "combined", "conflict", "needs_input", "paused", "failed", "stopped", "discarded"]
-OPEN = [status for status in get_args(WorkStatus) if status != "discarded"]
+WorkStatus = Literal[
+    "running",
+    "combined",
+    "conflict",
+    "changes_requested",
+    "needs_input",
+    "paused",
+    "failed",
+    "stopped",
+    "published",
+    "closed",
+    "discarded",
+]
+OPEN = [status for status in get_args(WorkStatus) if status not in ("closed", "discarded")]
 _OF_THE_AGENT = {
     *Choice.model_fields,
     *("id", "name", "responsibility", "brief", "after", "stale", "left_out", "stranded", "person", "guidance", "edits"),
-    *("labels", "allowed_paths", "notices", "proposals", "asked", "blocked"),
+    *("labels", "allowed_paths", "notices", "verdicts", "proposals", "asked", "blocked"),
 }
 _FROM_A_HOST = "Read from a host. Null in lists, when no holder is online, and for one who may not see code."
 
@@ -103,6 +117,11 @@ class Agent(Choice):
     guidance: list[model.Guidance] = []
     proposals: list[model.Proposal] = []
     notices: list[model.Notice] = []
+    checks: list[standing.Check] = []
+    verdict: Literal["approve", "changes"] | None = Field(default=None, description="A review agent's own.")
+    verdicts: list[judgement.Verdict] = Field(
+        default=[], description="People's. One on an earlier attempt is out of date."
+    )
     edits: list[model.Edit] = []
     open_on: str | None = Field(default=None, description="The host on which a person has its files open.")
     usage: Total = Total()
@@ -127,6 +146,7 @@ class Result(BaseModel):
     commit: Commit | None = None
     files: int | None = None
     conflict: Conflict | None = None
+    checks: list[standing.Check] = Field(default=[], description="With the formatter and the commit hooks.")
     applied: bool = False
     failed: bool = Field(default=False, description="Combining failed, for a reason other than a conflict.")
     reason: str | None = None
@@ -142,6 +162,7 @@ class WorkWarning(BaseModel):
     since: datetime | None = None
     paths: list[str] | None = Field(default=None, description=f"Up to 1,000. {_FROM_A_HOST}")
     files: list[ConflictedFile] | None = Field(default=None, description="For `would_conflict`, with the lines.")
+    run: str | None = Field(default=None, description="For `checks_fail`: by which its log is read.")
     reason: str | None = None
 
 
@@ -181,6 +202,10 @@ class Work(BaseModel):
     warnings: list[WorkWarning] = []
     usage: Total
     result: Result
+    review: standing.Review
+    publication: standing.Publication | None
+    can_regenerate: bool = Field(description="The project has a command that settles conflicts in lock files.")
+    can_preview: bool
 
 
 class Comment(BaseModel):
@@ -189,6 +214,12 @@ class Comment(BaseModel):
     at: datetime
     agent: str | None
     text: str
+    anchor: ItemId | None = Field(default=None, description="Set when it is on a line.")
+    sent: bool = Field(default=False, description="It has gone to its agent, as guidance or as a proposal.")
+    path: str | None = Field(default=None, description=_FROM_A_HOST)
+    line: int | None = None
+    side: str | None = None
+    quote: str | None = None
 
 
 class PlannedAgent(Choice):
@@ -213,6 +244,7 @@ class Preview(BaseModel):
     request: str
     base: Commit
     driver: str
+    project_file: ProjectFile = Field(description="Send it back with the work, to confirm exactly these commands.")
     keepers: list[str]
     agents: list[PlannedAgent]
 
@@ -228,7 +260,7 @@ def view(work: model.Work) -> Work:
         project=work.project,
         request=work.request,
         status=_status(work, result),
-        base=round.base,
+        base=work.base,
         branch=work.branch,
         observer=work.observed,
         warnings=_warnings(work),
@@ -244,6 +276,10 @@ def view(work: model.Work) -> Work:
         usage=total(attempt.usage for _, attempt in round.attempts() if attempt.ran),
         agents=agents,
         result=result,
+        review=standing.review(work),
+        publication=standing.publication(work),
+        can_regenerate=bool(work.project_file.regenerate),
+        can_preview=bool(work.project_file.preview),
     )
 
 
@@ -265,7 +301,14 @@ def preview(work: model.Work, fleet: Fleet) -> Preview:
             harness.unconfined or None,
             harness.account or None,
         )
-    return Preview(request=shown.request, base=shown.base, driver=shown.driver, keepers=shown.keepers, agents=agents)
+    return Preview(
+        request=shown.request,
+        base=shown.base,
+        driver=shown.driver,
+        project_file=work.project_file,
+        keepers=shown.keepers,
+        agents=agents,
+    )
 
 
 def integration_id(work: WorkId) -> str:
@@ -274,21 +317,31 @@ def integration_id(work: WorkId) -> str:
 
 def _status(work: model.Work, result: Result) -> WorkStatus:
     if work.discarded:
-        return "discarded"
+        return "closed" if work.closed else "discarded"
     if work.active:
         return "running"
+    if approving.is_published(work):
+        return "published"
+    if approving.is_accepted(work):
+        return "combined"
     broken = any(a.status in (Status.FAILED, Status.LOST) and not a.left_out for a in work.round.agents)
-    if broken or result.failed:
+    if broken or result.failed or (not result.conflict and any(check.state == "failed" for check in result.checks)):
         return "failed"
     if result.status == "conflict":
         return "conflict"
     statuses = {agent.status for agent in work.round.agents}
     if Status.NEEDS_INPUT in statuses or any(
-        [*(a.blocked for a in work.round.agents), *(c.blocked for c in work.round.wanted())]
+        [
+            *(a.blocked for a in work.round.agents),
+            *(c.blocked for c in work.round.wanted()),
+            *(r.blocked for r in work.round.runs),
+        ]
     ):
         return "needs_input"
     if Status.PAUSED in statuses:
         return "paused"
+    if approving.objecting(work):
+        return "changes_requested"
     return "combined" if result.status == "combined" else "stopped"
 
 
@@ -305,6 +358,24 @@ def _warnings(work: model.Work) -> list[WorkWarning]:
         )
         for each in work.watch.warnings
     ]
+    if (trial := checking.last_trial(work)) and trial.failures and watching.under_way(work):
+        names = [
+            agent.name
+            for agent, _ in watching.writers(work)
+            if any(id.startswith(f"{agent.id}-") for id in trial.job.writers)
+        ]
+        reason = ", ".join(step.name for step in trial.failures)
+        found.append(
+            WorkWarning(
+                id=f"checks_fail {work.id}",
+                work=work.id,
+                kind="checks_fail",
+                agents=names,
+                count=len(trial.failures),
+                reason=reason,
+                run=trial.id,
+            )
+        )
     if work.watch.blind:
         names, reason = [agent.name for agent in work.round.writers()], "no keeper is online to compare them"
         found.append(
@@ -319,14 +390,17 @@ def _result(work: model.Work) -> Result:
     combination = work.round.integration()
     if not combination:
         return Result(status="waiting", order=order, reason=hold_up(writers, order)[1])
+    item = checking.result(work)
+    status = "combining" if combination.status == "combined" and not item else combination.status
     return Result(
-        status="waiting" if combination.status == "failed" else combination.status,
+        status="waiting" if status == "failed" else status,
+        checks=standing.of_result(work),
         order=order,
         combined=combination.combined,
-        commit=work.commit(combination.id) if combination.status == "combined" else None,
+        commit=item.commit if item else None,
         files=combination.files,
         conflict=combination.conflict and Conflict(**combination.conflict.model_dump()),
-        applied=bool(work.applied) and work.applied == work.commit(combination.id),
+        applied=bool(item) and work.applied_to == work.state_of_writers,
         failed=combination.status == "failed",
         reason=explain(combination),
     )
@@ -337,10 +411,11 @@ def _agent(work: model.Work, agent: model.Agent) -> Agent:
     return Agent(
         **agent.model_dump(include=_OF_THE_AGENT),
         **(
-            current.model_dump(include={"files", "refused", "omitted", "trouble", "resumes_at", "approver"})
+            current.model_dump(include={"files", "refused", "omitted", "trouble", "resumes_at", "approver", "verdict"})
             if current
             else {}
         ),
+        checks=standing.checks(work, checking.of_writer(work, agent)),
         move=agent.move and _move(agent.move),
         confined=current.setup.confined if current and current.setup else None,
         asks=[Ask(id=ask.id, kind=ask.kind) for ask in (current.open_asks if current else ())],

@@ -7,8 +7,8 @@ changes another work only when that work's warnings change.
 from datetime import datetime
 
 from plait_coordinator.rules.fleet import Fleet, Host
-from plait_coordinator.rules.work import Agent, Attempt, Item, ItemId, Party, Status, Work, WorkWarning
-from plait_proto.ids import Digest, HostId
+from plait_coordinator.rules.work import Agent, Attempt, Item, Party, Status, Work, WorkWarning
+from plait_proto.ids import Digest, HostId, ItemId
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.wire import fingerprint
 
@@ -17,9 +17,8 @@ MAX_WATCHED = 30
 
 
 def is_watched(work: Work) -> bool:
-    combination = work.round.integration()
-    applied = bool(work.applied and combination and work.applied == work.commit(combination.id))
-    return not (work.discarded or applied or (work.watch.retired and not _under_way(work)))
+    applied = work.applied_to == work.state_of_writers or (work.publication and work.publication.state != "open")
+    return not (work.discarded or applied or (work.watch.retired and not under_way(work)))
 
 
 def choose_comparer(work: Work, fleet: Fleet) -> None:
@@ -46,12 +45,12 @@ def comparers(work: Work, fleet: Fleet) -> list[Host]:
 
 def writers(work: Work) -> list[tuple[Agent, list[Item]]]:
     """Each writer with the checkpoints that stand for its change, newest first."""
-    return [(agent, _checkpoints(work, agent)) for agent in work.round.writers()]
+    return [(agent, _checkpoints(work, agent)) for agent in work.round.writers() if not agent.is_target]
 
 
 def receipt(work: Work) -> str:
     """What the comparer echoes once it has seen the writers as they ended. Empty while one of them may still save."""
-    if _under_way(work):
+    if under_way(work):
         return ""
     ids = [*(items[0].id for _, items in writers(work) if items), *work.round.resolutions]
     return fingerprint(" ".join(ids).encode())[:16] if ids else ""
@@ -83,8 +82,8 @@ def settle(work: Work, fleet: Fleet) -> None:
     """A work is not at rest before its writers' last checkpoints have been compared, if that can be done."""
     watch, found = work.watch, writers(work)
     online = bool(watch.host and fleet[watch.host].online)
-    behind = bool(watch.host) and (_under_way(work) or receipt(work) not in ("", watch.receipt))
-    watch.awaited = online and behind and not _under_way(work)
+    behind = bool(watch.host) and (under_way(work) or receipt(work) not in ("", watch.receipt))
+    watch.awaited = online and behind and not under_way(work)
     matters = len(found) > 1 or watch.warnings or any(agent.allowed_paths for agent, _ in found)
     watch.blind = bool(behind and not online and matters and any(items for _, items in found))
 
@@ -124,7 +123,7 @@ def _checkpoints(work: Work, agent: Agent) -> list[Item]:
     return [work.items[id] for id in ids if id and work.commit(id)]
 
 
-def _under_way(work: Work) -> bool:
+def under_way(work: Work) -> bool:
     return any(
         agent.current and agent.current.live and agent.status is not Status.PAUSED for agent in work.round.writers()
     )

@@ -3,24 +3,23 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Literal, NewType, Self
+from typing import Any, Literal, Self
 
 from google.protobuf.message import Message
 from pydantic import BaseModel
 
+from plait_coordinator.rules.judgement import Acceptance, Approval, Look, Publication, Run, Verdict
 from plait_coordinator.rules.split import AgentSpec
 from plait_coordinator.rules.team import Person
 from plait_coordinator.rules.usage import Usage
 from plait_proto.agents import Trouble, WarningKind
 from plait_proto.documents import suggest
 from plait_proto.errors import Kind, PlaitError
-from plait_proto.ids import Commit, Digest, HostId, ProjectId, TeamId, WorkId, work_of
+from plait_proto.ids import Commit, Digest, HostId, ItemId, ProjectId, TeamId, WorkId, work_of
 from plait_proto.project_file import ProjectFile
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.wire import BASE_ITEM
 
-# An attempt, a combination and a resolution each share their id with the item that they produce.
-ItemId = NewType("ItemId", str)
 BASE = ItemId(BASE_ITEM)
 
 
@@ -101,6 +100,7 @@ class Guidance(BaseModel):
     at: datetime
     state: Literal["pending", "applied", "undelivered"] = "pending"
     attempt: ItemId | None = None  # None until the agent has one
+    attached: list[ItemId] = []  # whose reports go with it
 
 
 class Proposal(BaseModel):
@@ -114,6 +114,7 @@ class Proposal(BaseModel):
     decided_by: str | None = None
     reason: str | None = None
     guidance: str | None = None  # the id of what it became
+    attached: list[ItemId] = []
 
 
 class Party(BaseModel):
@@ -234,6 +235,8 @@ class Attempt(BaseModel):
     resume: ItemId | None = None
     redo: ItemId | None = None
     missed: str | None = None  # the absent host that has a newer checkpoint than the one it goes on from
+    attached: list[ItemId] = []  # to the guidance that it starts with
+    verdict: Literal["approve", "changes"] | None = None
     ran: bool = False
     released: bool = False  # its host has confirmed that no process of it is left
     reason: str | None = None
@@ -287,11 +290,13 @@ class Agent(AgentSpec):
     stale: bool = False
     left_out: bool = False
     person: str | None = None  # whose edits to the result it stands for; then it has no harness, and never runs
+    is_target: bool = False  # it stands for what the target branch has gained, and comes first
     must_confine: bool = False
     starts_paused: bool = False
     guidance: list[Guidance] = []
     proposals: list[Proposal] = []
     notices: list[Notice] = []
+    verdicts: list[Verdict] = []
     edits: list[Edit] = []
     move: Move | None = None  # the latest
     # Written by the scheduler.
@@ -319,6 +324,7 @@ class Conflict(BaseModel):
     agent: str
     against: list[str]
     count: int
+    in_lock_files: bool = False
 
 
 class Combination(BaseModel):
@@ -330,6 +336,7 @@ class Combination(BaseModel):
     host: HostId | None = None
     status: Literal["combining", "combined", "conflict", "failed"] = "combining"
     combined: list[str] = []
+    steps: list[Commit] = []  # the commit after each of those
     files: int | None = None
     conflict: Conflict | None = None
     blocked: bool = False  # a person has to confirm a host's identity key first
@@ -352,6 +359,9 @@ class Round(BaseModel):
     order: list[str] = []
     resolutions: list[ItemId] = []
     combinations: list[Combination] = []
+    runs: list[Run] = []
+    regenerating: ItemId | None = None  # the conflict that a person has chosen the project's command for
+    trial_log: Item | None = None
     opened: dict[HostId, ItemId] = {}  # conflicts that a person is resolving by hand
     editing: dict[str, Editing] = {}  # by agent
     shows_integration: bool = False  # a lone writer has no integration agent, unless combining has failed
@@ -366,6 +376,7 @@ class Round(BaseModel):
     def in_order(self) -> list[Agent]:
         """Dependencies first; otherwise as a person ordered them, or as listed."""
         left = [self.agent(name) for name in self.order] + [a for a in self.agents if a.name not in self.order]
+        left.sort(key=lambda agent: not agent.is_target)
         done: dict[str, Agent] = {}
         while left:
             # A reader takes no turn in the order, so it must not hold back a writer that comes after it.
@@ -429,7 +440,14 @@ class Work(BaseModel):
     project: ProjectId
     request: str
     created_at: datetime
+    began_on: str | None = None  # a branch
     branch: str | None = None
+    fixes_itself: bool = False
+    approvals: list[Approval] = []
+    acceptance: Acceptance | None = None
+    publication: Publication | None = None
+    looks: dict[str, dict[str, Look]] = {}  # by member, then by agent
+    closed: bool = False  # discarded, with its result safe elsewhere
     project_file: ProjectFile = ProjectFile()
     observed: bool = True
     watch: Watch = Watch()
@@ -448,7 +466,7 @@ class Work(BaseModel):
     short: dict[HostId, bool] = {}  # hosts that lack something, and whether the base is among it
     deliveries: dict[HostId, list[ItemId]] = {}  # what people asked to have on a host
     lacks_base: dict[HostId, list[Commit]] = {}  # hosts that looked for it, and what they have instead
-    applied: Commit | None = None
+    applied_to: list[ItemId] | None = None  # the state of the writers whose result the driver has applied
     discarded: bool = False
     to_drop: list[HostId] = []
     retries: int = 0
@@ -465,10 +483,40 @@ class Work(BaseModel):
     def commit(self, item: ItemId) -> Commit | None:
         return self.items[item].commit if item in self.items else None
 
+    @property
+    def base_item(self) -> ItemId:
+        """The commit that it began from or, once it is brought up to date, the target's."""
+        return next(
+            (agent.attempts[-1].id for agent in self.round.agents if agent.is_target and not agent.left_out), BASE
+        )
+
+    @property
+    def base(self) -> Commit:
+        return self.commit(self.base_item) or self.round.base
+
+    @property
+    def state_of_writers(self) -> list[ItemId]:
+        return [
+            *(agent.current.id if agent.current else BASE for agent in self.round.writers()),
+            *self.round.resolutions,
+        ]
+
+    def steps(self, combination: Combination) -> list[tuple[str, Commit]]:
+        """From the base on, each writer that changes something, with the commit after it."""
+        before, found = self.base, []
+        for name, commit in zip(combination.combined, combination.steps, strict=False):
+            if commit != before:
+                found.append((name, before := commit))
+        return found
+
     def checkpoints_of(self, attempt: Attempt) -> list[Item]:
         """Newest first. Once it has its last, the rolling ones say nothing of it."""
         ids = [attempt.id] if self.commit(attempt.id) else reversed(attempt.rolling)
         return [self.items[id] for id in ids if self.commit(id)]
+
+    @property
+    def waits_for_a_host(self) -> bool:
+        return any(agent.ready for agent in self.round.agents) or not all(run.ended for run in self.round.runs)
 
     @property
     def active(self) -> bool:
@@ -479,6 +527,7 @@ class Work(BaseModel):
         return (
             (queued and not live)
             or self.watch.awaited
+            or any(not (run.ended or run.blocked) and (run.host or not live) for run in self.round.runs)
             or not all(attempt.waits_for_person for attempt in live)
             or any(each.status == "combining" and not each.blocked for each in self.round.combinations)
         )

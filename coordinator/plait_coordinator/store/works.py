@@ -127,5 +127,6 @@ class WorkRecords(Scope):
     def count_comments(self, work: WorkId) -> int:
         return self._run(sa.select(sa.func.max(comments.c.number)).filter_by(work=work)).scalar() or 0
 
-    def add_comment(self, work: WorkId, comment: Comment) -> None:
+    def save_comment(self, work: WorkId, comment: Comment) -> None:
+        self._run(comments.delete().filter_by(work=work, number=comment.number))
         self._insert(comments, [{"work": work, "number": comment.number, "state": comment.model_dump_json()}])

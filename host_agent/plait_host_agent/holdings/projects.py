@@ -56,7 +56,9 @@ class Project:
     def describe(self) -> pb.Head:
         if not (checkout := self.checkout()):
             raise PlaitError("The project's checkout on this host is gone.", "Run `plait link` in another.")
-        return pb.Head(commit=checkout.head(), project_file=project_file.load(checkout.root).model_dump_json())
+        file = project_file.load(checkout.root)
+        file.hooks = bool(checkout.commit_hook("pre-commit")) if file.hooks is None else file.hooks
+        return pb.Head(commit=checkout.head(), branch=checkout.branch() or "", project_file=file.model_dump_json())
 
     def find(self, commit: Commit) -> bool:
         """Whether the commit is in the store, once the checkouts have been tried."""

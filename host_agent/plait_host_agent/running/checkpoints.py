@@ -8,6 +8,7 @@ from dataclasses import replace
 from plait_host_agent.harnesses.base import Outcome
 from plait_host_agent.holdings import notes
 from plait_host_agent.journal import Begun
+from plait_host_agent.running import prompt
 from plait_host_agent.site import Site
 from plait_integration.snapshots.snapshot import Snapshot
 from plait_proto.errors import PlaitError
@@ -40,6 +41,7 @@ def record(site: Site, attempt: Begun, outcome: Outcome, last: pb.Running) -> pb
     ended.copy_kept |= site.folders.baseline(attempt.work, attempt.id).exists()
     ended.finished = outcome.finished and not fault
     ended.reason = fault if outcome.finished else outcome.reason
+    ended.verdict = "" if attempt.writer else prompt.verdict(outcome.report)
     ended.item.id = attempt.id
     ended.item.report = notes.put(site.folders, attempt.work, outcome.report.encode(errors="replace"))
     ended.item.details = notes.put(site.folders, attempt.work, details.SerializeToString())

@@ -21,6 +21,10 @@ _WRITER = (
     "records them and combines them with the other agents', so there is no need to commit, and nowhere to push."
 )
 _READER = "The current directory is a private copy of the repository. Only your report counts: edits are dropped."
+_VERDICT = (
+    "Make its last line `Verdict: approve`, or `Verdict: changes` if something must change before this is merged. "
+    "Your findings are then sent to the writers as they stand."
+)
 INTERRUPTED = "You were interrupted, and commands that were running have been ended. Go on with your task."
 
 
@@ -34,7 +38,7 @@ def opening(launch: pb.Launch, store: Store, note: Callable[[str], bytes], missi
     if launch.instructions:
         parts.append(f"# Instructions\n\n{launch.instructions}")
     if launch.allowed_paths and launch.writer:
-        patterns = _fenced("\n".join(launch.allowed_paths))
+        patterns = fenced("\n".join(launch.allowed_paths))
         parts.append(f"# Your allowed paths\n\nChange only files that match these gitignore patterns:\n\n{patterns}")
     if missing:
         parts.append(f"This host lacks the content of these submodules and LFS files:\n\n{listed(missing)}")
@@ -43,7 +47,7 @@ def opening(launch: pb.Launch, store: Store, note: Callable[[str], bytes], missi
     for earlier in launch.dependencies:
         parts.append(f"## {earlier.agent} ({earlier.responsibility})")
         if report := note(earlier.item.report).decode().strip():
-            parts.append(f"Its report:\n\n{_fenced(report)}")
+            parts.append(f"Its report:\n\n{fenced(report)}")
         if earlier.item.commit:
             parts.append(_change(earlier, store))
     if launch.HasField("redo"):
@@ -55,6 +59,7 @@ def opening(launch: pb.Launch, store: Store, note: Callable[[str], bytes], missi
     if launch.HasField("resume"):
         parts += _hand_off(launch.resume, store, note)
     parts.append("End with a short report: what you did, and what is left. People and later agents read it.")
+    parts += [_VERDICT] * (launch.responsibility == "review")
     return extended("\n\n".join(parts), (), launch.guidance)
 
 
@@ -68,6 +73,18 @@ def going_on(launch: pb.Launch, details: pb.Details) -> str:
             *_left_over(details),
         ]
     )
+
+
+def verdict(report: str) -> str:
+    """The last that a review's report gives, however it is dressed up."""
+    given = re.findall(r"^[\W_]*(?:final\s+)?verdict[\W_]+([a-z][^\n]*)", report[-MAX_SUMMARY:].lower(), re.MULTILINE)
+    if not given:
+        return ""
+    return "approve" if re.match(r"approved?\b|lgtm|accept|pass|no changes", given[-1]) else "changes"
+
+
+def with_attachments(text: str, attached: Sequence[bytes]) -> str:
+    return "\n\n".join([text, *(fenced(note.decode(errors="replace").strip()) for note in attached if note)])
 
 
 def edited(person: str) -> str:
@@ -91,7 +108,7 @@ def _hand_off(earlier: pb.Earlier, store: Store, note: Callable[[str], bytes]) -
     events = map(json.loads, note(earlier.item.transcript).split(b"\n")[-1000:-1])
     steps = [f"> {e['text']}\n" if e["kind"] == "tool" else e["text"] for e in events if e["kind"] in _SUMMED_UP]
     if summary := ending("".join(steps), MAX_SUMMARY).strip():
-        yield f"What it said and did last:\n\n{_fenced(summary)}"
+        yield f"What it said and did last:\n\n{fenced(summary)}"
 
 
 def _left_over(details: pb.Details) -> Iterator[str]:
@@ -110,15 +127,15 @@ def _change(earlier: pb.Earlier, store: Store) -> str:
         patch = next(chunks, b"")
     cut = f"\n[cut here; for the rest, run: git diff {old} {new}]" if len(patch) > MAX_PATCH else ""
     text = patch[:MAX_PATCH].decode(errors="replace").rstrip("\n")
-    return f"Files changed:\n\n{listed(paths)}\n\nThe change:\n\n{_fenced(text + cut)}"
+    return f"Files changed:\n\n{listed(paths)}\n\nThe change:\n\n{fenced(text + cut)}"
 
 
 def listed(paths: list[str]) -> str:
     more = [f"[and {len(paths) - MAX_FILES} more]"] if paths[MAX_FILES:] else []
-    return _fenced("\n".join([*paths[:MAX_FILES], *more]))
+    return fenced("\n".join([*paths[:MAX_FILES], *more]))
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str) -> str:
     """In a fence that nothing in the text can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"

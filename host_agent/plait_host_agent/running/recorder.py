@@ -9,7 +9,7 @@ from dataclasses import asdict
 from plait_host_agent.harnesses.base import DETAIL_LIMIT, Harness
 from plait_host_agent.harnesses.listener import Action, Conversation, Decision, Guidance, Request, Stream, Usage
 from plait_host_agent.harnesses.streams import ending
-from plait_host_agent.running import permissions
+from plait_host_agent.running import permissions, prompt
 from plait_host_agent.running.progress import Progress
 from plait_host_agent.running.redaction import Lines, Redactor
 from plait_host_agent.running.steering import Steering
@@ -85,10 +85,14 @@ class Recorder:
 
     def undelivered(self) -> list[Guidance]:
         return [
-            Guidance(each.id, each.text or self._read(each.note).decode(), from_person=not each.note)
+            Guidance(each.id, self.words(each), from_person=not each.note)
             for each in self._steering.order.guidance
             if each.id not in self._state.applied
         ]
+
+    def words(self, guidance: pb.Guidance) -> str:
+        text = guidance.text or self._read(guidance.note).decode()
+        return prompt.with_attachments(text, list(map(self._read, guidance.attached)))
 
     def flush(self, *kinds: str) -> None:
         for kind in kinds or list(self._lines):

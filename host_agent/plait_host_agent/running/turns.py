@@ -83,7 +83,9 @@ class Turns:
         recorder, steering, abilities = self.recorder, self.steering, self.harness.abilities
         conversation = recorder.conversation
         applied = [
-            each.text for each in steering.order.guidance if each.text and each.id in self.progress.state.applied
+            recorder.words(each)
+            for each in steering.order.guidance
+            if each.text and each.id in self.progress.state.applied
         ]
         new = recorder.starting()
         guidance = [*([] if conversation else applied), *(each.text for each in new if each.from_person)]

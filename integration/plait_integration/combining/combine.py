@@ -44,6 +44,7 @@ class Combined:
     commit: Commit
     combined: list[str]
     conflict: Conflict | None
+    steps: list[Commit]  # the commit after each of `combined`
 
 
 def combine(store: Store, base: Commit, writers: Sequence[Writer], resolutions: Sequence[Commit] = ()) -> Combined:
@@ -51,9 +52,11 @@ def combine(store: Store, base: Commit, writers: Sequence[Writer], resolutions: 
     store.require(base, *(commit for writer in writers for commit in (writer.start, writer.commit)), *resolutions)
     names = [writer.name for writer in writers]
     current, ancestors, merger = base, {base}, None
+    steps: list[Commit] = []
     with ExitStack() as stack:
         for position, writer in enumerate(writers):
             if writer.commit == writer.start:
+                steps.append(current)
                 continue
             if current == writer.start:
                 current = writer.commit
@@ -68,10 +71,11 @@ def combine(store: Store, base: Commit, writers: Sequence[Writer], resolutions: 
                     marked = clashes.save(store, tree, parents, left)
                     against = _involved(store, writers[:position], left)
                     conflict = Conflict(writer.name, against, conflicted_files(store, tree, left), marked)
-                    return Combined(current, names[:position], conflict)
+                    return Combined(current, names[:position], conflict, steps)
                 current = store.commit(tree, parents, f"Combine {writer.name}\n")
             ancestors |= {current, writer.commit}
-    return Combined(current, names, None)
+            steps.append(current)
+    return Combined(current, names, None, steps)
 
 
 def _involved(store: Store, writers: Sequence[Writer], found: list[Clash]) -> list[str]:

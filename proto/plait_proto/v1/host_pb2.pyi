@@ -462,6 +462,7 @@ class Report(_message.Message):
     ROLLED_FIELD_NUMBER: _builtins.int
     COMPARED_FIELD_NUMBER: _builtins.int
     RAN_FIELD_NUMBER: _builtins.int
+    FORGE_NEWS_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     work_id: _builtins.str
     holds: _builtins.str
@@ -484,6 +485,8 @@ class Report(_message.Message):
     def compared(self) -> Global___Compared: ...
     @_builtins.property
     def ran(self) -> Global___Ran: ...
+    @_builtins.property
+    def forge_news(self) -> Global___ForgeNews: ...
     def __init__(
         self,
         *,
@@ -499,12 +502,13 @@ class Report(_message.Message):
         rolled: Global___Rolled | None = ...,
         compared: Global___Compared | None = ...,
         ran: Global___Ran | None = ...,
+        forge_news: Global___ForgeNews | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "compared", b"compared", "dropped", b"dropped", "ended", b"ended", "holds", b"holds", "lacks_base", b"lacks_base", "ran", b"ran", "rolled", b"rolled", "running", b"running", "transfer_failed", b"transfer_failed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "compared", b"compared", "dropped", b"dropped", "ended", b"ended", "forge_news", b"forge_news", "holds", b"holds", "lacks_base", b"lacks_base", "ran", b"ran", "rolled", b"rolled", "running", b"running", "transfer_failed", b"transfer_failed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "compared", b"compared", "dropped", b"dropped", "ended", b"ended", "holds", b"holds", "lacks_base", b"lacks_base", "ran", b"ran", "rolled", b"rolled", "running", b"running", "sequence", b"sequence", "transfer_failed", b"transfer_failed", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "combined", b"combined", "compared", b"compared", "dropped", b"dropped", "ended", b"ended", "forge_news", b"forge_news", "holds", b"holds", "lacks_base", b"lacks_base", "ran", b"ran", "rolled", b"rolled", "running", b"running", "sequence", b"sequence", "transfer_failed", b"transfer_failed", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["running", "ended", "combined", "holds", "lacks_base", "transfer_failed", "dropped", "rolled", "compared", "ran"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["running", "ended", "combined", "holds", "lacks_base", "transfer_failed", "dropped", "rolled", "compared", "ran", "forge_news"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
@@ -786,6 +790,7 @@ class Ended(_message.Message):
     LAST_FIELD_NUMBER: _builtins.int
     COPY_KEPT_FIELD_NUMBER: _builtins.int
     INTERRUPTED_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     fence: _builtins.int
     finished: _builtins.bool
@@ -796,6 +801,8 @@ class Ended(_message.Message):
     copy_kept: _builtins.bool
     interrupted: _builtins.bool
     """Its host went down under it."""
+    verdict: _builtins.str
+    """A review's: "approve" or "changes", if its report gives one."""
     @_builtins.property
     def item(self) -> Global___Item: ...
     @_builtins.property
@@ -813,10 +820,11 @@ class Ended(_message.Message):
         last: Global___Running | None = ...,
         copy_kept: _builtins.bool = ...,
         interrupted: _builtins.bool = ...,
+        verdict: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item", "last", b"last"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "copy_kept", b"copy_kept", "fence", b"fence", "files", b"files", "finished", b"finished", "interrupted", b"interrupted", "item", b"item", "last", b"last", "omitted", b"omitted", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "copy_kept", b"copy_kept", "fence", b"fence", "files", b"files", "finished", b"finished", "interrupted", b"interrupted", "item", b"item", "last", b"last", "omitted", b"omitted", "reason", b"reason", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -832,9 +840,13 @@ class Combined(_message.Message):
     CONFLICT_AGENT_FIELD_NUMBER: _builtins.int
     CONFLICT_AGAINST_FIELD_NUMBER: _builtins.int
     CONFLICT_COUNT_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
+    IN_LOCK_FILES_FIELD_NUMBER: _builtins.int
     files: _builtins.int
     conflict_agent: _builtins.str
     conflict_count: _builtins.int
+    in_lock_files: _builtins.bool
+    """Whether the conflict is all in lock files."""
     @_builtins.property
     def item(self) -> Global___Item:
         """It has the combination's id, and no commit if git failed. At a conflict its commit holds the markers."""
@@ -843,6 +855,10 @@ class Combined(_message.Message):
     def combined(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def conflict_against(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def steps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The commit after each of `combined`."""
+
     def __init__(
         self,
         *,
@@ -852,10 +868,12 @@ class Combined(_message.Message):
         conflict_agent: _builtins.str = ...,
         conflict_against: _abc.Iterable[_builtins.str] | None = ...,
         conflict_count: _builtins.int = ...,
+        steps: _abc.Iterable[_builtins.str] | None = ...,
+        in_lock_files: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["combined", b"combined", "conflict_against", b"conflict_against", "conflict_agent", b"conflict_agent", "conflict_count", b"conflict_count", "files", b"files", "item", b"item"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["combined", b"combined", "conflict_against", b"conflict_against", "conflict_agent", b"conflict_agent", "conflict_count", b"conflict_count", "files", b"files", "in_lock_files", b"in_lock_files", "item", b"item", "steps", b"steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1363,6 +1381,7 @@ class Assignment(_message.Message):
     WATCH_FIELD_NUMBER: _builtins.int
     RUNS_FIELD_NUMBER: _builtins.int
     PROJECT_FILE_FIELD_NUMBER: _builtins.int
+    FOLLOWING_FIELD_NUMBER: _builtins.int
     work_id: _builtins.str
     project_id: _builtins.str
     seek_base: _builtins.int
@@ -1387,6 +1406,8 @@ class Assignment(_message.Message):
     def watch(self) -> Global___Watch: ...
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunOrder]: ...
+    @_builtins.property
+    def following(self) -> Global___Following: ...
     def __init__(
         self,
         *,
@@ -1403,14 +1424,78 @@ class Assignment(_message.Message):
         watch: Global___Watch | None = ...,
         runs: _abc.Iterable[Global___RunOrder] | None = ...,
         project_file: _builtins.str = ...,
+        following: Global___Following | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "watch", b"watch"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "following", b"following", "watch", b"watch"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "base", b"base", "combinations", b"combinations", "drop", b"drop", "guest", b"guest", "project_file", b"project_file", "project_id", b"project_id", "receives", b"receives", "runs", b"runs", "seek_base", b"seek_base", "sends", b"sends", "watch", b"watch", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "base", b"base", "combinations", b"combinations", "drop", b"drop", "following", b"following", "guest", b"guest", "project_file", b"project_file", "project_id", b"project_id", "receives", b"receives", "runs", b"runs", "seek_base", b"seek_base", "sends", b"sends", "watch", b"watch", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Assignment: _TypeAlias = Assignment  # noqa: Y015
+
+@_typing.final
+class Following(_message.Message):
+    """A pull request that this host opened, and asks its forge about now and then."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REMOTE_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    HANDLED_FIELD_NUMBER: _builtins.int
+    remote: _builtins.str
+    number: _builtins.int
+    @_builtins.property
+    def handled(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Ids of the remarks that agents have been sent."""
+
+    def __init__(
+        self,
+        *,
+        remote: _builtins.str = ...,
+        number: _builtins.int = ...,
+        handled: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["handled", b"handled", "number", b"number", "remote", b"remote"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Following: _TypeAlias = Following  # noqa: Y015
+
+@_typing.final
+class ForgeNews(_message.Message):
+    """The state of a pull request, and the ids of its remarks that are not handled. Their words are the item's report."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATE_FIELD_NUMBER: _builtins.int
+    FAILING_FIELD_NUMBER: _builtins.int
+    COMMENTS_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
+    state: _builtins.str
+    @_builtins.property
+    def failing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def comments(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def item(self) -> Global___Item: ...
+    def __init__(
+        self,
+        *,
+        state: _builtins.str = ...,
+        failing: _abc.Iterable[_builtins.str] | None = ...,
+        comments: _abc.Iterable[_builtins.str] | None = ...,
+        item: Global___Item | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["comments", b"comments", "failing", b"failing", "item", b"item", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForgeNews: _TypeAlias = ForgeNews  # noqa: Y015
 
 @_typing.final
 class RunOrder(_message.Message):
@@ -1634,20 +1719,26 @@ class Guidance(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    ATTACHED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     text: _builtins.str
     note: _builtins.str
     """In place of a person's text, the digest of the observer's notice."""
+    @_builtins.property
+    def attached(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Digests of notes that go with the text, such as the end of a check's log."""
+
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
         text: _builtins.str = ...,
         note: _builtins.str = ...,
+        attached: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "note", b"note", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attached", b"attached", "id", b"id", "note", b"note", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1823,7 +1914,10 @@ class CombineOrder(_message.Message):
     WRITERS_FIELD_NUMBER: _builtins.int
     RESOLUTIONS_FIELD_NUMBER: _builtins.int
     NEEDS_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
     combination_id: _builtins.str
+    since: _builtins.str
+    """Count its files from this commit, if not from the base."""
     @_builtins.property
     def writers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Earlier]: ...
     @_builtins.property
@@ -1837,10 +1931,11 @@ class CombineOrder(_message.Message):
         writers: _abc.Iterable[Global___Earlier] | None = ...,
         resolutions: _abc.Iterable[_builtins.str] | None = ...,
         needs: _abc.Iterable[_builtins.str] | None = ...,
+        since: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["combination_id", b"combination_id", "needs", b"needs", "resolutions", b"resolutions", "writers", b"writers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["combination_id", b"combination_id", "needs", b"needs", "resolutions", b"resolutions", "since", b"since", "writers", b"writers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2112,6 +2207,12 @@ class Query(_message.Message):
     CHALLENGE_FIELD_NUMBER: _builtins.int
     TIPS_FIELD_NUMBER: _builtins.int
     FINDINGS_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
+    ANNOTATE_FIELD_NUMBER: _builtins.int
+    PUBLISH_FIELD_NUMBER: _builtins.int
+    HEAR_FIELD_NUMBER: _builtins.int
+    NEWER_BASE_FIELD_NUMBER: _builtins.int
+    ISSUE_FIELD_NUMBER: _builtins.int
     PREVIEW_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     project_id: _builtins.str
@@ -2124,6 +2225,8 @@ class Query(_message.Message):
     """Answered with the commits that would prove something, with a space between them."""
     findings: _builtins.bool
     """Answered with Findings."""
+    issue: _builtins.str
+    """An issue's URL. Answered with a request."""
     @_builtins.property
     def offer(self) -> Global___Probes:
         """Answered with an Offer from the host's configuration as it is now."""
@@ -2157,6 +2260,26 @@ class Query(_message.Message):
         """Answered with Proof."""
 
     @_builtins.property
+    def changes(self) -> Global___Span:
+        """Answered with a JSON list of changes.FileChange."""
+
+    @_builtins.property
+    def annotate(self) -> Global___Annotate:
+        """Answered with Annotated."""
+
+    @_builtins.property
+    def publish(self) -> Global___Publish:
+        """Answered with the plan, or with what was published, as JSON."""
+
+    @_builtins.property
+    def hear(self) -> Global___Following:
+        """Answered with Heard."""
+
+    @_builtins.property
+    def newer_base(self) -> Global___Destination:
+        """Answered with NewerBase."""
+
+    @_builtins.property
     def preview(self) -> Global___PreviewQuery: ...
     def __init__(
         self,
@@ -2177,13 +2300,19 @@ class Query(_message.Message):
         challenge: Global___Challenge | None = ...,
         tips: _builtins.bool = ...,
         findings: _builtins.bool = ...,
+        changes: Global___Span | None = ...,
+        annotate: Global___Annotate | None = ...,
+        publish: Global___Publish | None = ...,
+        hear: Global___Following | None = ...,
+        newer_base: Global___Destination | None = ...,
+        issue: _builtins.str = ...,
         preview: Global___PreviewQuery | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "findings", b"findings", "head", b"head", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "tips", b"tips", "transcript", b"transcript"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["annotate", b"annotate", "body", b"body", "challenge", b"challenge", "changes", b"changes", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "findings", b"findings", "head", b"head", "hear", b"hear", "issue", b"issue", "newer_base", b"newer_base", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "publish", b"publish", "tips", b"tips", "transcript", b"transcript"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "challenge", b"challenge", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "findings", b"findings", "head", b"head", "id", b"id", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "project_id", b"project_id", "tips", b"tips", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotate", b"annotate", "body", b"body", "challenge", b"challenge", "changes", b"changes", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "findings", b"findings", "head", b"head", "hear", b"hear", "id", b"id", "issue", b"issue", "newer_base", b"newer_base", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "project_id", b"project_id", "publish", b"publish", "tips", b"tips", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict", "open_copy", "close_copy", "consent", "challenge", "tips", "findings", "preview"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict", "open_copy", "close_copy", "consent", "challenge", "tips", "findings", "changes", "annotate", "publish", "hear", "newer_base", "issue", "preview"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
@@ -2197,22 +2326,321 @@ class Head(_message.Message):
 
     COMMIT_FIELD_NUMBER: _builtins.int
     PROJECT_FILE_FIELD_NUMBER: _builtins.int
+    BRANCH_FIELD_NUMBER: _builtins.int
     commit: _builtins.str
     project_file: _builtins.str
     """Its plait.toml, as JSON."""
+    branch: _builtins.str
     def __init__(
         self,
         *,
         commit: _builtins.str = ...,
         project_file: _builtins.str = ...,
+        branch: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "project_file", b"project_file"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["branch", b"branch", "commit", b"commit", "project_file", b"project_file"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Head: _TypeAlias = Head  # noqa: Y015
+
+@_typing.final
+class Span(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OLD_FIELD_NUMBER: _builtins.int
+    NEW_FIELD_NUMBER: _builtins.int
+    PARTS_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
+    HUNKS_FIELD_NUMBER: _builtins.int
+    EARLIER_START_FIELD_NUMBER: _builtins.int
+    EARLIER_FIELD_NUMBER: _builtins.int
+    old: _builtins.str
+    new: _builtins.str
+    hunks: _builtins.bool
+    earlier_start: _builtins.str
+    """Show only what differs from this earlier state of the change."""
+    earlier: _builtins.str
+    @_builtins.property
+    def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Part]: ...
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        old: _builtins.str = ...,
+        new: _builtins.str = ...,
+        parts: _abc.Iterable[Global___Part] | None = ...,
+        paths: _abc.Iterable[_builtins.str] | None = ...,
+        hunks: _builtins.bool = ...,
+        earlier_start: _builtins.str = ...,
+        earlier: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["earlier", b"earlier", "earlier_start", b"earlier_start", "hunks", b"hunks", "new", b"new", "old", b"old", "parts", b"parts", "paths", b"paths"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Span: _TypeAlias = Span  # noqa: Y015
+
+@_typing.final
+class Part(_message.Message):
+    """The result as it is after one more writer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    COMMIT_FIELD_NUMBER: _builtins.int
+    REPORT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    commit: _builtins.str
+    report: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        commit: _builtins.str = ...,
+        report: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "name", b"name", "report", b"report"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Part: _TypeAlias = Part  # noqa: Y015
+
+@_typing.final
+class Annotate(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SPAN_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    ITEM_ID_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    item_id: _builtins.str
+    @_builtins.property
+    def span(self) -> Global___Span: ...
+    @_builtins.property
+    def at(self) -> Global___Anchor: ...
+    def __init__(
+        self,
+        *,
+        span: Global___Span | None = ...,
+        at: Global___Anchor | None = ...,
+        text: _builtins.str = ...,
+        item_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "span", b"span"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "item_id", b"item_id", "span", b"span", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Annotate: _TypeAlias = Annotate  # noqa: Y015
+
+@_typing.final
+class Anchor(_message.Message):
+    """The line that a comment is on: the content of its details note."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    LINE_FIELD_NUMBER: _builtins.int
+    SIDE_FIELD_NUMBER: _builtins.int
+    QUOTE_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    line: _builtins.int
+    side: _builtins.str
+    quote: _builtins.str
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        line: _builtins.int = ...,
+        side: _builtins.str = ...,
+        quote: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["line", b"line", "path", b"path", "quote", b"quote", "side", b"side"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Anchor: _TypeAlias = Anchor  # noqa: Y015
+
+@_typing.final
+class Annotated(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEM_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    HOST_ID_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    """Who wrote the line."""
+    host_id: _builtins.str
+    @_builtins.property
+    def item(self) -> Global___Item: ...
+    def __init__(
+        self,
+        *,
+        item: Global___Item | None = ...,
+        agent: _builtins.str = ...,
+        host_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "host_id", b"host_id", "item", b"item"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Annotated: _TypeAlias = Annotated  # noqa: Y015
+
+@_typing.final
+class Destination(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BASE_FIELD_NUMBER: _builtins.int
+    BEGAN_ON_FIELD_NUMBER: _builtins.int
+    REMOTE_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    base: _builtins.str
+    began_on: _builtins.str
+    remote: _builtins.str
+    target: _builtins.str
+    def __init__(
+        self,
+        *,
+        base: _builtins.str = ...,
+        began_on: _builtins.str = ...,
+        remote: _builtins.str = ...,
+        target: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "began_on", b"began_on", "remote", b"remote", "target", b"target"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Destination: _TypeAlias = Destination  # noqa: Y015
+
+@_typing.final
+class Publish(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PUSH_FIELD_NUMBER: _builtins.int
+    TO_FIELD_NUMBER: _builtins.int
+    REQUEST_FIELD_NUMBER: _builtins.int
+    PARTS_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    CHECKS_FIELD_NUMBER: _builtins.int
+    BRANCH_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
+    BODY_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
+    DRAFT_FIELD_NUMBER: _builtins.int
+    PUSHED_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    push: _builtins.str
+    """"plan" pushes nothing. "result" is refused if commits of the base would go out too, and "all" is not."""
+    request: _builtins.str
+    result: _builtins.str
+    branch: _builtins.str
+    title: _builtins.str
+    body: _builtins.str
+    history: _builtins.str
+    draft: _builtins.bool
+    number: _builtins.int
+    @_builtins.property
+    def to(self) -> Global___Destination: ...
+    @_builtins.property
+    def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Part]: ...
+    @_builtins.property
+    def checks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def pushed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        push: _builtins.str = ...,
+        to: Global___Destination | None = ...,
+        request: _builtins.str = ...,
+        parts: _abc.Iterable[Global___Part] | None = ...,
+        result: _builtins.str = ...,
+        checks: _abc.Iterable[_builtins.str] | None = ...,
+        branch: _builtins.str = ...,
+        title: _builtins.str | None = ...,
+        body: _builtins.str | None = ...,
+        history: _builtins.str = ...,
+        draft: _builtins.bool = ...,
+        pushed: _abc.Iterable[_builtins.str] | None = ...,
+        number: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_body", b"_body", "_title", b"_title", "body", b"body", "title", b"title", "to", b"to"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_body", b"_body", "_title", b"_title", "body", b"body", "branch", b"branch", "checks", b"checks", "draft", b"draft", "history", b"history", "number", b"number", "parts", b"parts", "push", b"push", "pushed", b"pushed", "request", b"request", "result", b"result", "title", b"title", "to", b"to"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__body: _TypeAlias = _typing.Literal["body"]  # noqa: Y015
+    _WhichOneofArgType__body: _TypeAlias = _typing.Literal["_body", b"_body"]  # noqa: Y015
+    _WhichOneofReturnType__title: _TypeAlias = _typing.Literal["title"]  # noqa: Y015
+    _WhichOneofArgType__title: _TypeAlias = _typing.Literal["_title", b"_title"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__body) -> _WhichOneofReturnType__body | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__title) -> _WhichOneofReturnType__title | None: ...
+
+Global___Publish: _TypeAlias = Publish  # noqa: Y015
+
+@_typing.final
+class Heard(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NEWS_FIELD_NUMBER: _builtins.int
+    FEEDBACK_FIELD_NUMBER: _builtins.int
+    feedback: _builtins.str
+    """All of it, as JSON."""
+    @_builtins.property
+    def news(self) -> Global___ForgeNews: ...
+    def __init__(
+        self,
+        *,
+        news: Global___ForgeNews | None = ...,
+        feedback: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["news", b"news"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feedback", b"feedback", "news", b"news"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Heard: _TypeAlias = Heard  # noqa: Y015
+
+@_typing.final
+class NewerBase(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TARGET_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
+    target: _builtins.str
+    @_builtins.property
+    def item(self) -> Global___Item: ...
+    def __init__(
+        self,
+        *,
+        target: _builtins.str = ...,
+        item: Global___Item | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["item", b"item", "target", b"target"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NewerBase: _TypeAlias = NewerBase  # noqa: Y015
 
 @_typing.final
 class ConsentChange(_message.Message):

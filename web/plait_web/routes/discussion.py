@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
-from plait_coordinator.comments import NewComment
+from plait_coordinator.review import NewComment
 from plait_coordinator.rules import views
 from plait_coordinator.rules.split import MAX_COMMENT, Name, Text
 from plait_proto.documents import Document
@@ -19,7 +19,13 @@ class Driver(Document):
     member: Name
 
 
-class Acceptance(Document):
+class Batch(Document):
+    numbers: list[int] | None = Field(
+        default=None, max_length=2000, description="Default: all of yours that are unsent."
+    )
+
+
+class Wording(Document):
     text: Text | None = Field(default=None, description="What the agent gets in place of the proposal's own words.")
 
 
@@ -43,17 +49,23 @@ def end_offer(core: Core, work: Id) -> views.Work:
 
 
 @router.get("/works/{work}/comments")
-def list_comments(core: Core, work: Id) -> list[views.Comment]:
-    return core.comments.of(work)
+async def list_comments(core: Core, work: Id) -> list[views.Comment]:
+    return await core.review.comments(work)
 
 
 @router.post("/works/{work}/comments", status_code=201)
-def add_comment(core: Core, work: Id, new: NewComment) -> views.Comment:
-    return core.comments.add(work, new)
+async def add_comment(core: Core, work: Id, new: NewComment) -> views.Comment:
+    return await core.review.comment(work, new)
+
+
+@router.post("/works/{work}/comments/send")
+def send_comments(core: Core, work: Id, batch: Batch | None = None) -> views.Work:
+    """Comments on lines go to the agents that wrote them: as guidance from the driver, and otherwise as proposals."""
+    return views.view(core.review.send(work, batch.numbers if batch else None))
 
 
 @router.post("/proposals/{proposal}/accept")
-def accept_proposal(core: Core, proposal: Id, how: Acceptance | None = None) -> views.Work:
+def accept_proposal(core: Core, proposal: Id, how: Wording | None = None) -> views.Work:
     return views.view(core.works.accept(work_of(proposal), proposal, how.text if how else None))
 
 

@@ -1,0 +1,41 @@
+"""A change as a reviewer reads it, and the lines that they comment on."""
+
+from pydantic import TypeAdapter
+
+from plait_host_agent.holdings import notes
+from plait_host_agent.site import Site
+from plait_integration import attributing
+from plait_integration.store import Store
+from plait_proto.changes import FileChange
+from plait_proto.errors import invalid
+from plait_proto.ids import checked, commit_id
+from plait_proto.v1 import host_pb2 as pb
+
+
+def changes(store: Store, span: pb.Span) -> bytes:
+    return TypeAdapter(list[FileChange]).dump_json(_changes(store, span))
+
+
+async def annotate(site: Site, project: str, work: str, query: pb.Annotate) -> pb.Annotated:
+    at, span = query.at, query.span
+    span.paths.append(at.path)
+    span.hunks = True
+    for file in await site.projects.run(_changes, site.projects[project].store, span):
+        for hunk in file.hunks or ():
+            for (old, new, line), writer in zip(attributing.numbered(hunk), hunk.writers, strict=True):
+                if at.line == (old if at.side == "old" else new):
+                    at.quote = line
+                    text = f"On line {at.line} of {at.path}{' as it was' * (at.side == 'old')}:\n{line}\n\n{query.text}"
+                    item = pb.Item(id=checked(query.item_id), report=notes.put(site.folders, work, text.encode()))
+                    item.details = notes.put(site.folders, work, at.SerializeToString())
+                    site.journal.report(pb.Report(work_id=work, holds=item.id), holding=item)
+                    return pb.Annotated(item=item, agent=writer or hunk.agents[-1], host_id=site.host)
+    raise invalid(f"Line {at.line} of {at.path} is not in this diff.", "See its lines with `plait review`.")
+
+
+def _changes(store: Store, span: pb.Span) -> list[FileChange]:
+    start, parts = commit_id(span.old), [(part.name, commit_id(part.commit)) for part in span.parts]
+    earlier = span.earlier and attributing.carried_over(
+        store, commit_id(span.earlier_start), commit_id(span.earlier), start
+    )
+    return attributing.changes(store, start, parts, span.paths, span.hunks, earlier or None)
