@@ -23,8 +23,11 @@ class Access:
         self._state = state
 
     def member(self, token: str, purpose: Purpose = "token") -> Member | None:
+        return self.holder(fingerprint(token.encode()), purpose)
+
+    def holder(self, digest: str, purpose: Purpose) -> Member | None:
         with self._state.reading() as records:
-            secret = records.secret(fingerprint(token.encode()), purpose)
+            secret = records.secret(digest, purpose)
             return _holder(records, secret) if secret and not secret.expired(self._state.clock()) else None
 
     def accepts(self, token: str) -> bool:

@@ -1,5 +1,7 @@
 """The coordinator's own certificate authority. P-256 throughout, since gRPC refuses Ed25519 certificates."""
 
+import base64
+import hmac
 import ipaddress
 from collections.abc import Sequence
 from contextlib import suppress
@@ -49,11 +51,15 @@ class Authority:
         self.certificate = certificate.public_bytes(Encoding.PEM)
         self.fingerprint = fingerprint(certificate.public_bytes(Encoding.DER))
 
-    def for_server(self, address: str) -> bytes:
+    def key_for(self, purpose: str) -> bytes:
+        """A Fernet key that is the same after a restart, and in every process that has the authority."""
+        return base64.urlsafe_b64encode(hmac.digest(self.key_and_certificate, purpose.encode(), "sha256"))
+
+    def for_server(self, *addresses: str) -> bytes:
         """A new key and its certificate, as one PEM file."""
         key = ec.generate_private_key(ec.SECP256R1())
         usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
-        names = _names(SERVER_NAME, "localhost", "127.0.0.1", "::1", address)
+        names = _names(SERVER_NAME, "localhost", "127.0.0.1", "::1", *addresses)
         return _pem(key) + self._sign(_subject(SERVER_NAME), key.public_key(), [usage, names])
 
     def for_host(self, host: HostId, key: CertificatePublicKeyTypes) -> bytes:

@@ -29,6 +29,7 @@ class Provider(BaseModel, frozen=True):
 class Browsers(BaseModel, hide_input_in_errors=True):
     public_url: str | None = None  # a reverse proxy's
     provider: Provider | None = None
+    preview_domain: str | None = None  # with a port, unless that is 443
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -48,6 +49,16 @@ def origin(url: str) -> str:
     if parts.path.strip("/"):
         raise invalid("Plait cannot be served under a path.", "Give it a host name of its own.")
     return f"{parts.scheme}://{parts.netloc.lower().removesuffix(':443' if parts.scheme == 'https' else ':80')}"
+
+
+def domain(text: str) -> str:
+    """One that previews can have names under, as a browser writes it."""
+    name = text.strip().lower().removeprefix("*.").removesuffix(":443")
+    found = re.fullmatch(r"(?:[a-z0-9][a-z0-9-]{0,62}\.)+([a-z][a-z0-9-]{0,62})(?::([1-9][0-9]{0,4}))?", name)
+    if not found or found[1] == "localhost" or int(found[2] or 0) >> 16 or len(name) > 200:
+        hint = "Give one such as previews.example.net, with :PORT unless that is 443."
+        raise invalid(f"{text[:100]!r} is not a domain that previews can have names under.", hint)
+    return name
 
 
 def checked_url(url: str) -> SplitResult:

@@ -11,6 +11,7 @@ from plait_coordinator.hosts import Hosts
 from plait_coordinator.ledger import Ledger
 from plait_coordinator.members import Members
 from plait_coordinator.personas import Personas
+from plait_coordinator.previews import Previews
 from plait_coordinator.projects import Projects
 from plait_coordinator.publishing import Publishing
 from plait_coordinator.reading import Reader
@@ -42,6 +43,7 @@ class Desk:
         self.ledger, self.reader = Ledger(state), Reader(self.me, relay, self.projects)
         self.takeover, self.sign_in = Takeover(self.works, self.projects, self.reader), SignIn(state)
         self.review, self.publishing = Review(state, self.reader), Publishing(state, self.reader, self.takeover)
+        self.previews = Previews(state, relay, self.projects, self.reader, self.takeover)
 
     async def preview(self, new: NewWork) -> views.Preview:
         work = await self._plan(new, self.works.preview, preview=True)

@@ -13,6 +13,9 @@ KNOWN_TOOLS = ("claude", "codex", "gemini", "opencode", "hermes", "agy")
 
 class HostConfig(Document):
     max_agents: int = Field(default=8, ge=1)
+    max_previews: int = Field(default=4, ge=0)
+    preview_idle_minutes: float = Field(default=30, gt=0, allow_inf_nan=False)
+    preview_start_seconds: float = Field(default=120, gt=0, allow_inf_nan=False)
     spares: int = Field(default=4, ge=0)
     spare_disk_gb: float = Field(default=10, ge=0, allow_inf_nan=False)
     setup_cache_gb: float = Field(default=10, ge=0, allow_inf_nan=False)

@@ -20,6 +20,7 @@ from plait_host_agent.journal import Journal
 from plait_host_agent.membership.enrolment import Dialled, Enrolment
 from plait_host_agent.membership.line import Line, Revoked, failure
 from plait_host_agent.offers import Offers
+from plait_host_agent.previews import tunnel
 from plait_host_agent.reconciling import Reconciler
 from plait_host_agent.site import Site
 from plait_integration.git import require_version
@@ -99,6 +100,7 @@ class Connection:
             error = failure(error, enrolment.address, enrolment.port + Port.HOSTS)
         if isinstance(error, Revoked):
             self._reconciler.reconcile(pb.Desired())
+            self._reconciler.previews.stop_all("its host was revoked")
         if isinstance(error, PlaitError):
             return Dialled(error.message, error.hint, isinstance(error, Revoked) or error.kind is Kind.REFUSED)
         if not isinstance(error, asyncio.InvalidStateError | ConnectionError):
@@ -125,6 +127,16 @@ class Connection:
                     await self._acknowledged.wait()
         except TimeoutError:
             return
+
+    async def _answer(self, query: pb.Query) -> None:
+        previews = self._reconciler.previews
+        previews.decline(query.consent.remove.work)
+        if query.preview.tunnel:
+            await tunnel.serve(previews.find, self._channel, query)
+        elif query.HasField("preview"):
+            await queries.answer(self._channel, query, previews.reply(query))
+        else:
+            await queries.answer(self._channel, query, queries.reply(self._site, self._reconciler.attempts, query))
 
     async def _converse(self) -> None:
         self._sealer.destroy_expired()
@@ -176,8 +188,7 @@ class Connection:
                             self._site.journal.acknowledge(message.acknowledged)
                             self._acknowledged.set()
                         case "query":
-                            attempts = self._reconciler.attempts
-                            tasks.create_task(queries.answer(self._site, attempts, self._channel, message.query))
+                            tasks.create_task(self._answer(message.query))
                         case "keys_wanted":
                             tasks.create_task(publish(message.keys_wanted))
                 raise ConnectionError("the coordinator hung up")

@@ -86,6 +86,12 @@ class Journal:
     def holds_like(self, work: str, pattern: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM items WHERE work = ? AND id LIKE ?", [work, pattern]).fetchone())
 
+    def newest_commit(self, work: str, attempt: str) -> str:
+        """Of the attempt's checkpoints that this host holds, if any."""
+        query = "SELECT item FROM items WHERE work = ? AND (id = ?2 OR id GLOB ?3) ORDER BY id = ?2 DESC, rowid DESC"
+        rows = self._db.execute(query, [work, attempt, f"{attempt}-r[0-9]*"])
+        return next(filter(None, (pb.Item.FromString(item).commit for (item,) in rows)), "")
+
     async def until_held(self, work: str, ids: Iterable[str]) -> None:
         for id in ids:
             while not self.item(work, id):

@@ -1,4 +1,4 @@
-"""Answering the relay: the only way in which code and notes leave this host unsealed."""
+"""Answering the relay: with previews, the only way in which code and notes leave this host unsealed."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Mapping
@@ -20,7 +20,7 @@ from plait_proto.v1.host_pb2_grpc import HostServiceStub
 from plait_proto.wire import CHUNK
 
 
-async def answer(site: Site, attempts: Mapping[str, Attempt], channel: grpc.aio.Channel, query: pb.Query) -> None:
+async def answer(channel: grpc.aio.Channel, query: pb.Query, chunks: AsyncGenerator[bytes, None]) -> None:
     call = HostServiceStub(channel).Answer()
 
     async def write() -> None:
@@ -28,7 +28,7 @@ async def answer(site: Site, attempts: Mapping[str, Attempt], channel: grpc.aio.
         with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
             await call.write(pb.AnswerRequest(query_id=query.id))
             try:
-                async with aclosing(_reply(site, attempts, query)) as chunks:
+                async with aclosing(chunks):
                     async for data in chunks:
                         for start in range(0, len(data), CHUNK):
                             await call.write(pb.AnswerRequest(chunk=data[start : start + CHUNK]))
@@ -47,7 +47,7 @@ async def answer(site: Site, attempts: Mapping[str, Attempt], channel: grpc.aio.
         call.cancel()
 
 
-async def _reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) -> AsyncGenerator[bytes, None]:
+async def reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) -> AsyncGenerator[bytes, None]:
     match query.WhichOneof("body"):
         case "offer":
             yield (await site.offers.offer(query.offer)).SerializeToString()

@@ -14,6 +14,7 @@ from plait_host_agent.exchange.transfers import Exchange
 from plait_host_agent.holdings.copies import remove_tree
 from plait_host_agent.journal import Begun
 from plait_host_agent.membership import consent
+from plait_host_agent.previews.running import Previews
 from plait_host_agent.running.attempt import SHUT_DOWN, Attempt, release
 from plait_host_agent.site import Site
 from plait_host_agent.warning.lookout import Lookout
@@ -31,6 +32,7 @@ class Reconciler:
     def __init__(self, site: Site, exchange: Exchange, tasks: asyncio.TaskGroup) -> None:
         self._site, self._exchange, self._tasks = site, exchange, tasks
         self.attempts: dict[str, Attempt] = {}
+        self.previews = Previews(site, tasks)
         self._runs: dict[str, asyncio.Task[None]] = {}
         # A job that is done stays here until its order goes, so that it is not done twice.
         self._jobs: dict[str, asyncio.Task[None]] = {}
@@ -81,7 +83,7 @@ class Reconciler:
             attempt.steering.stop(SHUT_DOWN)
         for job in self._jobs.values():
             job.cancel()
-        await asyncio.gather(*self._runs.values())
+        await asyncio.gather(*self._runs.values(), self.previews.shut_down())
 
     def _open(self, id: str) -> None:
         for copy in self._site.projects[id].copies.ids():
@@ -135,6 +137,7 @@ class Reconciler:
         site, work = self._site, checked(assignment.work_id)
         project = site.projects[assignment.project_id]
         await asyncio.gather(*(asyncio.shield(run) for id, run in self._runs.items() if work_of(id) == work))
+        await self.previews.drop(work)
 
         def delete() -> None:
             for copy in project.copies.ids():

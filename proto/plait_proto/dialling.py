@@ -46,7 +46,12 @@ def proxy_for(address: str) -> SplitResult | None:
 
 def connect(address: str, port: int, tls: ssl.SSLContext | None, name: str = SERVER_NAME) -> socket.socket:
     """Only TLS goes through a proxy, which then sees nothing of it."""
-    if tls and (proxy := proxy_for(address)):
+    plain = dial(address, port, proxied=bool(tls))
+    return tls.wrap_socket(plain, server_hostname=name) if tls else plain
+
+
+def dial(address: str, port: int, proxied: bool) -> socket.socket:
+    if proxied and (proxy := proxy_for(address)):
         tunnel = http.client.HTTPConnection(proxy.hostname or "", proxy.port, timeout=SECONDS)
         login = base64.b64encode(unquote(f"{proxy.username}:{proxy.password or ''}").encode()).decode()
         tunnel.set_tunnel(address, port, {"Proxy-Authorization": f"Basic {login}"} if proxy.username else None)
@@ -59,7 +64,7 @@ def connect(address: str, port: int, tls: ssl.SSLContext | None, name: str = SER
     else:
         plain = socket.create_connection((address, port), SECONDS)
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return tls.wrap_socket(plain, server_hostname=name) if tls else plain
+    return plain
 
 
 def unreachable(address: str, port: int, cause: object) -> Unreachable:

@@ -36,7 +36,7 @@ OURS = "acme"
 _ID = re.compile(r"\b[a-z][0-9a-f]{10}\b")
 _CANARY = "c=can; c=${c}ary; "
 _ASKING = str(Path(__file__).parents[1] / "rig/asking_agent.py")
-_CONFIG = f"{SCRIPTED}[host]\nmax_agents = 64\n[confinement]\nenabled = false\n" + "".join(
+_CONFIG = f"{SCRIPTED}[host]\nmax_agents = 64\nmax_previews = 64\n[confinement]\nenabled = false\n" + "".join(
     f'[harnesses.{kind}]\nprotocol = "acp"\ncommand = {json.dumps([sys.executable, "-IS", _ASKING, kind])}\n'
     for kind in ("approval", "question")
 )
@@ -227,6 +227,22 @@ def proposal(team):
     return {"proposal": proposed["proposals"][-1]["id"]}
 
 
+@cache
+def _previewable(team):
+    return team.work(agent("a", "true"), until="combined", project_file={"preview": _CANARY + "echo $c; sleep 600"})
+
+
+def previewed(team):
+    """Started by an editor who does not drive the work."""
+    scene, host = _previewable(team), {"host": f"{OURS}-owner"}
+    return scene | {"preview": team.do("editor-code", f"POST /works/{scene['work']}/previews", **host)["id"]}
+
+
+def not_previewed(team):
+    team.do("driver", "DELETE /previews/{preview}".format(**(scene := previewed(team))))
+    return scene
+
+
 def member(team):
     return {"member": team.do("operator", "POST /members", name=next(team.names), role="viewer")["name"]}
 
@@ -326,6 +342,13 @@ RULES = [
     Rule("POST /agents/{agent}/open", set(), done, THERE),
     Rule("DELETE /agents/{agent}/open", DRIVER, opened),
     Rule("POST /agents/{agent}/open/done", DRIVER, opened, HERE | {"person": OURS}),
+    Rule("GET /previews", ANYONE, previewed),
+    Rule("POST /works/{work}/previews", EDITORS & SIGHTED, not_previewed),
+    Rule("POST /works/{work}/previews", SIGHTED, previewed),
+    Rule("GET /previews/{preview}", MEMBERS, previewed),
+    Rule("GET /previews/{preview}/log", SIGHTED, previewed),
+    Rule("POST /previews/{preview}/tickets", SIGHTED, previewed),
+    Rule("DELETE /previews/{preview}", DRIVER | ADMINS | OWNER | {"editor-code"}, previewed),
     Rule("GET /events", ANYONE),
     Rule("GET /events?work={work}", MEMBERS, done),
     Rule("GET /events/live", ANYONE),
@@ -428,7 +451,8 @@ def test_no_route_shows_code_to_a_member_who_may_not_see_it(team):
     failed = team.work(agent("a", script), until="failed")
     scenes = [failed, done(team), busy(team), conflict(team), approval(team), question(team), commented(team)]
     reads = [rule.route for rule in RULES if rule.route.startswith("GET")]
-    routes = {filled(route, team.place | checked(team) | scene) for route in reads for scene in scenes}
+    others = team.place | previewed(team) | checked(team)
+    routes = {filled(route, others | scene) for route in reads for scene in scenes}
     routes |= {f"GET /agents/{scenes[3]['work']}-integration{part}" for part in ("", "/transcript", "/report", "/diff")}
 
     def seen(caller):

@@ -14,6 +14,7 @@ from plait_web.routes import (
     events,
     hosts,
     personas,
+    previews,
     projects,
     review,
     sign_in,
@@ -55,6 +56,7 @@ def create_app(coordinator: Coordinator) -> FastAPI:
         sign_in,
     ):
         app.include_router(routes.router, prefix="/api")
+    app.include_router(previews.router, prefix="/api")
     app.include_router(pages.router)
     errors.install(app)
     app.add_middleware(Gate, coordinator=coordinator)

@@ -4,13 +4,15 @@ import asyncio
 from functools import partial
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.requests import Request
+from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from plait_coordinator.browsers import PAGE
 from plait_coordinator.coordinator import Coordinator
 from plait_proto.errors import Kind, PlaitError, forbidden, invalid
+from plait_proto.wire import fingerprint
 from plait_web.errors import response
+from plait_web.previewing.visits import Visit
 from plait_web.site import Site
 
 OPENAPI = "/api/openapi.json"
@@ -31,27 +33,35 @@ class Gate:
         self._app, self._coordinator = app, coordinator
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        site = scope["site"] = Site(self._coordinator, HTTPConnection(scope))
         try:
-            refusal = None if scope["path"] == OPENAPI else await self._refusal(scope)
+            # Nothing of the API is served under a preview's name.
+            if origin := site.preview_origin:
+                await Visit(self._coordinator, scope, origin)(receive, send)
+                return
+            if scope["type"] == "websocket":
+                await send({"type": "websocket.close"})
+                return
+            refusal = None if scope["path"] == OPENAPI else await self._refusal(scope, site)
         except PlaitError as error:
             refusal = response(error)
         await (refusal or self._app)(scope, receive, _guarded(scope, send))
 
-    async def _refusal(self, scope: Scope) -> ASGIApp | None:
-        site = scope["site"] = Site(self._coordinator, request := Request(scope))
-        headers, page = request.headers, f"{scope['path']}/".startswith(f"{PAGE}/")
+    async def _refusal(self, scope: Scope, site: Site) -> ASGIApp | None:
+        headers, page = site.request.headers, f"{scope['path']}/".startswith(f"{PAGE}/")
         scheme, _, token = headers.get("authorization", "").partition(" ")
         bearer = scheme.lower() == "bearer" and not page
         # A machine may come through a tunnel under any name, once TLS has shown it whom it talks to.
         tunnelled = bearer and not self._coordinator.settings.loopback and "origin" not in headers
         session = "" if tunnelled else site.cookie("session")
         # Any site may link to the page, which then shows nothing of the session.
-        needs_own_page = "origin" in headers or (request.method != "GET" if page else session and not bearer)
+        needs_own_page = "origin" in headers or (scope["method"] != "GET" if page else session and not bearer)
         if needs_own_page and not site.own_page:
             hint = "From a program, send a token and no Origin. A reverse proxy must pass the Host header on unchanged."
             raise forbidden("This request does not come from one of the coordinator's own pages.", hint)
         secret = token.strip() if bearer else session if site.own_page else ""
-        identify = partial(asyncio.to_thread, self._coordinator.access.member, secret, "token" if bearer else "session")
+        scope["secret"] = fingerprint(secret.encode()), "token" if bearer else "session"
+        identify = partial(asyncio.to_thread, self._coordinator.access.holder, *scope["secret"])
         scope["member"], scope["identify"] = await identify(), identify
         if not (scope["member"] or page):
             hint = (

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import uvicorn
 
+from plait_coordinator.browsers import Browsers
 from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.rpc.listeners import listening, port_taken
 from plait_coordinator.settings import Settings
@@ -28,14 +29,19 @@ async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator],
         certificate = None
         if not settings.loopback:
             # Kept, since a browser remembers an exception for one certificate.
-            certificate = folder / f"server-{settings.address[:100]}-{coordinator.authority.fingerprint[:8]}.pem"
+            names = [settings.address]
+            if domain := Browsers.load(folder).preview_domain:
+                names.append(f"*.{domain.partition(':')[0]}")
+            label = "+".join(name.removeprefix("*.")[:100] for name in names)
+            certificate = folder / f"server-{label}-{coordinator.authority.fingerprint[:8]}.pem"
             if not certificate.exists():
-                write_private(certificate, coordinator.authority.for_server(settings.address))
+                write_private(certificate, coordinator.authority.for_server(*names))
         config = uvicorn.Config(
             create_app(coordinator),
             ssl_certfile=certificate,
             lifespan="off",
-            ws="none",
+            ws="wsproto",
+            ws_per_message_deflate=False,
             access_log=False,
             log_level="warning",
             server_header=False,

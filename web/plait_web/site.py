@@ -1,15 +1,17 @@
 """The coordinator as one request reached it: whether under a name of its own, and whether from a page of its own."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 from urllib.parse import urlsplit
 
-from starlette.requests import Request
+from starlette.requests import HTTPConnection
 from starlette.responses import Response
 
 from plait_coordinator.browsers import Browsers
 from plait_coordinator.coordinator import Coordinator
+from plait_coordinator.previews import PREVIEW_ID
 from plait_proto.dialling import is_loopback
 from plait_proto.errors import forbidden
 
@@ -17,7 +19,7 @@ from plait_proto.errors import forbidden
 @dataclass
 class Site:
     coordinator: Coordinator
-    request: Request
+    request: HTTPConnection
 
     @cached_property
     def browsers(self) -> Browsers:
@@ -42,12 +44,23 @@ class Site:
         raise forbidden(f"This coordinator is not served as {host[:100]!r}.", hint)
 
     @property
+    def preview_origin(self) -> str | None:
+        """If the name is a preview's. One under .localhost is at any port, and plain even if a forwarder adds TLS."""
+        host = self.request.headers.get("host", "").lower()
+        label, _, domain = host.partition(".")
+        if not re.fullmatch(PREVIEW_ID, label):
+            return None
+        if re.fullmatch(r"localhost(:[0-9]+)?", domain):
+            return f"http://{host}"
+        return f"https://{host}" if domain == self.browsers.preview_domain else None
+
+    @property
     def own_page(self) -> bool:
         """The browser says that a page of this origin, or the person, asked. SameSite cannot: it ignores ports."""
         headers = self.request.headers
         if "origin" in headers:
             return headers["origin"] == self.origin
-        return self.request.method == "GET" and headers.get("sec-fetch-site") in ("same-origin", "none")
+        return self.request.scope["method"] == "GET" and headers.get("sec-fetch-site") in ("same-origin", "none")
 
     def cookie(self, kind: str) -> str:
         return self.request.cookies.get(self._name(kind), "")

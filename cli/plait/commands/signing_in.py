@@ -1,4 +1,4 @@
-"""Signing browsers in: links, OpenID Connect, and a reverse proxy's URL."""
+"""Signing browsers in: links, OpenID Connect, a reverse proxy's URL, and the domain of previews."""
 
 from pathlib import Path
 
@@ -44,6 +44,25 @@ def public_url(url: str | None, remove: bool, as_json: bool) -> None:
         if browsers.provider:
             say(f"Give the provider this redirect URI: {_callback(folder)}")
     show(as_json, {"public_url": browsers.public_url}, browsers.public_url or "No public URL is set.")
+
+
+@click.command("preview-domain")
+@click.argument("name", required=False, help="Such as previews.example.net, with :PORT unless that is 443.")
+@click.option("--remove", is_flag=True, help="Go back to names under .localhost.")
+@options.as_json
+def preview_domain(name: str | None, remove: bool, as_json: bool) -> None:
+    """Show or set the wildcard domain under which each preview has a name."""
+    from plait_coordinator.browsers import Browsers, domain
+
+    if name is not None and remove:
+        raise invalid("Give either a domain or --remove.")
+    browsers = Browsers.load(folder := _folder())
+    if name is not None or remove:
+        browsers.preview_domain = None if name is None else domain(name)
+        browsers.save(folder)
+    if name is not None:
+        say("Without a reverse proxy in front, restart the coordinator, so that its certificate has these names.")
+    show(as_json, {"preview_domain": browsers.preview_domain}, browsers.preview_domain or "No preview domain is set.")
 
 
 @click.group("sso")

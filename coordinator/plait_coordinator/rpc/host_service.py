@@ -3,14 +3,14 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 import grpc
 
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.packages import MAX_BYTES
-from plait_coordinator.relay import Relay
+from plait_coordinator.relay import Relay, Tunnel
 from plait_coordinator.transactions import State
 from plait_proto.errors import PlaitError
 from plait_proto.ids import HostId
@@ -145,6 +145,21 @@ class HostService(host_pb2_grpc.HostServiceServicer):
         first = await anext(requests, pb.AnswerRequest())
         await self._relay.answer(_common_name(context), first.query_id, requests)
         return pb.AnswerResponse()
+
+    async def Tunnel(self, requests: AsyncIterator[pb.TunnelRequest], context: Context) -> None:  # type: ignore[override]
+        turn = asyncio.Lock()
+
+        async def read() -> bytes:
+            return (await anext(requests, pb.TunnelRequest())).chunk
+
+        async def write(data: bytes) -> None:
+            async with turn:
+                with suppress(grpc.aio.BaseError):
+                    for start in range(0, len(data), CHUNK):
+                        await context.write(pb.TunnelResponse(chunk=data[start : start + CHUNK]))
+
+        first = await anext(requests, pb.TunnelRequest())
+        await self._relay.answer(_common_name(context), first.query_id, Tunnel(first, read, write))
 
     async def _caller(self, context: Context) -> HostId:
         try:

@@ -253,7 +253,7 @@ class HostServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Tunnel(self, request_iterator, context):
-        """One TCP connection to a preview, in answer to a query. Like Answer, it is passed on in the clear and never stored.
+        """One TCP connection to a preview, in answer to a query.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

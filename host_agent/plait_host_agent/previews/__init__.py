@@ -1,0 +1,1 @@
+"""Running a project's dev server for people to look at."""

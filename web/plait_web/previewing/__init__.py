@@ -1,0 +1,1 @@
+"""Serving previews, under host names of their own."""
