@@ -69,6 +69,11 @@ def is_published(work: Work) -> bool:
     return bool(work.publication and item and work.publication.commit == item.commit)
 
 
+def is_safe_elsewhere(work: Work) -> bool:
+    empty = (item := checking.result(work)) and item.commit == work.base
+    return bool(empty) or is_published(work) or work.applied_to == work.state_of_writers
+
+
 def approve(work: Work, commit: str, by: Person, now: datetime) -> None:
     work.approvals = [*(each for each in work.approvals if each.by.id != by.id), _bound(work, commit, by, now)]
 

@@ -199,7 +199,7 @@ def deliver(work: Work, item: ItemId, host: HostId) -> None:
 
 
 def discard(work: Work, fleet: Fleet, closing: bool = False) -> None:
-    if closing and not (approving.is_published(work) or work.applied_to == work.state_of_writers):
+    if closing and not approving.is_safe_elsewhere(work):
         raise refused(
             "Its result has not been published or applied.", f"To give it up all the same: plait discard {work.id}"
         )
