@@ -42,6 +42,15 @@ class Folders:
     def packages(self) -> Path:
         return self.root / "packages"
 
+    @property
+    def setups(self) -> Path:
+        return self.root / "setups"
+
+    @property
+    def trials(self) -> Path:
+        """Where `plait init` makes its copies."""
+        return self.root / "trials"
+
     def projects(self) -> list[str]:
         return [store.parent.name for store in self.root.glob("projects/*/store")]
 

@@ -6,12 +6,12 @@ from collections import defaultdict
 from dataclasses import asdict
 
 import structlog
-from plait_integration.publishing import publish
 
 from plait_host_agent.holdings import notes
 from plait_host_agent.holdings.projects import Project
 from plait_host_agent.site import Site
 from plait_integration.checkout import Checkout
+from plait_integration.publishing import publish
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import checked, commit_id, ref_name
 from plait_proto.v1 import host_pb2 as pb

@@ -1,4 +1,4 @@
-"""Getting work out of Plait, and letting it go: apply, recover, discard and prune."""
+"""Getting work out of Plait, and letting it go: apply, recover and discard."""
 
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -166,18 +166,6 @@ def _let_go(work: str | None, yes: bool, as_json: bool, closing: bool) -> None:
     path = f"/api/works/{found['id']}"
     changed = context.client.post(f"{path}/close") if closing else context.client.call("DELETE", path, confirm=True)
     return show(as_json, changed, f"{changed['status'].capitalize()} {found['id']}.")
-
-
-@click.command
-@options.as_json
-def prune(as_json: bool) -> None:
-    """Free the disk that this machine's spare copies take. It never touches an open work."""
-    from plait_host_agent.holdings import copies
-
-    folders, freed = Context().home.host, 0
-    for project in folders.projects():
-        freed += copies.prune(folders.copies(project))
-    show(as_json, {"freed": freed}, f"Freed {freed / 1e6:,.1f} MB of spare copies.")
 
 
 def _message(work: Json) -> str:

@@ -12,6 +12,8 @@ _FOLDERS = {
     "PRE_COMMIT_HOME": "pre-commit",
     "npm_config_cache": "npm",
     "pnpm_config_store_dir": "pnpm",
+    "pnpm_config_cache_dir": "pnpm-metadata",
+    "PNPM_HOME": "pnpm-home",  # for the version that a project asks for, and the store of pnpm 10
     "YARN_CACHE_FOLDER": "yarn",
     "YARN_GLOBAL_FOLDER": "yarn-global",
     "BUN_INSTALL_CACHE_DIR": "bun",

@@ -49,7 +49,11 @@ class Sandbox:
     def environment(self) -> dict[str, str]:
         """The variables that `wrap` sets. A cache that the owner has both named and allowed stays where it is."""
         allowed = _expanded(self.config.writable)
-        return {
+        # The usual one is hidden, and pnpm needs one for its locks. An allowed socket may be looked for in the usual.
+        usual = Path(os.environ.get("XDG_RUNTIME_DIR") or os.devnull)
+        needed = any(path.is_relative_to(usual) for path in _expanded(self.config.sockets))
+        runtime = {"XDG_RUNTIME_DIR": str(self.writable[-1])} if self.writable and not needed else {}
+        return runtime | {
             name: folder
             for name, folder in caches.variables(self.home / "caches").items()
             if not _within(Path(os.environ.get(name, "")), allowed)

@@ -13,7 +13,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from plait_host_agent.folders import Folders
 from plait_host_agent.holdings.copies import DISK_RESERVE, Copy
 from plait_host_agent.holdings.copy_slots import claim, fresh, names
 from plait_host_agent.holdings.local_files import is_free
@@ -32,10 +31,6 @@ _COPIES_SOURCES = '"file:|"injected"|inject-?[wW]orkspace'
 # Bytecode names its source's path. By its state file, pnpm would skip an install and its scripts on times alone.
 _LEFT_OUT = ("__pycache__", ".pnpm-workspace-state*")
 _RECORD = "record.json"
-
-
-def folder(folders: Folders) -> Path:
-    return folders.root / "setups"
 
 
 def key(copy: Copy, project: ProjectFile, *circumstances: object) -> str:

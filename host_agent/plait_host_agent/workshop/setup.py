@@ -9,6 +9,7 @@ from plait_host_agent.holdings.copies import Copy, remove_tree
 from plait_host_agent.workshop import cache
 from plait_host_agent.workshop.commands import TIMED_OUT, Bench, Done, in_thread
 from plait_host_agent.workshop.turns import turn
+from plait_integration.snapshots.rules import is_junk
 from plait_proto.project_file import SETUP
 from plait_proto.v1 import host_pb2 as pb
 
@@ -29,7 +30,7 @@ async def run(bench: Bench, assignment: pb.Assignment | None) -> Done:
 async def _cached(bench: Bench, command: str, assignment: pb.Assignment) -> Done:
     copy, budget = bench.copy, int(bench.equipment.config.host.setup_cache_gb * 1e9)
     key = await in_thread(cache.key, copy, bench.project, assignment.guest, bench.confined)
-    entry, before = cache.Entry(cache.folder(bench.equipment.folders) / key), await in_thread(copy.new)
+    entry, before = cache.Entry(bench.equipment.folders.setups / key), await in_thread(copy.new)
     first = turn("setup", key)
     if first.locked():
         bench.transcript.write("notice", "Waiting for another copy's setup, which has the same inputs.")
@@ -39,7 +40,8 @@ async def _cached(bench: Bench, command: str, assignment: pb.Assignment) -> Done
             # Only from files that no agent has written: setup can run any of them.
             if not done.failed and copy.laid == assignment.base.commit:
                 made = await in_thread(_made, copy, before)
-                wanted = [path for path in made if not (_FROM_SCRATCH.search(command) and "node_modules" in path)]
+                unwanted = ("node_modules",) if _FROM_SCRATCH.search(command) else ()
+                wanted = [path for path in made if not (is_junk(path) or path.endswith(unwanted))]
                 await in_thread(entry.save, copy, wanted, budget)
             first.completed = True
             return done

@@ -1,0 +1,48 @@
+import tomllib
+
+import pytest
+
+from tests.rig import monorepo, tools
+from tests.rig.repos import git, write
+
+
+def test_a_monorepo_gets_a_file_whose_commands_passed_in_a_confined_copy(machine):
+    alpha = machine("alpha")
+    try:
+        repo = monorepo.make(alpha)
+    except tools.Unavailable as error:
+        pytest.skip(str(error))
+
+    result = alpha.json("init", "--yes")
+
+    assert result["confined"] and all(step["passed"] for step in result["steps"]), result["steps"]
+    assert tomllib.loads((repo / "plait.toml").read_text()) == {
+        "local_files": [".env"],
+        "setup": "pnpm install && (cd api && uv sync --all-packages)",
+        "regenerate": "pnpm install --lockfile-only --no-frozen-lockfile",
+        "checks": [
+            {"name": "test", "run": "pnpm --recursive run test"},
+            {"name": "api test", "run": "(cd api && uv run python -m unittest discover -s tests)", "paths": ["/api/"]},
+        ],
+    }
+    assert git(repo, "status", "--porcelain", "--ignored") == "?? plait.toml\n!! .env"
+    assert not list(alpha.home.host.trials.iterdir())
+
+
+def test_what_failed_is_commented_out_and_an_existing_file_is_only_tried(machine):
+    alpha = machine("alpha")
+    repo = alpha.project({"Makefile": "test:\n\ttrue\nlint:\n\techo untidy; false\n"})
+
+    asked = alpha("init", expect=3)
+    assert "| untidy" in asked.stderr and not (repo / "plait.toml").exists()
+    assert alpha("init", "--dry-run").stdout == (
+        '[[checks]]\nname = "test"\nrun = "make test"\n\n'
+        '# When `plait init` ran, this exited with status 2:\n# [[checks]]\n# name = "lint"\n# run = "make lint"\n'
+    )
+
+    write(repo, {"plait.toml": 'setup = "nonesuch"\nchecks = ["true"]\n'})
+    result = alpha.json("init", "--yes", expect=1)
+    assert not result["written"] and [step["reason"] for step in result["steps"]] == [
+        "needed a program that was not found",
+        "was not tried, as its setup failed",
+    ]
