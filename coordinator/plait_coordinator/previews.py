@@ -80,7 +80,7 @@ class Previews:
         wanted = named(fleet, new.host).name if new.host else None
         running = (each for each in await self.all(work.project, work.id) if each.live and each.agent == name)
         if found := next((each for each in running if wanted in (None, each.host)), None):
-            with suppress(PlaitError):
+            with suppress(PlaitError):  # as when there is no new result yet
                 return await self._order(work, name, fleet, found.host)
             return found
         started = await self._order(work, name, fleet, wanted)

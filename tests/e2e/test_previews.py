@@ -194,7 +194,7 @@ def test_a_preview_that_fails_gives_its_log(team, commands, reason):
     assert "\nbroken\n" in said and reason in said
 
 
-def test_a_preview_ends_when_idle_stopped_or_discarded_and_a_host_runs_only_so_many(team):
+def test_a_preview_takes_a_new_result_ends_when_idle_stopped_or_discarded_and_counts_against_a_limit(team):
     (ann := team[0]).configure(f"{SCRIPTED}[host]\npreview_idle_minutes = 0.002")
     project(ann)
     work = ann.run(agent("a", "touch new"))
@@ -202,6 +202,9 @@ def test_a_preview_ends_when_idle_stopped_or_discarded_and_a_host_runs_only_so_m
     ann.configure(f"{SCRIPTED}[host]\nmax_previews = 1")
     assert started(ann, work)["state"] == "running"
     assert "at most 1 preview" in ann("preview", "--agent", "a", expect=1).stderr
+    ann("add", "--name", "b", "--brief", "touch newer", "--harness", "scripted")
+    ann("wait")
+    assert started(ann, work)["commit"] == ann.work(work)["result"]["commit"] != work["result"]["commit"]
     assert ann.json("preview", "--stop")["state"] == "stopped"
     assert started(ann, work, agent="a")["state"] == "running"
     ann("discard", "--yes")

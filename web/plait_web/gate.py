@@ -12,7 +12,6 @@ from plait_coordinator.coordinator import Coordinator
 from plait_proto.errors import Kind, PlaitError, forbidden, invalid
 from plait_proto.wire import fingerprint
 from plait_web.errors import response
-from plait_web.previewing.visits import Visit
 from plait_web.site import Site
 
 OPENAPI = "/api/openapi.json"
@@ -37,6 +36,8 @@ class Gate:
         try:
             # Nothing of the API is served under a preview's name.
             if origin := site.preview_origin:
+                from plait_web.previewing.visits import Visit
+
                 await Visit(self._coordinator, scope, origin)(receive, send)
                 return
             if scope["type"] == "websocket":

@@ -6,6 +6,7 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any, cast
 
 import uvicorn
 
@@ -40,7 +41,7 @@ async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator],
             create_app(coordinator),
             ssl_certfile=certificate,
             lifespan="off",
-            ws="wsproto",
+            ws=cast(type[asyncio.Protocol], _websocket),
             ws_per_message_deflate=False,
             access_log=False,
             log_level="warning",
@@ -57,6 +58,13 @@ async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator],
                 await stop.wait()
             coordinator.state.bus.close()
             server.should_exit = True
+
+
+def _websocket(**state: Any) -> asyncio.Protocol:
+    """Loaded at the first, since only previews have any."""
+    from uvicorn.protocols.websockets.wsproto_impl import WSProtocol
+
+    return WSProtocol(**state)
 
 
 def _unexpected(record: logging.LogRecord) -> bool:

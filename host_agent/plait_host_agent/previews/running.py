@@ -83,7 +83,7 @@ class Previews:
         if not new.allowed():
             raise refused(f"The owner of {self._site.name} has not agreed to run this work.", "See `plait consent`.")
         if server and server.live:
-            server.show(order)
+            await server.show(order)
             return server
         most = self._site.offers.host_config().max_previews
         if sum(each.live for each in self._servers.values()) >= most:

@@ -16,7 +16,7 @@ from plait_host_agent.running.transcript import Transcript
 from plait_host_agent.site import Site
 from plait_host_agent.workshop import bench
 from plait_proto.errors import Kind, PlaitError, refused
-from plait_proto.ids import commit_id
+from plait_proto.ids import Commit, commit_id
 from plait_proto.racing import first
 from plait_proto.v1 import host_pb2 as pb
 
@@ -49,9 +49,13 @@ class Server:
     def allowed(self) -> bool:
         return consent.given(self._site.folders, self._assignment, self._confined)
 
-    def show(self, newer: pb.PreviewOrder) -> None:
+    async def show(self, newer: pb.PreviewOrder) -> None:
+        """If it runs, returns once it has those files."""
         self.order.attempt_id, self.order.commit = newer.attempt_id, newer.commit
         self.used()
+        before = self._commit
+        while self._state == "running" and self._commit == before != self._newest():
+            await asyncio.sleep(_PROBE_SECONDS)
 
     def used(self) -> None:
         self._used_at = time.monotonic()
@@ -130,10 +134,12 @@ class Server:
             await asyncio.sleep(_LOOK_SECONDS)
         self.stop(f"nobody used it for {self._config.preview_idle_minutes:g} minutes")
 
-    async def _follow(self, copy: bench.Bench) -> None:
+    def _newest(self) -> Commit:
         attempt = self.order.attempt_id
-        newest = commit_id((attempt and self._site.journal.newest_commit(self.work, attempt)) or self.order.commit)
-        if newest != self._commit:
+        return commit_id((attempt and self._site.journal.newest_commit(self.work, attempt)) or self.order.commit)
+
+    async def _follow(self, copy: bench.Bench) -> None:
+        if (newest := self._newest()) != self._commit:
             # Confined, since the server can put links in git's way. With a marker of its own, or it would end that.
             beside = replace(copy, marker=f"{copy.marker}-files")
             async with beside.spawn(f"git read-tree --reset -u {self._commit} {newest}") as child:
