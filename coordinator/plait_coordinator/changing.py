@@ -6,6 +6,7 @@ from contextlib import aclosing, contextmanager
 from datetime import datetime
 
 from plait_coordinator.rules import queries, rights, steering
+from plait_coordinator.rules.attaching import Attachment
 from plait_coordinator.rules.fleet import Fleet, Host, named
 from plait_coordinator.rules.team import Role
 from plait_coordinator.rules.work import Work
@@ -53,11 +54,20 @@ class Changing:
             transaction.record(f"command.{name}", work, **data)
             yield work, fleet, transaction.now
 
-    def _say(self, work: Work, agent: str, text: str, attached: Sequence[ItemId], fleet: Fleet, now: datetime) -> None:
+    def _say(
+        self,
+        work: Work,
+        agent: str,
+        text: str,
+        attached: Sequence[ItemId],
+        fleet: Fleet,
+        now: datetime,
+        files: Sequence[Attachment] = (),
+    ) -> None:
         """From anyone but the driver, it is a proposal."""
         rights.require_role(self._me, Role.COMMENTER)
         if rights.drives(self._me, work):
             rights.require_driver(self._me, work)
-            steering.guide(work, agent, text, self._me.name, fleet, now, attached)
+            steering.guide(work, agent, text, self._me.name, fleet, now, attached, files)
         else:
-            steering.propose(work, agent, text, self._me.name, now, attached)
+            steering.propose(work, agent, text, self._me.name, now, attached, files)

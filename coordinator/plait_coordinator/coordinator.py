@@ -4,6 +4,7 @@ from pathlib import Path
 
 from plait_coordinator.access import Access
 from plait_coordinator.authority import Authority
+from plait_coordinator.browsers import Browsers
 from plait_coordinator.desk import Desk
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.packages import Packages
@@ -27,6 +28,10 @@ class Coordinator:
 
     def desk(self, member: Member) -> Desk:
         return Desk(self.state.acting(member), self.hosts, self.relay)
+
+    def site(self) -> str:
+        """Where browsers reach it."""
+        return Browsers.load(self.folder).url(self.settings)
 
     def join_code(self, secret: str, local: bool = False) -> JoinCode:
         settings = self.settings

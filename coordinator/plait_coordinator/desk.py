@@ -6,11 +6,13 @@ from contextlib import suppress
 from functools import partial
 from typing import get_args
 
+from plait_coordinator.attachments import Attachments
+from plait_coordinator.drafts import Drafts
 from plait_coordinator.hosting import ConsentChange, Hosting
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.ledger import Ledger
 from plait_coordinator.members import Members
-from plait_coordinator.personas import Personas
+from plait_coordinator.personas import Personas, Presets
 from plait_coordinator.previews import Previews
 from plait_coordinator.projects import Projects
 from plait_coordinator.publishing import Publishing
@@ -27,6 +29,7 @@ from plait_coordinator.rules.work import Work
 from plait_coordinator.sign_in import SignIn
 from plait_coordinator.takeover import Takeover
 from plait_coordinator.transactions import State
+from plait_coordinator.webhooks.subscribing import Webhooks
 from plait_coordinator.works import Works
 from plait_proto.ids import Commit, HostId, ProjectId
 from plait_proto.project_file import ProjectFile
@@ -40,6 +43,8 @@ class Desk:
         self.me, self._clock, self._relay = state.caller, state.clock, relay
         self.works, self.projects, self.hosts = Works(state), Projects(state, relay), Hosting(state, hosts, relay)
         self.members, self.personas = Members(state), Personas(state)
+        self.drafts, self.presets = Drafts(state), Presets(state)
+        self.attachments, self.webhooks = Attachments(state), Webhooks(state)
         self.ledger, self.reader = Ledger(state), Reader(self.me, relay, self.projects)
         self.takeover, self.sign_in = Takeover(self.works, self.projects, self.reader), SignIn(state)
         self.review, self.publishing = Review(state, self.reader), Publishing(state, self.reader, self.takeover)

@@ -7,7 +7,8 @@ from itertools import groupby
 
 from google.protobuf.json_format import MessageToDict
 
-from plait_coordinator.rules import exchange, reports
+from plait_coordinator.rules import events, exchange, reports
+from plait_coordinator.rules.attention import of_hosts
 from plait_coordinator.rules.fleet import Host, Offer, Presence
 from plait_coordinator.rules.work import Transfer
 from plait_coordinator.transactions import State, Transaction
@@ -42,7 +43,7 @@ class Hosts:
     def connected(self, id: HostId, offer: pb.Offer) -> None:
         with self._state.transaction() as transaction:
             host = transaction.records.host(id)
-            host.offer = _offer(offer)
+            _take_offer(transaction, host, offer)
             behind = transaction.records.flagged_works("behind", id) if host.presence is Presence.LOST else []
             _set_presence(transaction, host, Presence.ONLINE)
             for work_id in dict.fromkeys([*transaction.records.flagged_works("unsettled", id), *behind]):
@@ -52,7 +53,8 @@ class Hosts:
     def offered(self, id: HostId, offer: pb.Offer) -> None:
         if self.get(id).offer != _offer(offer):
             with self._state.transaction() as transaction:
-                transaction.records.save_host(transaction.records.host(id).model_copy(update={"offer": _offer(offer)}))
+                _take_offer(transaction, host := transaction.records.host(id), offer)
+                transaction.records.save_host(host)
                 transaction.revisit("unsettled", id)
 
     def disconnected(self, id: HostId) -> None:
@@ -132,6 +134,14 @@ def revoke(transaction: Transaction, host: Host) -> None:
 
 def _offer(offer: pb.Offer) -> Offer:
     return Offer.model_validate(MessageToDict(offer, preserving_proto_field_name=True))
+
+
+def _take_offer(transaction: Transaction, host: Host, offer: pb.Offer) -> None:
+    before, host.offer = host.model_copy(), _offer(offer)
+    if host.offer.doubts:
+        peers = [peer for peer in transaction.records.hosts() if peer.team == host.team and peer.id != host.id]
+        known, now = (events.waiting(of_hosts([each, *peers])) for each in (before, host))
+        transaction.events += events.raised(host.team, known, now)
 
 
 def _set_presence(transaction: Transaction, host: Host, presence: Presence) -> None:

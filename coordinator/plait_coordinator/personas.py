@@ -1,44 +1,87 @@
-"""Personas: settings for an agent, saved under a name."""
+"""What members save under a name: personas, which are an agent's settings, and presets, which are splits."""
+
+from collections.abc import Sequence
+from typing import Generic, TypeVar
 
 from plait_coordinator.rules import rights
-from plait_coordinator.rules.split import Persona
+from plait_coordinator.rules.split import BUILT_IN, AgentSpec, Persona, Preset, validated
 from plait_coordinator.rules.team import Role
+from plait_coordinator.store.documents import Shelf
 from plait_coordinator.store.records import Records
-from plait_coordinator.transactions import State
+from plait_coordinator.transactions import State, Transaction
 from plait_proto.documents import suggest
-from plait_proto.errors import Kind, PlaitError, refused
+from plait_proto.errors import Kind, PlaitError, invalid, refused
+
+Saved = TypeVar("Saved", Persona, Preset)
+PERSONAS, PRESETS = Shelf("persona", Persona), Shelf("preset", Preset)
 
 
-class Personas:
+class _Named(Generic[Saved]):
+    """Works that used one keep what it said then."""
+
+    _shelf: Shelf[Saved]
+
     def __init__(self, state: State) -> None:
         self._state, self._me = state, state.caller
 
-    def all(self) -> list[Persona]:
+    def all(self) -> list[Saved]:
         with self._state.reading() as records:
-            return list(records.personas().values())
+            return list(records.documents(self._shelf).values())
+
+    def remove(self, name: str) -> Saved:
+        with self._state.transaction(Role.EDITOR) as transaction:
+            saved = self._own(transaction.records, name)
+            transaction.records.drop_document(self._shelf, name)
+            transaction.record(f"{self._shelf.kind}.removed", self._me, name=saved.name)
+        return saved
+
+    def _save(self, transaction: Transaction, saved: Saved) -> Saved:
+        transaction.records.save_document(self._shelf, saved.name, self._me, saved)
+        transaction.record(f"{self._shelf.kind}.saved", self._me, name=saved.name)
+        return saved
+
+    def _own(self, records: Records, name: str) -> Saved:
+        """Its words steer agents on the hosts of all who use it, so not every editor may change it."""
+        if not (found := records.document(self._shelf, name)):
+            hint = suggest(name, records.documents(self._shelf))
+            raise PlaitError(f"There is no {self._shelf.kind} {name[:80]!r}.", hint, Kind.NOT_FOUND)
+        rights.require_own_or_admin(self._me, found.author)
+        return found.document
+
+
+class Personas(_Named[Persona]):
+    _shelf = PERSONAS
 
     def save(self, persona: Persona, *, replace: bool) -> Persona:
-        """Works that used it keep the settings that it had then."""
         with self._state.transaction(Role.EDITOR) as transaction:
             if replace:
                 self._own(transaction.records, persona.name)
-            elif persona.name.lower() in transaction.records.personas():
+            elif transaction.records.document(PERSONAS, persona.name):
                 raise refused(f"There is a persona {persona.name!r} already.", "Change it with `plait persona edit`.")
-            transaction.records.save_persona(persona, self._me)
-            transaction.record("persona.saved", self._me, name=persona.name)
-        return persona
+            return self._save(transaction, persona)
 
-    def remove(self, name: str) -> Persona:
+
+class Presets(_Named[Preset]):
+    _shelf = PRESETS
+
+    def all(self) -> list[Preset]:
+        return [*BUILT_IN.values(), *super().all()]
+
+    def save(self, name: str, agents: Sequence[AgentSpec]) -> Preset:
         with self._state.transaction(Role.EDITOR) as transaction:
-            persona = self._own(transaction.records, name)
-            transaction.records.drop_persona(name)
-            transaction.record("persona.removed", self._me, name=persona.name)
-        return persona
+            if name.lower() in BUILT_IN or transaction.records.document(PRESETS, name):
+                self._own(transaction.records, name)
+            return self._save(transaction, Preset(name=name, agents=validated(agents), built_in=False))
 
-    def _own(self, records: Records, name: str) -> Persona:
-        """Its instructions steer agents on the hosts of all who use it, so not every editor may change it."""
-        known = records.personas()
-        if name.lower() not in known:
-            raise PlaitError(f"There is no persona {name[:80]!r}.", suggest(name, known), Kind.NOT_FOUND)
-        rights.require_own_or_admin(self._me, records.persona_author(name))
-        return known[name.lower()]
+    def _own(self, records: Records, name: str) -> Preset:
+        if name.lower() in BUILT_IN:
+            raise refused(f"The preset {name!r} is built in, and stays as it is.", "Save yours under another name.")
+        return super()._own(records, name)
+
+
+def preset(records: Records, name: str) -> list[AgentSpec]:
+    if name in BUILT_IN:
+        return BUILT_IN[name].agents
+    if found := records.document(PRESETS, name):
+        return found.document.agents
+    raise invalid(f"There is no preset {name!r}.", suggest(name, [*BUILT_IN, *records.documents(PRESETS)]))

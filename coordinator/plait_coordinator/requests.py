@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from plait_coordinator.rules.split import AgentSpec, Branch, Choice, Preset, Reference, Text
+from plait_coordinator.rules.attaching import AttachmentIds
+from plait_coordinator.rules.split import AgentSpec, Branch, Choice, Name, Reference, Text, folded
 from plait_proto.documents import Document
 from plait_proto.ids import COMMIT, ID, Commit, HostId, ProjectId
 from plait_proto.project_file import ProjectFile
@@ -42,7 +43,13 @@ class NewWork(Choice):
         description="Only a preview may have none. In a preview, `host` need not have linked it yet."
     )
     request: Text
-    preset: Preset | None = Field(default=None, description="Default: implement-test-review, unless a team is given.")
+    attachments: AttachmentIds = []
+    draft: Annotated[str, Field(pattern=ID)] | None = Field(
+        default=None, description="It is deleted as the work is made, so it makes only one. Nothing is taken from it."
+    )
+    preset: Annotated[Name, BeforeValidator(folded)] | None = Field(
+        default=None, description="Built in or saved. Default: implement-test-review, unless a team is given."
+    )
     team: Split | None = None
     host: Annotated[HostId, Field(pattern=ID)] | None = Field(
         default=None, description="The host that has the base, which agents prefer. Default: one of yours."

@@ -38,6 +38,7 @@ class Transaction:
 
     def add(self, work: Work, fleet: Fleet, key: str | None) -> None:
         self.records.add_work(work, key)
+        self.records.refer(work.id, work.attachments)
         self._advance(work, fleet, None)
         for id in self.records.watched_works(work.project)[watching.MAX_WATCHED :]:
             with self.changing(id) as (old, _):
@@ -50,7 +51,10 @@ class Transaction:
         fleet = self.records.fleet(work.project, work.id)
         before = views.view(work)
         transfers = {transfer.id for transfer in work.transfers}
+        attachments = work.attachments_in_use
         yield work, fleet
+        if work.attachments_in_use != attachments:
+            self.records.refer(work.id, work.attachments_in_use)
         self._advance(work, fleet, before)
         self.spent_packages |= transfers - {transfer.id for transfer in work.transfers}
 
@@ -96,10 +100,11 @@ class Transaction:
             "watched": bool(work.watch.host),
             "noticeable": any(attention(after, self.now + 2 * FORGOTTEN_AFTER)),
         }
+        known, work.raised = work.raised, list(entries := events.waiting(attention(after, self.now)))
         self.records.save_work(work, after.status, flags)
         self._reassigned |= (changed := self.records.assign(work.id, orders))
         self.wake |= {work.id, *changed}
-        self.events += events.changes(work.team, before, after)
+        self.events += [*events.changes(work.team, before, after), *events.raised(work.team, known, entries)]
 
 
 @dataclass

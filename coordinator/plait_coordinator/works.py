@@ -1,14 +1,16 @@
 """What people can do with works. Each method is one transaction."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
+from plait_coordinator import drafts
 from plait_coordinator.changing import Changing
+from plait_coordinator.personas import PERSONAS, preset
 from plait_coordinator.requests import NewAgents, NewWork, Resolution, StartAgain
 from plait_coordinator.rules import checking, commands, editing, moving, queries, rights, steering
 from plait_coordinator.rules.fleet import Fleet, Host, named
-from plait_coordinator.rules.split import Choice, preset
+from plait_coordinator.rules.split import Choice
 from plait_coordinator.rules.staffing import Defaults
 from plait_coordinator.rules.team import Role
 from plait_coordinator.rules.work import Reply, Status, Work
@@ -20,10 +22,10 @@ from plait_proto.v1 import host_pb2 as pb
 
 class Works(Changing):
     def newest(
-        self, project: ProjectId | None, statuses: Collection[str], before: WorkId | None, limit: int
+        self, project: ProjectId | None, statuses: Collection[str], before: WorkId | None, limit: int, query: str = ""
     ) -> list[Work]:
         with self._state.reading() as records:
-            return records.works(project, statuses, before, limit)
+            return records.works(project, statuses, before, limit, query)
 
     def wanting_attention(self, project: ProjectId | None, limit: int) -> list[Work]:
         with self._state.reading() as records:
@@ -51,6 +53,8 @@ class Works(Changing):
                     raise refused("That idempotency key was used for another request.")
                 return work
             work = self._drafted(transaction.records, new, fleet, origin, transaction.now)
+            if new.draft:
+                drafts.remove(transaction, new.draft, work.id)
             transaction.record("work.created", work, project=work.project, base=work.round.base)
             transaction.records.mark(work.project, [work.round.base])
             transaction.add(work, fleet, key)
@@ -109,11 +113,11 @@ class Works(Changing):
             work.observed = on
         return work
 
-    def guide(self, id: str, agent: str, text: str) -> Work:
+    def guide(self, id: str, agent: str, text: str, attachments: Sequence[str] = ()) -> Work:
         """From anyone but the driver, it is a proposal."""
         verb = "guide" if rights.drives(self._me, self.get(id)) else "propose"
-        with self._change(id, verb, agent=agent) as (work, fleet, now):
-            self._say(work, agent, text, (), fleet, now)
+        with self._change(id, verb, agent=agent) as (work, fleet, now), self._state.reading() as records:
+            self._say(work, agent, text, (), fleet, now, records.attachments(work.project, attachments))
         return work
 
     def accept(self, id: str, proposal: str, text: str | None) -> Work:
@@ -209,7 +213,7 @@ class Works(Changing):
 
     def _defaults(self, choice: Choice) -> Defaults:
         with self._state.reading() as records:
-            return Defaults(choice, records.personas())
+            return Defaults(choice, records.documents(PERSONAS))
 
     @contextmanager
     def _halting(self, id: str, name: str, agent: str) -> Iterator[tuple[Work, Fleet, datetime]]:
@@ -242,12 +246,14 @@ class Works(Changing):
 
     def _drafted(self, records: Records, new: NewWork, fleet: Fleet, origin: Host, now: datetime) -> Work:
         assert new.base
-        agents = new.team.agents if new.team else preset(new.preset or "implement-test-review")
-        id, project, defaults = WorkId(new_id("w")), new.project or ProjectId(""), Defaults(new, records.personas())
+        agents = new.team.agents if new.team else preset(records, new.preset or "implement-test-review")
+        id, project = WorkId(new_id("w")), new.project or ProjectId("")
+        defaults = Defaults(new, records.documents(PERSONAS))
         work = commands.create(
             id, project, new.request, new.base, new.uncommitted, agents, defaults, self._me, origin, fleet, now
         )
         work.branch, work.project_file = new.branch, new.project_file or work.project_file
         work.began_on, work.fixes_itself = new.began_on, new.preset == "implement-test-review-fix"
+        work.attachments = records.attachments(project, new.attachments)
         work.observed = work.project_file.observer if new.observer is None else new.observer
         return work

@@ -72,6 +72,9 @@ class Folders:
     def note(self, work: str, digest: str) -> Path:
         return self.work(work) / "notes" / checked(digest)
 
+    def attachments(self, work: str) -> Path:
+        return self.work(work) / "attachments"
+
     def published(self, work: str) -> Path:
         return self.work(work) / "published"
 

@@ -15,6 +15,7 @@ from plait_host_agent.holdings.copies import remove_tree
 from plait_host_agent.journal import Begun
 from plait_host_agent.membership import consent
 from plait_host_agent.previews.running import Previews
+from plait_host_agent.running import attachments
 from plait_host_agent.running.attempt import SHUT_DOWN, Attempt, release
 from plait_host_agent.site import Site
 from plait_host_agent.warning.lookout import Lookout
@@ -38,7 +39,7 @@ class Reconciler:
         self._jobs: dict[str, asyncio.Task[None]] = {}
         self._lookouts: dict[str, Lookout] = {}
         self._projects: set[str] = set()
-        self._closing = False
+        self._closing, self._desired = False, pb.Desired()
 
     def recover(self) -> None:
         for clearing in bench.leftovers(self._site):
@@ -50,6 +51,7 @@ class Reconciler:
     def reconcile(self, desired: pb.Desired) -> None:
         if self._closing:
             return
+        self._desired = desired
         for project in set(desired.project_ids) - self._projects:
             with suppress(PlaitError, OSError):  # whatever needs the project will say what is wrong with it
                 self._open(project)
@@ -66,7 +68,7 @@ class Reconciler:
             elif not consent.given(self._site.folders, orders[id][0], attempt.confined):
                 attempt.steering.stop(consent.REFUSAL)
             else:
-                attempt.steering.follow(orders[id][1])
+                attempt.steering.follow(attachments.settled(self._site.folders, work_of(id), orders[id][1]))
         self._runs = {id: run for id, run in self._runs.items() if id in orders or not run.done()}
 
         jobs = {key: job for assignment in desired.assignments for key, job in self._jobs_of(assignment)}
@@ -119,6 +121,8 @@ class Reconciler:
             # A change of consent makes it another job, which asks again.
             given = [consent.given(self._site.folders, assignment, confined) for confined in (True, False)]
             yield f"run {run.run_id} {given}", partial(runs.run, self._site, assignment, run)
+        for each in attachments.of(assignment):
+            yield f"fetch {assignment.work_id} {each.id}", partial(self._fetch, assignment.work_id, each)
         for transfer in assignment.sends:
             yield f"send {transfer.label.transfer_id}", partial(self._exchange.send, assignment, transfer)
         for transfer in assignment.receives:
@@ -132,6 +136,10 @@ class Reconciler:
             )
         if assignment.drop:
             yield f"drop {assignment.work_id}", partial(self._drop, assignment)
+
+    async def _fetch(self, work: str, attachment: pb.Attachment) -> None:
+        await self._exchange.fetch(work, attachment)
+        self.reconcile(self._desired)  # an attempt or its guidance waits for it
 
     async def _drop(self, assignment: pb.Assignment) -> None:
         site, work = self._site, checked(assignment.work_id)

@@ -81,7 +81,8 @@ class Team:
         """The status and the text. Of a stream, what it has so far."""
         method, path = route.split()
         headers = {"Authorization": f"Bearer {self.tokens[caller]}"} if self.tokens[caller] else {}
-        with self.client.stream(method, f"/api{path}", json=body, headers=headers) as response:
+        sent = {"content": body} if isinstance(body, str) else {"json": body}
+        with self.client.stream(method, f"/api{path}", headers=headers, **sent) as response:
             text, endless = "", response.is_success and ("/live" in path or "follow=true" in path)
             for chunk in response.iter_text():
                 text += chunk
@@ -255,6 +256,25 @@ def persona(team):
     return {"name": team.do("driver", "POST /personas", name=next(team.names))["name"]}
 
 
+def preset(team):
+    name = next(team.names).replace(OURS, "preset")  # the stranger saves one of the same name
+    return {"name": team.do("driver", f"PUT /presets/{name}", agents=[agent("a", OURS)])["name"]}
+
+
+def draft(team):
+    return {"draft": team.do("driver", "POST /drafts", project=team.place["project"], request=OURS)["id"]}
+
+
+@cache
+def attachment(team):
+    route = f"POST /projects/{team.place['project']}/attachments?name={OURS}"
+    return {"attachment": json.loads(team.ask("driver", route, "canary-attached")[1])["id"]}
+
+
+def webhook(team):
+    return {"webhook": team.do("operator", "POST /webhooks", url=f"{team.place['coordinator']}/none")["id"]}
+
+
 def spare_host(team):
     return {"host": team.enrol(team.do("owner", "POST /invitations")["code"])[0].id}
 
@@ -279,6 +299,7 @@ RESULT = {"commit": "{commit}"}
 RULES = [
     Rule("GET /works", ANYONE, done),
     Rule("GET /works?project={project}&before={work}", ANYONE, done),
+    Rule("GET /works?q=me", ANYONE, done),
     Rule("POST /works/preview", EDITORS, body=WORK),
     Rule("POST /works", EDITORS & SIGHTED, body=WORK),
     Rule("GET /attention?everyone=true", ANYONE, approval),
@@ -371,6 +392,20 @@ RULES = [
     Rule("POST /personas", EDITORS | STRANGER, body={"name": "new-{number}"}),
     Rule("PUT /personas/{name}", DRIVER | ADMINS, persona, {"model": "other"}),
     Rule("DELETE /personas/{name}", DRIVER | ADMINS, persona),
+    Rule("GET /presets", ANYONE, preset),
+    Rule("PUT /presets/{name}", DRIVER | ADMINS | STRANGER, preset, WORK["team"]),
+    Rule("DELETE /presets/{name}", DRIVER | ADMINS, preset),
+    Rule("GET /drafts", ANYONE, draft),
+    Rule("POST /drafts", EDITORS, body={"project": "{project}"}),
+    Rule("GET /drafts/{draft}", MEMBERS, draft),
+    Rule("PUT /drafts/{draft}", EDITORS, draft, {"project": "{project}", "version": 1}),
+    Rule("DELETE /drafts/{draft}", EDITORS, draft),
+    Rule("POST /projects/{project}/attachments?name=new", COMMENTERS, body=WORDS),
+    Rule("GET /attachments/{attachment}", SIGHTED, attachment),
+    Rule("GET /webhooks", ADMINS | STRANGER, webhook),
+    Rule("POST /webhooks", ADMINS | STRANGER, body={"url": "{coordinator}/none"}),
+    Rule("POST /webhooks/{webhook}/test", ADMINS, webhook),
+    Rule("DELETE /webhooks/{webhook}", ADMINS, webhook),
     Rule("GET /me", ANYONE),
     Rule("POST /teams", {"operator"}, body={"name": "third", "admin": "first"}, stranger=403),
     Rule("POST /invitations", ANYONE),
@@ -451,7 +486,7 @@ def test_no_route_shows_code_to_a_member_who_may_not_see_it(team):
     failed = team.work(agent("a", script), until="failed")
     scenes = [failed, done(team), busy(team), conflict(team), approval(team), question(team), commented(team)]
     reads = [rule.route for rule in RULES if rule.route.startswith("GET")]
-    others = team.place | previewed(team) | checked(team)
+    others = team.place | previewed(team) | checked(team) | draft(team) | attachment(team)
     routes = {filled(route, others | scene) for route in reads for scene in scenes}
     routes |= {f"GET /agents/{scenes[3]['work']}-integration{part}" for part in ("", "/transcript", "/report", "/diff")}
 
@@ -463,6 +498,18 @@ def test_no_route_shows_code_to_a_member_who_may_not_see_it(team):
             after = page[-1]["cursor"]
         return set(re.findall(r"canary-?([a-z]*)", "".join(texts)))
 
-    kinds = {"line", "path", "output", "command", "question", "option", "omitted", "conflict", "error", "check"}
+    kinds = {
+        "line",
+        "path",
+        "output",
+        "command",
+        "question",
+        "option",
+        "omitted",
+        "conflict",
+        "error",
+        "check",
+        "attached",
+    }
     assert seen("viewer-code") >= kinds
     assert seen("viewer") == seen("admin") == set()

@@ -10,10 +10,13 @@ from plait_web import errors, pages
 from plait_web.gate import OPENAPI, Gate
 from plait_web.routes import (
     agents,
+    attachments,
     discussion,
+    drafts,
     events,
     hosts,
     personas,
+    presets,
     previews,
     projects,
     review,
@@ -21,6 +24,7 @@ from plait_web.routes import (
     steering,
     team,
     warnings,
+    webhooks,
     works,
 )
 
@@ -52,6 +56,10 @@ def create_app(coordinator: Coordinator) -> FastAPI:
         projects,
         hosts,
         personas,
+        presets,
+        drafts,
+        attachments,
+        webhooks,
         team,
         sign_in,
     ):

@@ -25,6 +25,7 @@ Whole = Annotated[Coordinator, Depends(_coordinator)]
 Core = Annotated[Desk, Depends(_desk)]
 Id = Annotated[str, Path(pattern=ID)]
 InProject = Annotated[ProjectId | None, Query(pattern=ID, description="Default: every project.")]
+Search = Annotated[str, Query(max_length=200, description="Words of the request, or an id. Parts of them will do.")]
 AttemptNumber = Annotated[int | None, Query(ge=1, description="Default: the latest.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most works to look at, newest first.")]
 

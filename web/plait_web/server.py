@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import uvicorn
 
+from plait_coordinator import chores
 from plait_coordinator.browsers import Browsers
 from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.rpc.listeners import listening, port_taken
@@ -54,6 +55,7 @@ async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator],
             async with listening(coordinator):
                 settings.save(folder)
                 tasks.create_task(server.serve([listener]))
+                tasks.create_task(chores.run(coordinator))
                 ready(coordinator)
                 await stop.wait()
             coordinator.state.bus.close()

@@ -8,6 +8,7 @@ from typing import Any
 
 import grpc
 
+from plait_coordinator import attachments
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.packages import MAX_BYTES
 from plait_coordinator.relay import Relay, Tunnel
@@ -129,6 +130,12 @@ class HostService(host_pb2_grpc.HostServiceServicer):
 
     async def Download(self, request: pb.DownloadRequest, context: Context) -> AsyncIterator[pb.DownloadResponse]:
         host = await self._caller(context)
+        if id := request.attachment_id:
+            content = await asyncio.to_thread(attachments.for_host, self._state, host, request.work_id, id)
+            for start in range(0, len(content), CHUNK):
+                yield pb.DownloadResponse(chunk=content[start : start + CHUNK])
+            if content:
+                return
         transfer = await asyncio.to_thread(self._hosts.transfer, request.work_id, request.transfer_id)
         try:
             if transfer and transfer.receiver == host:

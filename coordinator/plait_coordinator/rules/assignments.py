@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from plait_coordinator.rules import exchange, watching
+from plait_coordinator.rules.attaching import Attachment
 from plait_coordinator.rules.fleet import Fleet
 from plait_coordinator.rules.work import BASE, Agent, Attempt, Status, Transfer, Work
 from plait_proto.ids import HostId, ItemId
@@ -90,12 +91,21 @@ def _guidance(work: Work, agent: Agent, attempt: Attempt) -> list[pb.Guidance]:
     }
     return [
         *(
-            pb.Guidance(id=each.id, text=each.text, attached=[work.items[id].report or "" for id in each.attached])
+            pb.Guidance(
+                id=each.id,
+                text=each.text,
+                attached=[work.items[id].report or "" for id in each.attached],
+                attachments=_files(each.attachments),
+            )
             for each in given
             if here.issuperset(each.attached)
         ),
         *(pb.Guidance(id=item.id, note=item.details or "") for item in notices if attempt.host in item.holders),
     ]
+
+
+def _files(attachments: list[Attachment]) -> list[pb.Attachment]:
+    return [pb.Attachment(id=each.id, name=each.name) for each in attachments]
 
 
 def _can_import(work: Work, transfer: Transfer) -> bool:
@@ -107,6 +117,7 @@ def _can_import(work: Work, transfer: Transfer) -> bool:
 def _launch(work: Work, agent: Agent, attempt: Attempt) -> pb.Launch:
     return pb.Launch(
         request=work.request,
+        attachments=_files(work.attachments_for(agent)),
         agent=agent.name,
         responsibility=agent.responsibility,
         writer=agent.writer,

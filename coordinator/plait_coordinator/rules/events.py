@@ -1,16 +1,19 @@
 """The ledger's entries: what a person did, and each change that people can see."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from plait_coordinator.rules import views
-from plait_coordinator.rules.attention import urgent
+from plait_coordinator.rules.attention import Attention, urgent
 from plait_coordinator.rules.split import OBSERVER
 from plait_proto.ids import TeamId, WorkId
 
+ATTENTION = "attention.raised"
+# Of these an agent can have several at once, which their commands tell apart.
+_SEVERAL = ("approval", "question", "proposal", "consent")
 _AGENT = {
     "name",
     "status",
@@ -54,6 +57,20 @@ def changes(team: TeamId, before: views.Work | None, after: views.Work) -> Itera
         if earlier.get(key) != event:
             again = event.kind == "warning.raised" and key in earlier
             yield event.model_copy(update={"kind": "warning.updated"}) if again else event
+
+
+def waiting(entries: Iterable[Attention]) -> dict[str, Attention]:
+    """By a key that stays the same for as long as the thing waits."""
+    return {f"{e.kind} {e.agent} {e.member} {e.command * (e.kind in _SEVERAL or not e.work)}": e for e in entries}
+
+
+def raised(team: TeamId, known: Iterable[str], now: dict[str, Attention]) -> Iterator[Event]:
+    for key in sorted(now.keys() - known):
+        entry = now[key]
+        data = entry.model_dump(include={"kind", "agent", "member", "command"})
+        yield Event(
+            kind=ATTENTION, team=team, work=entry.work, data=data | {"reason": entry.reason and entry.reason[:500]}
+        )
 
 
 def _parts(team: TeamId, work: views.Work) -> dict[str, Event]:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from enum import StrEnum
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from plait_proto.agents import Permission
 from plait_proto.documents import Document, suggest
@@ -64,7 +64,6 @@ Branch = Annotated[str, Field(max_length=200), AfterValidator(_branch)]
 Name = Annotated[str, AfterValidator(safe_name)]
 Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_not_blank)]
 Reference = Annotated[str, Field(min_length=1, max_length=200)]
-Preset = Literal["implement-test-review", "implement-test-review-fix", "solo"]
 
 
 class Settings(Document):
@@ -102,23 +101,33 @@ class AgentSpec(Choice):
         return self.responsibility not in (Responsibility.REVIEW, Responsibility.RESEARCH)
 
 
-def preset(name: Preset) -> list[AgentSpec]:
-    implement = AgentSpec(name="implement", responsibility=Responsibility.IMPLEMENT, brief="Implement the request.")
-    if name == "solo":
-        return [implement]
-    test = AgentSpec(
-        name="test",
-        responsibility=Responsibility.TEST,
-        brief="Add tests that cover the change, edge cases included, in the project's own style.",
-        after=["implement"],
+class Preset(BaseModel):
+    name: str
+    agents: list[AgentSpec]
+    built_in: bool
+
+
+_IMPLEMENT = AgentSpec(name="implement", responsibility=Responsibility.IMPLEMENT, brief="Implement the request.")
+_TEST = AgentSpec(
+    name="test",
+    responsibility=Responsibility.TEST,
+    brief="Add tests that cover the change, edge cases included, in the project's own style.",
+    after=["implement"],
+)
+_REVIEW = AgentSpec(
+    name="review",
+    responsibility=Responsibility.REVIEW,
+    brief="Review the change and its tests against the request. Report each fault with its file and line.",
+    after=["implement", "test"],
+)
+BUILT_IN = {
+    name: Preset(name=name, agents=agents, built_in=True)
+    for name, agents in (
+        ("implement-test-review", [_IMPLEMENT, _TEST, _REVIEW]),
+        ("implement-test-review-fix", [_IMPLEMENT, _TEST, _REVIEW]),
+        ("solo", [_IMPLEMENT]),
     )
-    review = AgentSpec(
-        name="review",
-        responsibility=Responsibility.REVIEW,
-        brief="Review the change and its tests against the request. Report each fault with its file and line.",
-        after=["implement", "test"],
-    )
-    return [implement, test, review]
+}
 
 
 def validated(new: Sequence[AgentSpec], existing: Sequence[AgentSpec] = ()) -> list[AgentSpec]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from plait_coordinator.rules import commands, queries
+from plait_coordinator.rules.attaching import Attachment
 from plait_coordinator.rules.fleet import Fleet
 from plait_coordinator.rules.split import MAX_COMMENT
 from plait_coordinator.rules.work import Agent, Attempt, Guidance, Proposal, Reply, Status, Work
@@ -15,7 +16,14 @@ MAX_PROPOSALS = 20  # of one member in a work, that wait for the driver
 
 
 def guide(
-    work: Work, name: str, text: str, by: str, fleet: Fleet, now: datetime, attached: Sequence[ItemId] = ()
+    work: Work,
+    name: str,
+    text: str,
+    by: str,
+    fleet: Fleet,
+    now: datetime,
+    attached: Sequence[ItemId] = (),
+    files: Sequence[Attachment] = (),
 ) -> Guidance:
     """An agent that has ended goes on in a new attempt. One that has not started finds it in its prompt."""
     agent = queries.tool_agent(work, name)
@@ -23,7 +31,7 @@ def guide(
         raise refused(f"{agent.name} is left out.", f"Bring it back first: plait start {work.id}/{agent.name}")
     if len(agent.guidance) >= MAX_GUIDANCE:
         raise refused(f"{agent.name} has been guided {MAX_GUIDANCE} times, which is the limit.", "Add a new agent.")
-    guidance = Guidance(id=work.new_id("g"), text=text, by=by, at=now, attached=list(attached))
+    guidance = Guidance(id=work.new_id("g"), text=text, by=by, at=now, attached=list(attached), attachments=list(files))
     if (attempt := agent.current) and attempt.live:
         guidance.attempt = attempt.id
         harness = fleet[attempt.host].harness(attempt.harness)
@@ -35,19 +43,29 @@ def guide(
     return guidance
 
 
-def propose(work: Work, name: str, text: str, by: str, now: datetime, attached: Sequence[ItemId] = ()) -> None:
+def propose(
+    work: Work,
+    name: str,
+    text: str,
+    by: str,
+    now: datetime,
+    attached: Sequence[ItemId] = (),
+    files: Sequence[Attachment] = (),
+) -> None:
     agent = queries.tool_agent(work, name)
     if sum((p.by, p.state) == (by, "proposed") for each in work.round.agents for p in each.proposals) >= MAX_PROPOSALS:
         raise refused(f"{MAX_PROPOSALS} proposals of yours wait for {work.driver.name} already, which is the limit.")
     if len(text) > MAX_COMMENT:
         raise invalid(f"A proposal has at most {MAX_COMMENT:,} characters.")
-    agent.proposals.append(Proposal(id=work.new_id("p"), text=text, by=by, at=now, attached=list(attached)))
+    id = work.new_id("p")
+    agent.proposals.append(Proposal(id=id, text=text, by=by, at=now, attached=list(attached), attachments=list(files)))
 
 
 def accept(work: Work, id: str, text: str | None, by: str, fleet: Fleet, now: datetime) -> None:
     """With `text`, the agent gets that in its place."""
     agent, proposal = _undecided(work, id)
-    proposal.guidance = guide(work, agent.name, text or proposal.text, by, fleet, now, proposal.attached).id
+    words = text or proposal.text
+    proposal.guidance = guide(work, agent.name, words, by, fleet, now, proposal.attached, proposal.attachments).id
     proposal.state, proposal.decided_by = "accepted" if text in (None, proposal.text) else "edited", by
 
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from plait_coordinator.rules import approving, checking, judgement, standing, watching
 from plait_coordinator.rules import work as model
+from plait_coordinator.rules.attaching import Attachment
 from plait_coordinator.rules.fleet import Fleet, by_preference
 from plait_coordinator.rules.placement import asked
 from plait_coordinator.rules.scheduling import explain, hold_up
@@ -180,6 +181,7 @@ class Work(BaseModel):
     id: WorkId
     project: ProjectId
     request: str
+    attachments: list[Attachment] = Field(description="Their bytes go once the work is closed or discarded.")
     status: WorkStatus
     base: Commit
     branch: str | None
@@ -259,6 +261,7 @@ def view(work: model.Work) -> Work:
         id=work.id,
         project=work.project,
         request=work.request,
+        attachments=work.attachments,
         status=_status(work, result),
         base=work.base,
         branch=work.branch,

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from google.protobuf.message import Message
 from pydantic import BaseModel
 
+from plait_coordinator.rules.attaching import Attachment
 from plait_coordinator.rules.judgement import Acceptance, Approval, Look, Publication, Run, Verdict
 from plait_coordinator.rules.split import AgentSpec
 from plait_coordinator.rules.team import Person
@@ -101,6 +102,7 @@ class Guidance(BaseModel):
     state: Literal["pending", "applied", "undelivered"] = "pending"
     attempt: ItemId | None = None  # None until the agent has one
     attached: list[ItemId] = []  # whose reports go with it
+    attachments: list[Attachment] = []
 
 
 class Proposal(BaseModel):
@@ -115,6 +117,7 @@ class Proposal(BaseModel):
     reason: str | None = None
     guidance: str | None = None  # the id of what it became
     attached: list[ItemId] = []
+    attachments: list[Attachment] = []
 
 
 class Party(BaseModel):
@@ -439,6 +442,7 @@ class Work(BaseModel):
     team: TeamId
     project: ProjectId
     request: str
+    attachments: list[Attachment] = []
     created_at: datetime
     began_on: str | None = None  # a branch
     branch: str | None = None
@@ -469,6 +473,7 @@ class Work(BaseModel):
     applied_to: list[ItemId] | None = None  # the state of the writers whose result the driver has applied
     discarded: bool = False
     to_drop: list[HostId] = []
+    raised: list[str] = []  # what waits in Attention, as far as the ledger has said so
     retries: int = 0
     serial: int = 0
 
@@ -479,6 +484,16 @@ class Work(BaseModel):
     def new_id(self, kind: str) -> ItemId:
         self.serial += 1
         return ItemId(f"{self.id}-{kind}{self.serial}")
+
+    def attachments_for(self, agent: Agent) -> list[Attachment]:
+        given = [*self.attachments, *(each for guidance in agent.guidance for each in guidance.attachments)]
+        return list({each.id: each for each in given}.values())
+
+    @property
+    def attachments_in_use(self) -> list[Attachment]:
+        proposed = [each for agent in self.round.agents for p in agent.proposals for each in p.attachments]
+        given = [each for agent in self.round.agents for each in self.attachments_for(agent)]
+        return [] if self.discarded else [*given, *proposed]
 
     def commit(self, item: ItemId) -> Commit | None:
         return self.items[item].commit if item in self.items else None

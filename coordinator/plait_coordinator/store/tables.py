@@ -60,13 +60,35 @@ marks = Table(
     Column("project", Text, ForeignKey("projects.id"), primary_key=True),
 )
 
-personas = Table(
-    "personas",
+documents = Table(
+    "documents",
     metadata,
     _team(primary_key=True),
+    Column("kind", Text, primary_key=True),
     Column("name", Text, primary_key=True),
     Column("author", Text, ForeignKey("members.id"), nullable=False),
     Column("state", Text, nullable=False),
+    Index("documents_by_kind", "kind", "name"),
+)
+
+attachments = Table(
+    "attachments",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _team(),
+    Column("project", Text, ForeignKey("projects.id"), nullable=False),
+    Column("author", Text, ForeignKey("members.id"), nullable=False, index=True),
+    Column("size", Integer, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("content", LargeBinary, nullable=False),  # last, or SQLite would read through it to reach the others
+)
+
+attachment_uses = Table(
+    "attachment_uses",
+    metadata,
+    Column("attachment", Text, ForeignKey("attachments.id"), primary_key=True),
+    Column("holder", Text, primary_key=True, index=True),  # a work or a draft
 )
 
 links = Table(
@@ -118,6 +140,14 @@ works = Table(
     Column("comparer", Text),
     Index("works_by_project", "project", "position"),
     Index("works_by_comparer", "comparer", "project"),
+)
+
+# Apart from the works, so that a search reads through none of their states.
+work_words = Table(
+    "work_words",
+    metadata,
+    Column("position", BigInteger, primary_key=True, autoincrement=False),
+    Column("words", Text, nullable=False),
 )
 
 comments = Table(

@@ -1,14 +1,13 @@
-"""Teams, members, their secrets and their personas."""
+"""Teams, members and their secrets."""
 
 from collections.abc import Iterable
 from datetime import datetime
 
 import sqlalchemy as sa
 
-from plait_coordinator.rules.split import Persona
 from plait_coordinator.rules.team import Member, Purpose, Secret, Team
 from plait_coordinator.store.scope import Scope
-from plait_coordinator.store.tables import links, members, personas, secrets, teams
+from plait_coordinator.store.tables import links, members, secrets, teams
 from plait_proto.documents import suggest
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import MemberId, TeamId
@@ -73,22 +72,6 @@ class TeamRecords(Scope):
 
     def drop_secrets_expired_by(self, time: datetime) -> None:
         self._run(secrets.delete().where(secrets.c.expires <= time.timestamp()))
-
-    def personas(self) -> dict[str, Persona]:
-        rows = self._run(self._select(personas.c.name, personas.c.state).order_by(personas.c.name))
-        return {name: Persona.model_validate_json(state) for name, state in rows}
-
-    def persona_author(self, name: str) -> MemberId:
-        return MemberId(self._run(self._select(personas.c.author).filter_by(name=name.lower())).scalar_one())
-
-    def save_persona(self, persona: Persona, author: Member) -> None:
-        """One that is there keeps its author."""
-        key, state = {"team": author.team, "name": persona.name.lower()}, {"state": persona.model_dump_json()}
-        if not self._run(personas.update().filter_by(**key), state).rowcount:
-            self._insert(personas, [{**key, **state, "author": author.id}])
-
-    def drop_persona(self, name: str) -> None:
-        self._run(personas.delete().filter_by(team=self._team, name=name.lower()))
 
 
 def _member_row(member: Member) -> dict[str, str | None]:

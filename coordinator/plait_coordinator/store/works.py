@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, get_args
 
 import sqlalchemy as sa
 
+from plait_coordinator.rules import searching
 from plait_coordinator.rules.events import Entry, Event
 from plait_coordinator.rules.views import Comment
 from plait_coordinator.rules.work import Work
@@ -16,6 +17,7 @@ from plait_coordinator.store.tables import (
     events,
     head,
     links,
+    work_words,
     works,
 )
 from plait_proto.errors import Kind, PlaitError
@@ -67,12 +69,15 @@ class WorkRecords(Scope):
         return next(iter(self._works(works.c.idempotency_key == key)), None)
 
     def works(
-        self, project: ProjectId | None, statuses: Collection[str], before: WorkId | None, limit: int
+        self, project: ProjectId | None, statuses: Collection[str], before: WorkId | None, limit: int, query: str = ""
     ) -> list[Work]:
         """Newest first."""
         conditions = [works.c.project == project] if project else []
         if statuses:
             conditions.append(works.c.status.in_(statuses))
+        if words := searching.words(query):
+            holds = (work_words.c.words.contains(word, autoescape=True) for word in words)
+            conditions.append(works.c.position.in_(sa.select(work_words.c.position).where(*holds)))
         if before:
             conditions.append(works.c.position < self._select(works.c.position).filter_by(id=before).scalar_subquery())
         return self._works(*conditions, limit=limit)
@@ -105,6 +110,7 @@ class WorkRecords(Scope):
             "idempotency_key": key,
         }
         self._insert(works, [{**row, "state": "", "status": "", **dict.fromkeys(get_args(Flag), False)}])
+        self._insert(work_words, [{"position": row["position"], "words": searching.index(work.id, work.request)}])
 
     def save_work(self, work: Work, status: str, flags: Mapping[Flag, bool]) -> None:
         row = {"state": work.model_dump_json(), "status": status, **{str(flag): on for flag, on in flags.items()}}

@@ -13,10 +13,11 @@ import structlog
 
 from plait_host_agent.exchange.sealing import Refusal, Sealer
 from plait_host_agent.holdings import notes
-from plait_host_agent.running import checkpoints
+from plait_host_agent.running import attachments, checkpoints
 from plait_host_agent.site import Site
 from plait_integration import bundles
 from plait_proto.errors import PlaitError
+from plait_proto.files import write_private
 from plait_proto.ids import Commit, commit_id, ref_name
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.v1.host_pb2_grpc import HostServiceStub
@@ -33,6 +34,7 @@ class Exchange:
         self._site, self._sealer, self._service = site, sealer, HostServiceStub(channel)
         # A host that was away for long has many packages waiting, and each takes disk and a thread.
         self._sending, self._receiving = asyncio.Semaphore(4), asyncio.Semaphore(4)
+        self._fetching = asyncio.Semaphore(4)
 
     async def seek_base(self, assignment: pb.Assignment) -> None:
         haves = await self._site.projects.run(self._seek, assignment)
@@ -88,6 +90,19 @@ class Exchange:
             await checkpoints.supersede(self._site, assignment.project_id, work, item)
             self._hold(work, item)
         return self._sealer.destroy([transfer.label.key_id])
+
+    async def fetch(self, work: str, attachment: pb.Attachment) -> None:
+        path = attachments.path(self._site.folders, work, attachment)
+
+        async def download() -> None:
+            call = self._service.Download(
+                pb.DownloadRequest(work_id=work, attachment_id=attachment.id), wait_for_ready=True
+            )
+            await asyncio.to_thread(write_private, path, b"".join([response.chunk async for response in call]))
+
+        if not path.exists():
+            async with self._fetching:
+                await _through_outages(download)
 
     def _seal(self, assignment: pb.Assignment, transfer: pb.Transfer, folder: Path) -> bytes:
         item, store = transfer.label.item, self._site.projects[assignment.project_id].store

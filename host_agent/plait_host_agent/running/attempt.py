@@ -17,7 +17,7 @@ from plait_host_agent.holdings.copies import remove_tree
 from plait_host_agent.journal import Begun
 from plait_host_agent.membership import consent
 from plait_host_agent.offers import Standing
-from plait_host_agent.running import checkpoints, ports, preparing, prompt
+from plait_host_agent.running import attachments, checkpoints, ports, preparing, prompt
 from plait_host_agent.running.permissions import Policy
 from plait_host_agent.running.preparing import Prepared
 from plait_host_agent.running.progress import Progress
@@ -78,6 +78,7 @@ class Attempt:
     async def _perform(self, launch: pb.Launch, assignment: pb.Assignment) -> Outcome:
         site, begun, steering = self._site, self._begun, self.steering
         await unless(steering, bool, site.journal.until_held(begun.work, launch.needs))
+        await steering.until(lambda: steering.stopped or attachments.here(site.folders, begun.work, launch.attachments))
         if steering.stopped:
             return Outcome(False, steering.stopped)
         site.journal.begin(begun)
@@ -150,13 +151,13 @@ class Attempt:
     ) -> Outcome:
         site, begun, steering, progress, task = self._site, self._begun, self.steering, self._progress, prepared.task
         redact, explain = Redactor(equipment.secrets()), partial(explained, harness=harness, host=site.name)
-        rules = site.folders.allowed(begun.project)
+        rules, attached = site.folders.allowed(begun.project), site.folders.attachments(begun.work)
         recorder = Recorder(
             self.transcript,
             progress,
             steering,
             redact,
-            Policy(task.permission, task.copy, task.temp, harness.footprint().project, rules, redact),
+            Policy(task.permission, task.copy, task.temp, harness.footprint().project, rules, redact, [attached]),
             explain,
             note=partial(notes.put, site.folders, begun.work),
             read=partial(notes.get, site.folders, begun.work),

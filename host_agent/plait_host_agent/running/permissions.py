@@ -29,12 +29,13 @@ class Policy:
     guarded: Sequence[str]  # the tool's settings in the project, by which it could give itself more
     rules: Path
     redact: Callable[[str], str] = str
+    readable: Sequence[Path] = ()
 
     def allows(self, request: Request) -> bool:
         if self.level is Permission.UNATTENDED:
             return True
         if request.action in ("read", "edit") and request.paths:
-            reaches = self._is_own if request.action == "read" else self._is_free
+            reaches = self._is_readable if request.action == "read" else self._is_free
             if all(reaches(Path(os.path.realpath(self.copy / path))) for path in request.paths):
                 return True
         return self.like(request) in allowed(self.rules)
@@ -48,6 +49,9 @@ class Policy:
 
     def _is_own(self, path: Path) -> bool:
         return any(path.is_relative_to(folder.resolve()) for folder in (self.copy, self.temp))
+
+    def _is_readable(self, path: Path) -> bool:
+        return self._is_own(path) or any(path.is_relative_to(folder.resolve()) for folder in self.readable)
 
     def _is_free(self, path: Path) -> bool:
         names = [part.lower() for part in path.parts[len(self.copy.resolve().parts) :]]

@@ -12,7 +12,7 @@ from plait_host_agent.harnesses.listener import Conversation
 from plait_host_agent.holdings import notes
 from plait_host_agent.holdings.copies import Copy
 from plait_host_agent.journal import Begun
-from plait_host_agent.running import prompt
+from plait_host_agent.running import attachments, prompt
 from plait_host_agent.site import Site
 from plait_proto.agents import Permission
 from plait_proto.files import write_private
@@ -64,12 +64,15 @@ def prepare(
     # Where an agent may do anything already, the settings that an earlier one wrote give it nothing more.
     trusted = (confined and permission is Permission.UNATTENDED) or not _changed(site, begun, launch, harness)
     notices += [] if trusted else ["An agent changed the tool's settings in the project, so they are not loaded."]
-    sandbox = equipment.sandbox(harness, [copy.path, folder], [project.store.path / "objects", brief])
+    # Even if empty: guidance may bring files after the sandbox has been made.
+    (attached := site.folders.attachments(begun.work)).mkdir(mode=0o700, exist_ok=True)
+    with_files = partial(attachments.named, folders=site.folders, work=begun.work, attachments=launch.attachments)
+    sandbox = equipment.sandbox(harness, [copy.path, folder], [project.store.path / "objects", brief, attached])
     task = Task(
         marker=marker(site, begun.id),
         agent=launch.agent,
         attempt=begun.fence,
-        prompt=prompt.opening(launch, project.store, note, copy.missing()),
+        prompt=with_files(prompt.opening(launch, project.store, note, copy.missing())),
         brief_file=brief,
         copy=copy.path,
         temp=folder,
@@ -81,7 +84,7 @@ def prepare(
         wrap=sandbox.wrap if confined else None,
         checkouts=project.roots(),
     )
-    return Prepared(task, copy, prompt.going_on(launch, details), details.conversation, notices)
+    return Prepared(task, copy, with_files(prompt.going_on(launch, details)), details.conversation, notices)
 
 
 async def conversation(

@@ -1720,6 +1720,7 @@ class Guidance(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
     ATTACHED_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     text: _builtins.str
     note: _builtins.str
@@ -1728,6 +1729,8 @@ class Guidance(_message.Message):
     def attached(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Digests of notes that go with the text, such as the end of a check's log."""
 
+    @_builtins.property
+    def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attachment]: ...
     def __init__(
         self,
         *,
@@ -1735,14 +1738,39 @@ class Guidance(_message.Message):
         text: _builtins.str = ...,
         note: _builtins.str = ...,
         attached: _abc.Iterable[_builtins.str] | None = ...,
+        attachments: _abc.Iterable[Global___Attachment] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attached", b"attached", "id", b"id", "note", b"note", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attached", b"attached", "attachments", b"attachments", "id", b"id", "note", b"note", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Guidance: _TypeAlias = Guidance  # noqa: Y015
+
+@_typing.final
+class Attachment(_message.Message):
+    """A person's file, which Download gives. The name is as they gave it, and no path."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Attachment: _TypeAlias = Attachment  # noqa: Y015
 
 @_typing.final
 class Reply(_message.Message):
@@ -1798,6 +1826,7 @@ class Launch(_message.Message):
     EDITED_BY_FIELD_NUMBER: _builtins.int
     MUST_CONFINE_FIELD_NUMBER: _builtins.int
     ALLOWED_PATHS_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
     request: _builtins.str
     agent: _builtins.str
     responsibility: _builtins.str
@@ -1839,6 +1868,10 @@ class Launch(_message.Message):
 
     @_builtins.property
     def allowed_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attachment]:
+        """Of the request, and of all guidance so far."""
+
     def __init__(
         self,
         *,
@@ -1863,10 +1896,11 @@ class Launch(_message.Message):
         edited_by: _abc.Iterable[_builtins.str] | None = ...,
         must_confine: _builtins.bool = ...,
         allowed_paths: _abc.Iterable[_builtins.str] | None = ...,
+        attachments: _abc.Iterable[Global___Attachment] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["redo", b"redo", "resume", b"resume"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowed_paths", b"allowed_paths", "base", b"base", "brief", b"brief", "dependencies", b"dependencies", "edited_by", b"edited_by", "effort", b"effort", "guidance", b"guidance", "harness", b"harness", "instructions", b"instructions", "model", b"model", "must_confine", b"must_confine", "needs", b"needs", "permission", b"permission", "redo", b"redo", "request", b"request", "responsibility", b"responsibility", "resume", b"resume", "servers", b"servers", "start", b"start", "writer", b"writer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowed_paths", b"allowed_paths", "attachments", b"attachments", "base", b"base", "brief", b"brief", "dependencies", b"dependencies", "edited_by", b"edited_by", "effort", b"effort", "guidance", b"guidance", "harness", b"harness", "instructions", b"instructions", "model", b"model", "must_confine", b"must_confine", "needs", b"needs", "permission", b"permission", "redo", b"redo", "request", b"request", "responsibility", b"responsibility", "resume", b"resume", "servers", b"servers", "start", b"start", "writer", b"writer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2150,17 +2184,21 @@ class DownloadRequest(_message.Message):
 
     WORK_ID_FIELD_NUMBER: _builtins.int
     TRANSFER_ID_FIELD_NUMBER: _builtins.int
+    ATTACHMENT_ID_FIELD_NUMBER: _builtins.int
     work_id: _builtins.str
     transfer_id: _builtins.str
+    attachment_id: _builtins.str
+    """In place of a package."""
     def __init__(
         self,
         *,
         work_id: _builtins.str = ...,
         transfer_id: _builtins.str = ...,
+        attachment_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["transfer_id", b"transfer_id", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachment_id", b"attachment_id", "transfer_id", b"transfer_id", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field
 
 from plait_coordinator.requests import StartAgain
 from plait_coordinator.rules import views
+from plait_coordinator.rules.attaching import AttachmentIds
 from plait_coordinator.rules.split import Reference, Text
 from plait_coordinator.rules.work import Reply, Work
 from plait_proto.documents import Document
@@ -18,6 +19,10 @@ router = APIRouter(prefix="/agents/{agent}", tags=["steering"])
 
 class Words(Document):
     text: Text
+
+
+class NewGuidance(Words):
+    attachments: AttachmentIds = []
 
 
 class Destination(Document):
@@ -96,12 +101,12 @@ def defer_agent(core: Core, agent: Id, how: Deferral) -> views.Agent:
 
 
 @router.post("/guide")
-def guide_agent(core: Core, agent: Id, guidance: Words) -> views.Agent:
+def guide_agent(core: Core, agent: Id, guidance: NewGuidance) -> views.Agent:
     """It is applied once, or shown as undelivered. An agent that has ended goes on in a new attempt.
 
     From anyone but the driver it is a proposal, which the driver accepts, edits or declines.
     """
-    return _shown(core.works.guide(work_of(agent), agent, guidance.text), agent)
+    return _shown(core.works.guide(work_of(agent), agent, guidance.text, guidance.attachments), agent)
 
 
 @router.post("/pause")

@@ -10,7 +10,7 @@ from plait_coordinator.rules.attention import Attention
 from plait_proto.documents import Document
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import COMMIT, ID, Commit, HostId, WorkId
-from plait_web.parameters import Core, Id, InProject, Limit, Text, relayed
+from plait_web.parameters import Core, Id, InProject, Limit, Search, Text, relayed
 
 router = APIRouter(tags=["works"])
 
@@ -55,9 +55,10 @@ def list_works(
     status: Annotated[list[views.WorkStatus] | None, Query()] = None,
     before: Annotated[WorkId | None, Query(pattern=ID, description="The last work of the page before.")] = None,
     limit: Limit = 100,
+    q: Search = "",
 ) -> list[views.Work]:
     """Newest first."""
-    return list(map(views.view, core.works.newest(project, status or (), before, limit)))
+    return list(map(views.view, core.works.newest(project, status or (), before, limit, q)))
 
 
 @router.get("/attention")

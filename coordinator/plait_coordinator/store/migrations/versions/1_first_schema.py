@@ -39,7 +39,28 @@ def upgrade() -> None:
         op.create_table(table, _key("id"), _owned("team", "teams"), sa.Column("name", sa.Text), _text("state"), by_name)
     op.create_table("projects", _key("id"), _owned("team", "teams"), _text("name"))
     op.create_table("marks", _key("mark"), _key("project", "projects"))
-    op.create_table("personas", _key("team", "teams"), _key("name"), _owned("author", "members"), _text("state"))
+    op.create_table(
+        "documents",
+        _key("team", "teams"),
+        _key("kind"),
+        _key("name"),
+        _owned("author", "members"),
+        _text("state"),
+        sa.Index("documents_by_kind", "kind", "name"),
+    )
+    op.create_table(
+        "attachments",
+        _key("id"),
+        _owned("team", "teams"),
+        _owned("project", "projects"),
+        _owned("author", "members", index=True),
+        sa.Column("size", sa.Integer, nullable=False),
+        sa.Column("at", sa.Double, nullable=False),
+        _text("state"),
+        sa.Column("content", sa.LargeBinary, nullable=False),
+    )
+    holder = sa.Column("holder", sa.Text, primary_key=True, index=True)
+    op.create_table("attachment_uses", _key("attachment", "attachments"), holder)
     op.create_table(
         "links",
         _key("project", "projects"),
@@ -81,6 +102,8 @@ def upgrade() -> None:
         sa.Index("works_by_project", "project", "position"),
         sa.Index("works_by_comparer", "comparer", "project"),
     )
+    position = sa.Column("position", sa.BigInteger, primary_key=True, autoincrement=False)
+    op.create_table("work_words", position, _text("words"))
     number = sa.Column("number", sa.Integer, primary_key=True, autoincrement=False)
     op.create_table("comments", _key("work", "works"), number, _text("state"))
     op.create_table(

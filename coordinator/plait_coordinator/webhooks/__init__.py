@@ -1,0 +1,1 @@
+"""Telling other systems what newly waits in Attention."""

@@ -1,0 +1,23 @@
+from fastapi import APIRouter
+
+from plait_coordinator.requests import Split
+from plait_coordinator.rules.split import Name, Preset
+from plait_web.parameters import Core
+
+router = APIRouter(prefix="/presets", tags=["presets"])
+
+
+@router.get("")
+def list_presets(core: Core) -> list[Preset]:
+    """The built-in ones first."""
+    return core.presets.all()
+
+
+@router.put("/{name}")
+def save_preset(core: Core, name: Name, split: Split) -> Preset:
+    return core.presets.save(name, split.agents)
+
+
+@router.delete("/{name}")
+def remove_preset(core: Core, name: Name) -> Preset:
+    return core.presets.remove(name)
