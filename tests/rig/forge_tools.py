@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.rig import tools
 
 VERSIONS = {"gitea": "1.25.5", "gh": "2.102.0", "glab": "1.91.0"}
@@ -18,3 +20,29 @@ def program(name) -> Path:
         tools._run("micromamba", *create, "--override-channels", "-c", "conda-forge", f"{name}={VERSIONS[name]}")
 
     return tools._once(f"{name}-{VERSIONS[name]}", fetch) / "env/bin" / name
+
+
+def github_descriptions() -> list[Path]:
+    """GitHub's OpenAPI descriptions of Enterprise Server and of github.com."""
+    names = ["ghes-3.19.json", "api.github.com.json"]
+    folder = tools.npm_package("@octokit/openapi", "24.0.0") / "@octokit/openapi/generated"
+    for unused in folder.glob("*.deref.json"):
+        # They take 340 MB.
+        unused.unlink(missing_ok=True)
+    return [folder / name for name in names]
+
+
+def github_graphql_schema() -> Path:
+    return tools.npm_package("@octokit/graphql-schema", "15.26.1") / "@octokit/graphql-schema/schema.json"
+
+
+def gitbeaker() -> Path:
+    """The folder with the code and the type declarations of a GitLab client."""
+    return tools.npm_package("@gitbeaker/core", "43.8.0") / "@gitbeaker/core/dist"
+
+
+def or_skip(tool, *args):
+    try:
+        return tool(*args)
+    except tools.Unavailable as error:
+        pytest.skip(str(error))

@@ -1,10 +1,11 @@
 """A real Gitea on loopback. Import the fixture `gitea` into a conftest, and call `gitea.project()` in a test."""
 
 import socket
+import sqlite3
 import subprocess
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import httpx2
@@ -54,49 +55,98 @@ class Account:
     token: str
 
 
-@dataclass(frozen=True)
-class Hosted:
-    """A private repository. `url` holds no sign-in."""
-
-    server: "Gitea"
-    owner: Account
-    path: str
+class Repository:
+    """One on any forge of the rig. `url` holds no sign-in, and `folder` is its bare repository."""
 
     @property
     def url(self):
         return f"{self.server.url}/{self.path}.git"
 
     @property
+    def url_with_token(self):
+        return self.url.replace("//", f"//{self.owner.name}:{self.owner.token}@")
+
+    def sign_in(self, home):
+        """Let git find the owner's token, with this HOME."""
+        (home / ".git-credentials").write_text("/".join(self.url_with_token.split("/")[:3]) + "\n")
+        repos.git(home, "config", "--file", home / ".gitconfig", "credential.helper", "store")
+
+    def adopt(self, repo, remote="origin"):
+        """Push the checkout's branch here, and add this as its remote."""
+        repos.git(repo, "push", "-q", self.url_with_token, "HEAD")
+        repos.git(repo, "remote", "add", remote, self.url)
+
+    def branches(self):
+        return repos.git(self.folder, "for-each-ref", "--format=%(refname:strip=2)", "refs/heads").split()
+
+
+@dataclass(frozen=True)
+class Hosted(Repository):
+    server: "Gitea"
+    owner: Account
+    path: str
+
+    @property
     def folder(self):
-        """Its bare repository, to read."""
         return self.server.folder / "data/gitea-repositories" / f"{self.path}.git"
 
     def api(self, method, path="", by=None, **body):
         return self.server.api(method, f"/repos/{self.path}{path}", by or self.owner, **body)
 
-    def sign_in(self, home, account=None):
-        """Let git find the owner's token, or another's, with this HOME."""
-        account = account or self.owner
-        (home / ".git-credentials").write_text(
-            self.server.url.replace("//", f"//{account.name}:{account.token}@") + "\n"
-        )
-        repos.git(home, "config", "--file", home / ".gitconfig", "credential.helper", "store")
-
     def adopt(self, repo, remote="origin"):
-        """Push the checkout's branch here, and add this as its remote."""
-        repos.git(repo, "push", "-q", self.url.replace("//", f"//{self.owner.name}:{self.owner.token}@"), "HEAD")
-        repos.git(repo, "remote", "add", remote, self.url)
+        super().adopt(repo, remote)
         # Gitea takes note of a first push in the background.
         _until(lambda: not self.api("GET")["empty"])
 
-    def branches(self):
-        return repos.git(self.folder, "for-each-ref", "--format=%(refname:strip=2)", "refs/heads").split()
+    def reader(self):
+        account = self.server.account()
+        self.api("PUT", f"/collaborators/{account.name}", permission="read")
+        return account
+
+    def fork(self):
+        """Of a new user, who can only read this one."""
+        owner = self.reader()
+        return Hosted(self.server, owner, self.api("POST", "/forks", owner, name="app")["full_name"])
 
     def pulls(self):
-        return self.api("GET", "/pulls?state=all")
+        """Each one's source repository, branch, target, title, body, and whether it is a draft."""
+        return [
+            (
+                p["head"]["repo"]["full_name"],
+                p["head"]["ref"],
+                p["base"]["ref"],
+                p["title"].removeprefix("WIP: "),
+                p["body"],
+                p["draft"],
+            )
+            for p in self.api("GET", "/pulls?state=all")
+        ]
+
+    def edit(self, number, **fields):
+        self.api("PATCH", f"/pulls/{number}", **fields)
+
+    def fail(self, commit, name):
+        self.api("POST", f"/statuses/{commit}", context=name, state="failure")
+
+    def review(self, number, text, comments):
+        """Ask for changes, with comments of a path, a line and a text."""
+        placed = [{"path": path, "new_position": line, "body": body} for path, line, body in comments]
+        self.api("POST", f"/pulls/{number}/reviews", self.reader(), event="REQUEST_CHANGES", body=text, comments=placed)
+
+    def resolve(self, number, path, line):
+        """Leave a resolved comment. Only Gitea's pages can resolve one, so this writes to its database."""
+        comments = [{"path": path, "new_position": line, "body": "Settled"}]
+        review = self.api("POST", f"/pulls/{number}/reviews", event="COMMENT", comments=comments)
+        with closing(sqlite3.connect(self.server.folder / "data/gitea.db")) as database, database:
+            database.execute("UPDATE comment SET resolve_doer_id = 1 WHERE review_id = ?", [review["id"]])
+
+    def issue(self, title, body):
+        return self.api("POST", "/issues", title=title, body=body)["html_url"]
 
 
 class Gitea:
+    name = "Gitea"
+
     def __init__(self, folder, url, client):
         self.folder, self.url, self._client = folder, url, client
 
@@ -148,10 +198,7 @@ def gitea_server(program, folder):
 
 @pytest.fixture(scope="session")
 def gitea(tmp_path_factory):
-    try:
-        program = forge_tools.program("gitea")
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
+    program = forge_tools.or_skip(forge_tools.program, "gitea")
     with gitea_server(program, tmp_path_factory.mktemp("gitea")) as server:
         yield server
 

@@ -13,7 +13,7 @@ _SCP = re.compile(rf"(?:(?P<user>[^/:]*)@)?{_HOST}:(?!:|//)(?P<path>.*)", re.S)
 
 @dataclass(frozen=True)
 class Address:
-    """`url` has lost the user name and password of an HTTP URL, so it can be shown. A folder has no host."""
+    """`url` has lost the user name and password of an HTTP URL, which git is given apart. A folder has no host."""
 
     url: str
     scheme: str = ""
@@ -26,7 +26,7 @@ class Address:
     @classmethod
     def parse(cls, url: str) -> Self:
         if not (found := _URL.fullmatch(url) or _SCP.fullmatch(url)):
-            return cls(url)
+            return cls(url, password="".join(re.findall("://(.*)@", url)))
         parts = found.groupdict("")
         scheme = parts.get("scheme", "ssh").lower()
         user, _, password = map(unquote, parts["user"].partition(":"))
@@ -39,6 +39,15 @@ class Address:
     @property
     def is_http(self) -> bool:
         return self.scheme in ("http", "https")
+
+    @property
+    def user_as_token(self) -> str:
+        """A token may stand in a URL as the user name."""
+        return self.user if self.is_http and len(self.user) >= 20 else ""
+
+    @property
+    def shown(self) -> str:
+        return self.url if self.host else re.sub("://.*@", "://", self.url)
 
     @property
     def is_loopback(self) -> bool:

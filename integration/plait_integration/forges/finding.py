@@ -139,6 +139,4 @@ def _sign_ins(git: Git, forge: Forge, address: Address) -> Iterator[tuple[str, s
     with suppress(GitError):
         answer = dict(re.findall(r"^(\w+)=(.*)", git.text("credential", "fill", input=os.fsencode(question)), re.M))
         yield answer.get("username", ""), answer.get("password", "")
-    # A token may stand in a URL as the user name.
-    if not asked.password and len(asked.user) >= 20:
-        yield asked.user, asked.user
+    yield asked.user, asked.user_as_token

@@ -18,7 +18,7 @@ class Gitea(GitHubLike):
     name = "Gitea"
     hosts = r"codeberg\.org|gitea\.com"
     probe = "/api/v1/version"
-    sign_in_hint = "Give git's credential helper a token for {host} with the scopes write:repository and read:user"
+    sign_in_hint = "Give git's credential helper a token for {host} (write:repository, read:user, read:issue)"
 
     @staticmethod
     def recognises(answer: httpx2.Response) -> bool:

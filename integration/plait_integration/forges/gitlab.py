@@ -47,8 +47,7 @@ class GitLab(Forge):
     def repository(self, path: str) -> Repository:
         found = self.api.get(f"/projects/{quote(path, '')}")
         levels = [access["access_level"] for access in (found.get("permissions") or {}).values() if access]
-        # Rights that come through a shared group are missing from the levels.
-        can_push = max(levels, default=0) >= _DEVELOPER or bool(found.get("shared_with_groups") and not levels)
+        can_push = max(levels, default=0) >= _DEVELOPER
         parent = (found.get("forked_from_project") or {}).get("path_with_namespace")
         return Repository(found["path_with_namespace"], found["id"], can_push, parent)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from plait_integration.applying import check_branch_name
+from plait_integration.forges.api import hidden
 from plait_integration.publishing.history import Logged, log
 from plait_integration.publishing.remotes import Remote
 from plait_integration.publishing.terms import Request
@@ -67,7 +68,7 @@ def choose(
         if other := _blocker(name, tips):
             raise refused(f"Git cannot have a branch {name} beside the branch {other}.", _ANOTHER)
         return Branch(name, None, [])
-    slug = _slug(request)
+    slug = _slug(request, remote.secrets)
     # Looked for first, as a name that was taken when the work was last published may be free by now.
     for each in tips:
         if re.fullmatch(rf"plait[/-]{slug}(-\d+)?", each) and (branch := owned(each)):
@@ -75,9 +76,10 @@ def choose(
     return Branch(next(each for each in _names(slug, tips) if not _blocker(each, tips)), None, [])
 
 
-def _slug(request: Request) -> str:
+def _slug(request: Request, secrets: set[str]) -> str:
     """The end of the work's id keeps two works with one request apart, even once a branch is deleted."""
-    first = unicodedata.normalize("NFKD", request.request.strip().partition("\n")[0]).encode("ascii", "ignore").decode()
+    first = hidden(request.request, secrets).strip().partition("\n")[0]
+    first = unicodedata.normalize("NFKD", first).encode("ascii", "ignore").decode()
     words = "-".join(re.findall(r"[a-z0-9]+", first.lower())[:5])[:40]
     return f"{words}-{re.sub(r'[^a-z0-9]', '', request.work.lower())[-6:]}".strip("-") or "work"
 

@@ -137,7 +137,7 @@ class History:
 
     def _judged(self, message: bytes) -> bytes:
         """As the project's commit-msg hook leaves it."""
-        if not (hook := self._hook()):
+        if not (hook := self._checkout.commit_hook("commit-msg")):
             return message
         with self._store.scratch() as folder:
             (file := folder / "COMMIT_EDITMSG").write_bytes(message)
@@ -151,7 +151,3 @@ class History:
                     "Give a title that it takes: each commit's subject begins with the title.",
                 )
             return file.read_bytes()
-
-    def _hook(self) -> str | None:
-        path = self._git.text("rev-parse", "--path-format=absolute", "--git-path", "hooks/commit-msg")
-        return path if os.access(path, os.X_OK) else None

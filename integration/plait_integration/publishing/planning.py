@@ -34,7 +34,6 @@ def prepare(store: Store, checkout: Checkout, request: Request, route: Route, pu
     if tree == history.tree_of(store, base):
         raise refused("The work changed nothing, so there is nothing to publish.", "Close it, or give it more to do.")
     route, pull = _route_and_pull(route, request)
-    name = request.branch or (pull.branch if pull else pushes[-1].branch if pushes and request.pushed else None)
     theirs = route.base.remote.branches(store)
     same = route.head.remote.address == route.base.remote.address
     tips = theirs.tips if same else route.head.remote.branches(store).tips
@@ -44,6 +43,10 @@ def prepare(store: Store, checkout: Checkout, request: Request, route: Route, pu
     if not conflicts and merged == history.tree_of(store, target.tip):
         raise refused(f"The branch {target.name} has all of the work's changes already.", "Close the work.")
 
+    landed = (push.branch for push in reversed(pushes) if tips.get(push.branch) == push.head)
+    name = request.branch or (pull.branch if pull else next(landed, None))
+    if name == target.name and route.head.name == route.base.name:
+        raise refused(f"The branch {name} is the target of the pull request.", "Choose another branch name.")
     ours = {*request.pushed, *(push.head for push in pushes)}
     branch = branches.choose(store, route.head.remote, tips, request, target.tip, name, ours)
     if branch.tip and not pull:

@@ -1,8 +1,8 @@
 """Publishing a result. Every function blocks, and none prompts."""
 
 import re
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -43,12 +43,25 @@ MOST_REMARKS = 200
 LONGEST_REMARK = 8_000
 
 
+@contextmanager
+def _with_hints() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PlaitError(f"This host's disk failed: {error}.", "Check its space and rights, and try again.") from None
+    except PlaitError as error:
+        error.hint = error.hint or "Put that right in the checkout on this host, and try again."
+        raise
+
+
+@_with_hints()
 def plan(store: Store, checkout: Checkout, request: Request) -> Plan:
     """What `publish` would do. It writes nothing to the remote."""
     with routed(checkout, request.remote) as route:
         return prepare(store, checkout, request, route, []).plan
 
 
+@_with_hints()
 def publish(store: Store, checkout: Checkout, request: Request, record: Path) -> Published:
     """Safe to repeat after any failure. `record` is a file of this work's own."""
     with records.held(record) as noted, routed(checkout, request.remote) as route:
@@ -74,6 +87,7 @@ def publish(store: Store, checkout: Checkout, request: Request, record: Path) ->
         return Published(plan, head, pull.number, pull.url, " ".join(todo))
 
 
+@_with_hints()
 def newer_base(
     store: Store, checkout: Checkout, base: Commit, remote: str | None, target: str | None, began_on: str | None
 ) -> tuple[str, Commit]:
@@ -94,18 +108,19 @@ def newer_base(
     return found.name, store.commit(tree, [base, found.tip], f"Merge {found.name}\n")
 
 
+@_with_hints()
 def feedback(checkout: Checkout, remote: str | None, number: int) -> Feedback:
     with routed(checkout, remote) as route:
         forge = route.require_sign_in()
         pull = forge.pull(base := route.base.known, number)
 
         def bounded(remarks: Iterable[Remark]) -> list[Remark]:
-            some = islice(remarks, MOST_REMARKS)
-            return [replace(r, text=cut(hidden(printable(r.text), route.secrets), LONGEST_REMARK)) for r in some]
+            return [_bounded(remark, route.secrets) for remark in islice(remarks, MOST_REMARKS)]
 
         return Feedback(pull.state, bounded(forge.failing(base, pull)), bounded(forge.comments(base, pull)))
 
 
+@_with_hints()
 def issue(checkout: Checkout, url: str) -> tuple[str, str]:
     """An issue's title and body. A public one needs no sign-in."""
     found = re.fullmatch(r"(https?://[^?#\s]+?)(?:/-)?/(?:issues|work_items)/(\d+)/?(?:[?#].*)?", url.strip())
@@ -126,6 +141,11 @@ def issue(checkout: Checkout, url: str) -> tuple[str, str]:
                 raise
             raise PlaitError(error.message, " ".join(forge.signed_out()), error.kind) from None
     return printable(title), printable(body)
+
+
+def _bounded(remark: Remark, secrets: set[str]) -> Remark:
+    text = cut(hidden(printable(remark.text), secrets), LONGEST_REMARK)
+    return replace(remark, text=text, author=printable(remark.author), path=remark.path and printable(remark.path))
 
 
 def _create(forge: Forge, ready: Prepared) -> Pull:
@@ -152,5 +172,5 @@ def _update(forge: Forge, ready: Prepared, pull: Pull) -> Pull:
 def _by_hand(route: Route, plan: Plan) -> str:
     if route.forge:
         page = route.forge.new_pull_url(plan.repository, plan.head_repository, plan.branch, plan.target)
-        return f"Open the pull request, if it has none, at {page} ."
+        return f"Open the pull request, if it has none, at <{page}>."
     return f"Ask for the branch {plan.branch} of {plan.head_repository} to be merged into {plan.target}."

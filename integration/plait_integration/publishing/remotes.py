@@ -45,8 +45,7 @@ class Remote:
 
     @property
     def secrets(self) -> set[str]:
-        address = self.address
-        return {address.password or (address.user if address.is_http and len(address.user) >= 20 else "")}
+        return {self.address.password, self.address.user_as_token}
 
     def branches(self, store: Store) -> Branches:
         listed = self._run(store, "ls-remote", "--symref", "plait", "HEAD", "refs/heads/*")
@@ -72,9 +71,10 @@ class Remote:
         # The push may have arrived though its answer did not.
         if done.returncode and self.branches(store).tips.get(branch) != commit:
             raise PlaitError(
-                f"{self.address.url} did not take the branch {branch}:\n{self._quoted(readable(done.stderr))}",
-                "Put that right and publish again. Or run `plait apply --branch NAME`, and push that branch yourself.",
-                Kind.REFUSED if done.returncode == 1 else Kind.UNAVAILABLE,
+                f"{self.address.shown} did not take the branch {branch}:\n{self._quoted(readable(done.stderr))}",
+                "Put that right, or make a fork if you may not push there, and publish again. "
+                "Or run `plait apply --branch NAME`, and push that branch yourself.",
+                Kind.REFUSED,
             )
 
     def _run(self, store: Store, *args: str) -> str:
@@ -82,7 +82,7 @@ class Remote:
             return self._git(store).text(*args)
         except GitError as error:
             raise PlaitError(
-                f"{self.address.url} cannot be read: {self._quoted(error.message)}",
+                f"{self.address.shown} cannot be read: {self._quoted(error.message)}",
                 f"Make `git fetch {self.name}` work without a prompt, where the host agent runs.",
                 Kind.UNAVAILABLE,
             ) from None

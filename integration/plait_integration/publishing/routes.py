@@ -107,7 +107,7 @@ def _with_forks(forge: Forge, base: End, head: End, settled: bool) -> tuple[End,
 
 def _end(forge: Forge | None, remote: Remote) -> End:
     if not forge or not forge.account:
-        return End(remote, _path(forge, remote) if forge else remote.address.url)
+        return End(remote, _path(forge, remote) if forge else remote.address.shown)
     try:
         repository = forge.repository(path := _path(forge, remote))
     except PlaitError as error:

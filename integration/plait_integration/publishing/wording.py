@@ -25,7 +25,7 @@ _LIVE = re.compile(
       (?<![a-z0-9])@(?=\S)                                   # mentions
     | [#!](?=\d) | \bGH(?=\\?-\d)                            # references, which "fixes" would close
     | /(?=(issues|pulls?|merge_requests|work_items)\\?/)     # the same, as URLs
-    | \b(?-i:[A-Z][A-Z0-9_]+)(?=\\?-\d)                      # the same, in trackers such as Jira
+    | \b(clos|fix|resolv|implement)\w*:?\s+(issues?\s+)?(?=[a-z]\w+\\?-\d)  # the same, in trackers such as Jira
     | ^[ \t]*(?=/)                                           # GitLab's quick actions
     | &(?=\#?\w+;) | <(?=[a-z/!?]) | !(?=\[)                 # entities that spell the above, HTML, images
     | \[(?=(skip|no|ci|actions)[ _-](ci|skip|actions)\]) | \bskip(?=-checks:) | \bco(?=-authored-by:)
