@@ -120,7 +120,7 @@ class Reconciler:
         for run in assignment.runs:
             # A change of consent makes it another job, which asks again.
             given = [consent.given(self._site.folders, assignment, confined) for confined in (True, False)]
-            yield f"run {run.run_id} {given}", partial(runs.run, self._site, assignment, run)
+            yield f"run {run.run_id} {given}", partial(self._run, assignment, run)
         for each in attachments.of(assignment):
             yield f"fetch {assignment.work_id} {each.id}", partial(self._fetch, assignment.work_id, each)
         for transfer in assignment.sends:
@@ -140,6 +140,10 @@ class Reconciler:
     async def _fetch(self, work: str, attachment: pb.Attachment) -> None:
         await self._exchange.fetch(work, attachment)
         self.reconcile(self._desired)  # an attempt or its guidance waits for it
+
+    async def _run(self, assignment: pb.Assignment, order: pb.RunOrder) -> None:
+        with self._site.awake.hold():
+            await runs.run(self._site, assignment, order)
 
     async def _drop(self, assignment: pb.Assignment) -> None:
         site, work = self._site, checked(assignment.work_id)

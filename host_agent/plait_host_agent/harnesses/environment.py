@@ -67,8 +67,10 @@ def in_copy(env: Mapping[str, str], copy: Path, temp: Path, ports: range, checko
     result = {"UV_LINK_MODE": "copy", "pnpm_config_package_import_method": "clone-or-copy"}
     for name, value in env.items():
         inherited = name == "PATH" or value == os.environ.get(name)
-        if kept := [path for path in value.split(os.pathsep) if not (inherited and leads_back(path))]:
-            result[name] = os.pathsep.join(kept)
+        kept = os.pathsep.join(path for path in value.split(os.pathsep) if not (inherited and leads_back(path)))
+        # An address is no list, so it stays or goes whole.
+        if kept == value or (kept and "://" not in value):
+            result[name] = kept
     # Without its `.git`, a copy would otherwise count as part of any repository above it.
     result |= {"PWD": str(copy), "TMPDIR": str(temp), "GIT_CEILING_DIRECTORIES": str(copy.parent)}
     return result | ({"PORT": str(ports[0]), "PLAIT_PORTS": f"{ports[0]}-{ports[-1]}"} if ports else {})

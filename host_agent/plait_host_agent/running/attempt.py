@@ -12,6 +12,7 @@ from plait_host_agent import declared, mcp, processes
 from plait_host_agent.declared import Server
 from plait_host_agent.equipment import Equipment
 from plait_host_agent.harnesses.base import Harness, Outcome
+from plait_host_agent.harnesses.listener import Conversation
 from plait_host_agent.holdings import notes
 from plait_host_agent.holdings.copies import remove_tree
 from plait_host_agent.journal import Begun
@@ -111,6 +112,8 @@ class Attempt:
         with ports.reserved() as reserved:
             prepared = replace(prepared, task=replace(prepared.task, ports=reserved))
             task = prepared.task
+            # Before setup, so that it is there for the next attempt if setup fails.
+            conversation = await preparing.conversation(site, begun, launch.harness, harness, prepared)
             bench = Bench(
                 equipment,
                 project,
@@ -124,7 +127,7 @@ class Attempt:
             )
             if project.setup and (failure := await self._set_up(bench, assignment)):
                 return failure
-            return await self._converse(launch, harness, prepared, servers, equipment)
+            return await self._converse(launch, harness, prepared, conversation, servers, equipment)
 
     async def _set_up(self, bench: Bench, assignment: pb.Assignment) -> Outcome | None:
         """How the attempt ends, if the agent cannot start."""
@@ -147,7 +150,13 @@ class Attempt:
         return Outcome(False, self.steering.stopped) if self.steering.stopped else failure
 
     async def _converse(
-        self, launch: pb.Launch, harness: Harness, prepared: Prepared, servers: list[Server], equipment: Equipment
+        self,
+        launch: pb.Launch,
+        harness: Harness,
+        prepared: Prepared,
+        conversation: Conversation | None,
+        servers: list[Server],
+        equipment: Equipment,
     ) -> Outcome:
         site, begun, steering, progress, task = self._site, self._begun, self.steering, self._progress, prepared.task
         redact, explain = Redactor(equipment.secrets()), partial(explained, harness=harness, host=site.name)
@@ -163,7 +172,7 @@ class Attempt:
             read=partial(notes.get, site.folders, begun.work),
             remember=partial(preparing.remember, site, begun, launch.harness),
         )
-        recorder.conversation = await preparing.conversation(site, begun, launch.harness, harness, prepared)
+        recorder.conversation = conversation
         recorder.news = self.news
         self.news += map(prompt.edited, launch.edited_by)
         for notice in prepared.notices:

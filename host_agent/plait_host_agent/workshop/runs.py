@@ -1,7 +1,7 @@
 """A RunOrder, from its arrival to its one report. Nothing of it is remembered until then, so a restart does it anew."""
 
 import asyncio
-from contextlib import closing
+from contextlib import closing, suppress
 
 import structlog
 
@@ -47,9 +47,11 @@ async def run(site: Site, assignment: pb.Assignment, order: pb.RunOrder) -> None
             site.journal.report(pb.Report(work_id=work, ran=ran), holding=item)
         finally:
             transcripts.pop(id, None)
-            # Whoever follows it reads to its end first.
-            await asyncio.sleep(0)
             path.unlink(missing_ok=True)
+        # For whoever is still following it.
+        with suppress(OSError):
+            if item.transcript:
+                path.hardlink_to(site.folders.note(work, item.transcript))
 
 
 async def _perform(job: Run) -> str:
