@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
 
+import structlog
+
 from plait_integration.comparing.compare import Change, Comparer, Extra
 from plait_proto.errors import PlaitError
 from plait_proto.ids import commit_id
 from plait_proto.v1 import host_pb2 as pb
 
 MAX_LISTED = 1000
+log = structlog.get_logger()
 
 
 def within(comparer: Comparer, work: pb.Assignment) -> pb.Findings:
@@ -18,7 +21,7 @@ def within(comparer: Comparer, work: pb.Assignment) -> pb.Findings:
     for first, second in combinations(work.watch.subjects, 2):
         # A writer that builds on another has its change already.
         if first.name not in second.after:
-            findings.warnings.extend(_pair(comparer, work, (work, first), (work, second)))
+            findings.warnings.extend(_pair(comparer, work, first, work, second))
     return findings
 
 
@@ -28,14 +31,14 @@ def between(comparer: Comparer, work: pb.Assignment, other: pb.Assignment) -> pb
     if work.watch.branch and work.watch.branch.casefold() == other.watch.branch.casefold():
         findings.warnings.append(_finding("same_branch", [*older.watch.subjects, *newer.watch.subjects], [], count=1))
     for first, second in product(older.watch.subjects, newer.watch.subjects):
-        findings.warnings.extend(_pair(comparer, work, (older, first), (newer, second)))
+        findings.warnings.extend(_pair(comparer, older, first, newer, second))
     return findings
 
 
 def _alone(comparer: Comparer, work: pb.Assignment, subject: pb.Subject, into: pb.Findings) -> Iterator[pb.Finding]:
     try:
         if subject.commit:
-            change = _change(work, subject)
+            change = _change(work, subject, work)
             into.claims.append(_finding("claim", [subject], comparer.paths(change)))
             if subject.allowed_paths and (paths := comparer.outside(change, subject.allowed_paths)):
                 yield _finding("out_of_bounds", [subject], paths)
@@ -45,23 +48,36 @@ def _alone(comparer: Comparer, work: pb.Assignment, subject: pb.Subject, into: p
         yield _finding("unknown", [subject], [])
 
 
-def _pair(comparer: Comparer, work: pb.Assignment, *pair: tuple[pb.Assignment, pb.Subject]) -> Iterator[pb.Finding]:
-    subjects, watch = [subject for _, subject in pair], work.watch
+def _pair(
+    comparer: Comparer, older: pb.Assignment, first: pb.Subject, newer: pb.Assignment, second: pb.Subject
+) -> Iterator[pb.Finding]:
+    subjects = first, second
     unknown = any(s.out_of_reach for s in subjects) and all(s.commit or s.awaited for s in subjects)
-    if all(subject.commit for subject in subjects):
-        extra = Extra(tuple(watch.migrations), tuple(watch.dependencies))
-        resolutions = tuple(map(commit_id, watch.resolutions)) if pair[0][0] is pair[1][0] else ()
+    if first.commit and second.commit:
+        # One work's lists for both, so that the two have the same warnings.
+        extra = Extra(tuple(newer.watch.migrations), tuple(newer.watch.dependencies))
+        resolutions = tuple(map(commit_id, newer.watch.resolutions)) if older is newer else ()
         try:
-            for found in comparer.pair(_change(*pair[0]), _change(*pair[1]), extra, resolutions):
+            changes = _change(older, first, newer), _change(newer, second, older)
+            for found in comparer.pair(*changes, extra, resolutions):
                 yield _finding(found.kind, subjects, found.paths, found.lines)
-        except PlaitError:
+        except PlaitError as error:
+            log.warning(
+                "two writers could not be compared",
+                agents=[s.agent_id for s in subjects],
+                error=error.message,
+                hint=error.hint,
+            )
             unknown = True
     if unknown:
         yield _finding("unknown", subjects, [])
 
 
-def _change(work: pb.Assignment, subject: pb.Subject) -> Change:
-    return Change(commit_id(work.base.commit), commit_id(subject.start), commit_id(subject.commit))
+def _change(work: pb.Assignment, subject: pb.Subject, against: pb.Assignment) -> Change:
+    # Only another base can hold their changes. Otherwise each of their saves would have this one compared again.
+    others = work.watch.subjects if work.base.commit != against.base.commit else ()
+    later = tuple(commit_id(other.commit) for other in others if other.commit and subject.name in other.after)
+    return Change(commit_id(work.base.commit), commit_id(subject.start), commit_id(subject.commit), later)
 
 
 def _finding(

@@ -17,6 +17,7 @@ class Change:
     base: Commit
     start: Commit
     commit: Commit
+    later: tuple[Commit, ...] = ()  # the checkpoints of the writers that build on it
 
 
 class Footprint:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from plait_integration.combining import clashes
 from plait_integration.combining.merging import Entry, Merge, Merger, merging
 from plait_integration.combining.resolutions import settle
-from plait_integration.comparing.footprints import Change, Footprint, parse
+from plait_integration.comparing.footprints import Change, Footprint, differences, parse
 from plait_integration.store import Store
 from plait_proto.errors import refused
 from plait_proto.ids import Commit
@@ -61,7 +61,12 @@ def _landed(store: Store, change: Change, footprint: Footprint, base: Commit) ->
     """The change's files that a newer base's history holds. A merge would miss those that were edited again since."""
     log = ("log", "--format=", "--raw", "-z", "--no-abbrev", "--no-renames", f"{change.base}..{base}")
     versions = parse(store.git.on_paths(*log, paths=footprint.files).split(b"\0")[:-1])
-    return {path: entry for path, _, entry in versions if footprint.files.get(path, ...) == entry}
+    # A squashed work leaves only the last version of each file, which may be that of a later writer.
+    own = {(path, entry) for commit in change.later for path, _, entry in differences(store, change.commit, commit)}
+    own.update(footprint.files.items())
+    return {
+        path: footprint.files[path] for path, _, entry in versions if (path, entry) in own and path in footprint.files
+    }
 
 
 def _forced(merger: Merger, merge: Merge, resolutions: Sequence[Commit]) -> tuple[str, bool]:
