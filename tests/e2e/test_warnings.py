@@ -115,15 +115,22 @@ def test_a_change_out_of_bounds_is_flagged_at_once_and_again_with_the_result(alp
     assert "Your allowed paths" in (alpha.cwd / "prompt.md").read_text()
 
 
+def test_claims_that_are_too_many_to_list_are_counted_last(alpha):
+    work = alpha.run(agent("a", "seq 1002 | xargs touch"))
+    assert alpha("claims").stdout.splitlines()[-1] == f"and 2 more  {work['id']}/a (finished)"
+
+
 def test_a_deferred_writer_goes_on_top_and_the_conflict_is_gone(alpha, gate):
     work = alpha.start(
         agent("a", f"echo a >> app.txt; {(held := gate())}"),
         agent("b", f"echo b >> app.txt; [ $PLAIT_ATTEMPT = 2 ] || {{ {gate()}; }}"),
     )
     until(alpha, work, "same_files", "would_conflict")
-    alpha("defer", "b", "a")
+    other = alpha.run(agent("a", "true"))
+    assert "of its own work" in alpha("defer", f"{work['id']}/b", f"{other['id']}/a", expect=2).stderr
+    alpha("defer", f"{work['id']}/b", "A")
     held.open()
-    work = alpha.json("wait")
+    work = alpha.json("wait", work["id"])
     assert (work["warnings"], alpha.files(work)["app.txt"][-3:]) == ([], "a\nb")
 
 

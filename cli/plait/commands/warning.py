@@ -28,11 +28,14 @@ def claims(as_json: bool) -> None:
         raise invalid("This is no project's folder.", "Change to a checkout.")
     found = [] if project == UNLINKED else context.client.get(f"/api/projects/{project}/claims")
     who: dict[str, list[str]] = {}
+    unlisted = []
     for claim in found:
-        more = claim["count"] - len(claim["paths"])
-        for path in [*claim["paths"], *[f"({more:,} more)"] * bool(more)]:
-            who.setdefault(path, []).append(f"{claim['work']}/{claim['agent']} ({claim['status']})")
-    rows = [(path, ", ".join(agents)) for path, agents in sorted(who.items())]
+        agent = f"{claim['work']}/{claim['agent']} ({claim['status']})"
+        for path in claim["paths"]:
+            who.setdefault(path, []).append(agent)
+        if more := claim["count"] - len(claim["paths"]):
+            unlisted.append((f"and {more:,} more", agent))
+    rows = [(path, ", ".join(agents)) for path, agents in sorted(who.items())] + unlisted
     show(as_json, found, table(("FILE", "CHANGED BY"), rows) if rows else "No agent has changed a file.")
 
 
@@ -43,8 +46,15 @@ def claims(as_json: bool) -> None:
 def defer(agent: str, other: str, as_json: bool) -> None:
     """Make a writer wait for another of its work. It stops, and then makes its change again on top."""
     context = Context()
-    found = context.client.post(f"/api/agents/{context.agent(agent)['id']}/defer", {"after": other.rpartition("/")[2]})
-    show(as_json, found, f"{found['name']} now comes after {other}. Follow it with `plait wait {found['work']}`.")
+    waiter = context.agent(agent)
+    first = context.agent(other if "/" in other else f"{waiter['work']}/{other}")
+    if first["work"] != waiter["work"]:
+        hint = f"Hold it with `plait pause {waiter['work']}/{waiter['name']}`."
+        raise invalid("A writer can wait only for another of its own work.", hint)
+    found = context.client.post(f"/api/agents/{waiter['id']}/defer", {"after": first["name"]})
+    show(
+        as_json, found, f"{found['name']} now comes after {first['name']}. Follow it with `plait wait {found['work']}`."
+    )
 
 
 @click.command
