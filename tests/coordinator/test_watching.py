@@ -7,6 +7,7 @@ import pytest
 from plait_coordinator.rules import commands, events
 from plait_coordinator.rules.attention import attention
 from plait_coordinator.rules.fleet import Presence
+from plait_coordinator.rules.judgement import Publication
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
 from tests.rig.simulation import START, Simulation, spec
@@ -77,6 +78,16 @@ def test_a_moved_or_resumed_writer_keeps_its_change_and_one_started_afresh_does_
         assert run.settle().watch().subjects[0].commit == commit
     run.command(commands.leave_out, "a", START)
     assert kinds(run) == []
+
+
+def test_a_published_work_is_headed_for_the_branch_that_it_went_to(run):
+    run.work.branch = "planned"
+    assert run.watch().branch == "planned"
+    run.work.publication = Publication(
+        by="ada", host="alpha", at=START, commit="c", heads=[], remote=None,
+        branch="chosen", target="main", history="one", number=None, url=None,
+    )  # fmt: skip
+    assert run.watch().branch == "chosen"
 
 
 def test_the_observer_tells_once_again_only_if_it_grew_and_never_twice_in_a_minute(run):

@@ -58,7 +58,7 @@ def receipt(work: Work) -> str:
 
 def order(work: Work, host: Host, fleet: Fleet) -> pb.Watch:
     own, rules = host.id == work.watch.host, work.project_file.warnings
-    watch = pb.Watch(branch=work.branch or "", created=work.created_at.timestamp(), compare=own)
+    watch = pb.Watch(branch=(work.publication or work).branch or "", created=work.created_at.timestamp(), compare=own)
     watch.migrations.extend(rules.migrations)
     watch.dependencies.extend(rules.dependencies)
     for agent, items in writers(work):
