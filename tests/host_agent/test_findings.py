@@ -1,9 +1,11 @@
 """What a keeper makes of the writers that it is told of, and what the observer says of it."""
 
+import importlib
+
 import pytest
 from structlog.testing import capture_logs
 
-from plait_host_agent.warning import findings
+from plait_host_agent.warning import findings, notices
 from plait_integration.comparing.compare import Comparer
 from plait_proto.v1 import host_pb2 as pb
 from tests.rig.stores import Project, edited, new_member, numbered
@@ -54,3 +56,26 @@ def test_the_log_says_why_two_writers_could_not_be_compared(project):
     with capture_logs() as logs:
         assert kinds(project, *works) == ["unknown"]
     assert "--unshallow" in logs[0]["hint"]
+
+
+def overlap_notice(project, *listening_since):
+    works = [chain(project, number, {"new": ""}) for number in (1, 2)]
+    subjects = [work.watch.subjects[0] for work in works]
+    for subject, since in zip(subjects, listening_since, strict=True):
+        subject.listens_since = since
+    (finding,) = findings.between(Comparer(project.store), *works).warnings
+    return notices.notice(finding, {subject.agent_id: subject for subject in subjects})
+
+
+def test_the_later_of_those_that_listen_is_told_and_the_other_is_not_taken_for_itself(project):
+    assert overlap_notice(project, 0, 0) is None
+    assert overlap_notice(project, 1, 0)[0] == "w0000000001-a"
+    told, words = overlap_notice(project, 1, 2)
+    assert (told, "Another agent, a of another work, is" in words) == ("w0000000002-a", True)
+
+
+def test_a_notice_is_steady_but_cannot_be_made_again_from_a_guess_at_its_paths(project):
+    first = overlap_notice(project, 1, 2)
+    assert overlap_notice(project, 1, 2) == first
+    importlib.reload(notices)
+    assert overlap_notice(project, 1, 2) != first
