@@ -287,4 +287,5 @@ def test_claims_and_bounds_hold_both_names_of_a_rename_and_odd_names(project):
     comparer = Comparer(project.store)
     assert comparer.paths(moved) == [":(top)x", "a", "lib/\\xff *\n", "lib/a", "lib/key"]
     assert comparer.outside(moved, ["lib/*", "!key"]) == [":(top)x", "a", "lib/key"]
+    assert comparer.outside(moved, ["./lib/*", "!./lib/key"]) == [":(top)x", "a", "lib/key"]
     assert comparer.outside(moved, []) == []

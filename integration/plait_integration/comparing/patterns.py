@@ -1,5 +1,6 @@
 """Gitignore patterns, matched by git itself."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from plait_integration.git import Git, lines
@@ -12,7 +13,8 @@ def matching(store: Store, patterns: Sequence[str], names: Collection[bytes]) ->
     with store.scratch() as folder:
         empty, listed = folder / "empty", folder / "patterns"
         empty.mkdir()
-        listed.write_bytes(lines(patterns))
+        # Shells complete to "./src/", which for git matches nothing.
+        listed.write_bytes(lines(re.sub(r"^(!?)\./", r"\1/", pattern) for pattern in patterns))
         git = Git(empty, store.git.env).having(GIT_WORK_TREE=empty)
         # "./" keeps a leading colon from being read as pathspec magic.
         asked = b"".join(b"./%s\0" % name for name in names)
