@@ -36,7 +36,13 @@ class Client:
         return self.call("POST", path, body, **query)
 
     def call(
-        self, method: str, path: str, body: Json | None = None, headers: Mapping[str, str] = {}, /, **query: object
+        self,
+        method: str,
+        path: str,
+        body: Json | bytes | None = None,
+        headers: Mapping[str, str] = {},
+        /,
+        **query: object,
     ) -> Any:
         with self._open(method, path, body, headers, query) as response:
             return json.load(response) if response.status != 204 else None
@@ -58,11 +64,11 @@ class Client:
 
     @contextmanager
     def _open(
-        self, method: str, path: str, body: Json | None, headers: Mapping[str, str], query: Mapping[str, object]
+        self, method: str, path: str, body: Json | bytes | None, headers: Mapping[str, str], query: Mapping[str, object]
     ) -> Iterator[http.client.HTTPResponse]:
         target = f"{path}?{urlencode({name: value for name, value in query.items() if value is not None}, doseq=True)}"
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json", **headers}
-        request = method, target, None if body is None else json.dumps(body, default=str), headers
+        request = method, target, body if isinstance(body, bytes | None) else json.dumps(body, default=str), headers
         try:
             with closing(http.client.HTTPConnection(self._address, self._port)) as connection:
                 try:
@@ -88,7 +94,7 @@ class Client:
         connection: http.client.HTTPConnection,
         method: str,
         target: str,
-        body: str | None,
+        body: str | bytes | None,
         headers: Mapping[str, str],
     ) -> http.client.HTTPResponse:
         connection.close()

@@ -32,6 +32,8 @@ _MODULES = {
     "commands.checking": "harnesses doctor",
     "commands.permissions": "permissions",
     "commands.personas": "persona",
+    "commands.drafting": "drafts preset",
+    "commands.webhooks": "webhook",
     "commands.endpoints": "endpoint",
     "commands.servers": "mcp",
     "demo.tour": "demo",

@@ -155,13 +155,17 @@ def status(work: Json) -> str:
     return text.replace(_NO_PATHS, "(you may not see code)") if work["sees_code"] is False else text
 
 
+def _files(words: Json) -> str:
+    return f" (with {', '.join(each['name'] for each in words['attachments'])})" if words["attachments"] else ""
+
+
 def _notes(work: Json, agent: Json) -> Iterator[str]:
     name = f"{work['id']}/{agent['name']}"
     yield from (_ask(name, ask) for ask in agent["asks"])
     for proposal in agent["proposals"]:
         yield _proposal(agent, proposal)
     for guidance in agent["guidance"]:
-        yield f"Guidance to {agent['name']} ({guidance['state']}): {headline(guidance['text'])}"
+        yield f"Guidance to {agent['name']} ({guidance['state']}): {headline(guidance['text'])}{_files(guidance)}"
     for notice in agent["notices"]:
         about = f"its overlap with {notice['about']}" if notice["about"] else "its changes out of bounds"
         yield f"The observer {'told' if notice['applied'] else 'has a notice for'} {agent['name']} about {about}."
@@ -200,7 +204,7 @@ def _proposal(agent: Json, proposal: Json) -> str:
     title, id = f"Proposal of {proposal['by']} to {agent['name']}", proposal["id"]
     if proposal["state"] == "proposed":
         ways = f"  plait proposal accept {id} [--text TEXT]\n  plait proposal decline {id} [REASON]"
-        return f"{title}, for the driver to decide:\n{indented(indented(proposal['text']))}\n{ways}"
+        return f"{title}{_files(proposal)}, for the driver to decide:\n{indented(indented(proposal['text']))}\n{ways}"
     why = f": {headline(proposal['reason'])}" if proposal["reason"] else ""
     return f"{title} ({proposal['state']} by {proposal['decided_by']}{why}): {headline(proposal['text'])}"
 

@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from plait_coordinator.rules import rights
-from plait_coordinator.rules.attaching import MAX_OF_A_MEMBER, MAX_SIZE, Attachment, image_type
+from plait_coordinator.rules.attaching import MAX_OF_A_MEMBER, Attachment, check_size, image_type
 from plait_coordinator.rules.team import Role
 from plait_coordinator.transactions import State
-from plait_proto.errors import PlaitError, invalid, refused
+from plait_proto.errors import PlaitError, refused
 from plait_proto.ids import HostId, new_id
 
 _LEAST_COUNTED = 4 << 10  # so that the limit on bytes is one on number too
@@ -21,9 +21,7 @@ class Attachments:
         with self._state.transaction(Role.COMMENTER) as transaction:
             records = transaction.records
             found = records.project(project)
-            if not 0 < new.size <= MAX_SIZE:
-                hint = f"An attachment has from 1 byte to {MAX_SIZE >> 20} MiB."
-                raise invalid(f"{name} is {'too large' if content else 'empty'}.", hint)
+            check_size(name, new.size)
             if records.bytes_attached_by(self._me, _LEAST_COUNTED) + new.size > MAX_OF_A_MEMBER:
                 hint = "Close or discard works, or remove drafts, that have some. They are freed within a day."
                 raise refused(f"Your attachments have reached {MAX_OF_A_MEMBER >> 30} GiB, which is the limit.", hint)

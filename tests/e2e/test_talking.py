@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import select
 import shutil
 import subprocess
@@ -14,7 +15,7 @@ import pytest
 
 from tests.rig import coding_tools
 from tests.rig.machines import PLAIT, agent, eventually, named, processes_in
-from tests.rig.model import Held, HttpError, ScriptedModel, Text, Think, ask, bash, mcp, write
+from tests.rig.model import Held, HttpError, ScriptedModel, Text, Think, ask, bash, mcp, read, write
 from tests.rig.repos import commit, git
 from tests.rig.repos import write as save
 
@@ -374,3 +375,18 @@ def test_a_paused_agent_outlasts_its_hosts_restart_with_its_conversation_and_its
     alpha("resume", "a")
     assert "early" in alpha.files(alpha.json("wait"))
     assert [model.requests[-1].text.count(words) for words in ("touch early", "Sent before the restart.")] == [1, 1]
+
+
+def test_a_file_that_comes_with_guidance_in_mid_turn_is_read_with_no_approval(alpha, model, tmp_path):
+    def look(request):
+        found = re.search(r"(/[^\\]+-notes\.txt)", request.text)
+        return Text("Done.") if "forty-two" in request.text else read(found[1] if found else "id")
+
+    (notes := tmp_path / "notes.txt").write_text("forty-two")
+    model.play(held := Held(look), *[look] * 500)
+    alpha.start(agent("a", "x", responsibility="research", permission="ask"), agent("b", "true", harness="scripted"))
+    eventually(held.reached)
+    alpha("guide", "a", "See my notes.", "--attach", notes)
+    held.release()
+    alpha("wait")
+    assert "forty-two" in model.requests[-1].text

@@ -27,18 +27,27 @@ def status(work: str | None, as_json: bool) -> None:
 
 @click.command
 @_limit
+@click.option("--search", metavar="WORDS", help="Only those whose request or id has these words.")
 @options.as_json
-def works(limit: int, as_json: bool) -> None:
+def works(limit: int, search: str | None, as_json: bool) -> None:
     """List this project's works, newest first."""
     context = Context(host=False)
-    found = context.client.get("/api/works", project=context.project(), limit=limit)
+    found = context.client.get("/api/works", project=context.project(), limit=limit, q=search)
     rows = [
         (w["id"], w["status"], local_time(w["created_at"]), w["driver"], len(w["agents"]), headline(w["request"]))
         for w in found
     ]
     alone = len({w["driver"] for w in found}) < 2
     text = table(("WORK", "STATUS", "CREATED", "DRIVER", "AGENTS", "REQUEST"), rows, without=["DRIVER"] * alone)
-    show(as_json, found, text if found else 'No works yet. Start one with `plait run "REQUEST"`.')
+    show(
+        as_json,
+        found,
+        text
+        if found
+        else "No work has those words."
+        if search
+        else 'No works yet. Start one with `plait run "REQUEST"`.',
+    )
 
 
 @click.command

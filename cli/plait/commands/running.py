@@ -7,9 +7,10 @@ from typing import Any
 
 import click
 
-from plait import screens
+from plait import attaching, screens
 from plait.client import Json
 from plait.commands import options
+from plait.commands.drafting import draft_here
 from plait.context import UNLINKED, Context
 from plait.following import follow, until_sent
 from plait.output import confirm, headline, indented, one_line, say, show
@@ -25,11 +26,9 @@ _team = click.option("--team", type=click.Path(path_type=Path), metavar="FILE", 
 @click.command
 @click.argument("request", required=False)
 @click.option("--issue", metavar="URL", help="Take the request from a forge's issue.")
-@click.option(
-    "--preset",
-    type=click.Choice(["implement-test-review", "implement-test-review-fix", "solo"], False),
-    help="Default: implement-test-review.",
-)
+@click.option("--draft", metavar="ID", help="Run one of `plait drafts`. What else you give replaces its parts.")
+@attaching.option
+@click.option("--preset", metavar="NAME", help="One of `plait preset list`. Default: implement-test-review.")
 @_team
 @options.settings
 @options.persona
@@ -43,6 +42,8 @@ _team = click.option("--team", type=click.Path(path_type=Path), metavar="FILE", 
 def run(
     request: str | None,
     issue: str | None,
+    draft: str | None,
+    attach: tuple[Path, ...],
     preset: str | None,
     team: Path | None,
     branch: str | None,
@@ -55,13 +56,16 @@ def run(
     **settings: Any,
 ) -> None:
     """Run a request as several agents, to one combined result. The settings are for agents that give none."""
-    if request is None and not issue:
+    if request is None and not (issue or draft):
         raise invalid("Say what to do.", 'Give a request, as in `plait run "Add rate limiting"`, or --issue URL.')
     context = Context(host=True)
     with ThreadPoolExecutor() as pool:
         facts = context.checkout.head, context.checkout.branch, partial(context.checkout.commit_hook, "pre-commit")
         asked: list[Future[Any]] = [pool.submit(fact) for fact in facts]
     head, current, hook = (answer.result() for answer in asked)
+    saved = draft_here(context, draft) if draft else {}
+    if saved and request is None:
+        say(f"{indented(request := saved['request'])}\n")  # a teammate may have changed any of it
     if issue:
         linked = context.link.project if context.link else context.make_link()["id"]
         taken = context.client.post(f"/api/projects/{linked}/issue", {"host": context.host.id, "url": issue})["request"]
@@ -72,8 +76,14 @@ def run(
     body: Json = {
         "request": request,
         "preset": preset,
-        "team": parse_toml(team) if team else None,
-        "branch": branch,
+        "team": parse_toml(team)
+        if team
+        else {"agents": saved["agents"]}
+        if saved.get("agents") and not preset
+        else None,
+        "branch": branch or saved.get("branch") or None,
+        "draft": saved.get("id"),
+        "attachments": [each["id"] for each in saved.get("attachments", ())],
         "observer": observer,
         "began_on": current,
         "project_file": file if "hooks" in map(str.lower, file) else {**file, "hooks": bool(hook)},
@@ -86,7 +96,8 @@ def run(
         looking = pool.submit(context.checkout.uncommitted, links.cache(context.home.host, context.checkout.root))
         preview = client.post("/api/works/preview", body)
     edits = looking.result()
-    text = _proposal(preview, current, edits, include_uncommitted)
+    files = [*(each["name"] for each in saved.get("attachments", ())), *(path.name for path in attach)]
+    text = _proposal(preview, current, edits, include_uncommitted, files)
     if dry_run:
         say(text if as_json else "Nothing was created.")
         return show(as_json, preview, text)
@@ -99,6 +110,7 @@ def run(
     if edits and include_uncommitted:
         base = _snapshot(context, project)
         body |= {"base": base, "uncommitted": base != head}
+    body["attachments"] += attaching.upload(client, project, attach)
     work = client.post("/api/works", body)
     # The coordinator's own machine can never go off.
     elsewhere = context.home.joined and work["keepers"] != [work["origin"]]
@@ -158,7 +170,7 @@ def wait(work: str | None, as_json: bool) -> None:
     follow(context.client, context.work(work)["id"], as_json)
 
 
-def _proposal(preview: Json, branch: str | None, edits: list[str], included: bool) -> str:
+def _proposal(preview: Json, branch: str | None, edits: list[str], included: bool, attached: list[str]) -> str:
     lines = [
         f"Request: {headline(preview['request'])}",
         f"Base:    {preview['base'][:12]}" + (f" ({branch})" if branch else ""),
@@ -166,6 +178,7 @@ def _proposal(preview: Json, branch: str | None, edits: list[str], included: boo
     ]
     file = preview["project_file"]
     commands = [
+        ("Files", ", ".join(attached)),
         ("Setup", file["setup"]),
         ("Format", file["format"]),
         ("Hooks", file["hooks"] and "your pre-commit hook"),

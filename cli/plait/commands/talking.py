@@ -1,8 +1,10 @@
 """Talking to an agent that is under way: guide, pause, resume, allow, deny and answer."""
 
+from pathlib import Path
+
 import click
 
-from plait import standing
+from plait import attaching, standing
 from plait.client import Json
 from plait.commands import options
 from plait.context import Context
@@ -25,14 +27,20 @@ def _goes_on(as_json: bool, agent: Json, done: str) -> None:
 @click.command
 @options.agent
 @click.argument("text")
+@attaching.option
 @options.as_json
-def guide(agent: str, text: str, as_json: bool) -> None:
+def guide(agent: str, text: str, attach: tuple[Path, ...], as_json: bool) -> None:
     """Tell an agent something, in the middle of its turn. One that has ended goes on in a new attempt.
 
     Unless you drive the work, this proposes it to the one who does.
     """
     context = Context()
-    found = _post(agent, "guide", {"text": text}, context)
+    ids = (
+        attaching.upload(context.client, context.work(context.agent(agent)["work"])["project"], attach)
+        if attach
+        else []
+    )
+    found = _post(agent, "guide", {"text": text, "attachments": ids}, context)
     name, work = found["name"], context.work(found["work"])
     if not work["drives"]:
         return show(as_json, found, standing.sent(work))

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from plait_proto.errors import invalid
 from plait_proto.ids import ID
 
 MAX_SIZE = 10 << 20
@@ -26,6 +27,12 @@ class Attachment(BaseModel):
     name: str
     size: int
     image: bool = Field(description="It is a PNG, JPEG, GIF or WebP, going by its bytes.")
+
+
+def check_size(name: str, size: int) -> None:
+    if not 0 < size <= MAX_SIZE:
+        hint = f"An attachment has from 1 byte to {MAX_SIZE >> 20} MiB."
+        raise invalid(f"{name} is {'too large' if size else 'empty'}.", hint)
 
 
 def image_type(content: bytes) -> str | None:
