@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Self
@@ -13,7 +13,9 @@ from plait_host_agent.folders import Folders
 from plait_host_agent.harnesses import registry
 from plait_host_agent.harnesses.base import Footprint, Harness
 from plait_host_agent.harnesses.environment import is_secret
+from plait_host_agent.holdings.copies import Copy
 from plait_host_agent.membership import links
+from plait_host_agent.running.redaction import secrets_in
 from plait_proto.errors import PlaitError
 
 
@@ -24,6 +26,7 @@ class Equipment:
     endpoints: list[declared.Endpoint]
     servers: list[declared.Server]
     harnesses: dict[str, Harness]
+    local_secrets: tuple[str, ...] = field(default=(), repr=False)
 
     @classmethod
     def load(cls, folders: Folders) -> Self:
@@ -31,6 +34,10 @@ class Equipment:
         return cls(
             folders, settings, endpoints, declared.servers(folders.root), registry.available(settings, endpoints)
         )
+
+    def for_copy(self, copy: Copy) -> Self:
+        """With the secrets of its local files. Ask before anything has run there, which could change them."""
+        return replace(self, local_secrets=secrets_in(copy.path / path for path in copy.local()))
 
     def harness(self, name: str) -> Harness:
         if name not in self.harnesses:
@@ -54,6 +61,7 @@ class Equipment:
 
     def secrets(self) -> Iterator[str]:
         """Every secret that this host knows of, whichever harness it is meant for."""
+        yield from self.local_secrets
         yield from (value for name, value in os.environ.items() if is_secret(name))
         for harness in self.config.harnesses.values():
             yield from (value for name, value in harness.env.items() if is_secret(name) or _is_opaque(name, value))

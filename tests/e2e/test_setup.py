@@ -55,3 +55,15 @@ def test_a_check_that_its_daemon_died_under_is_cleared_away_and_run_again(machin
     held.open()
     alpha("wait", work["id"])
     assert not list(alpha.folder.glob("tmp/plait-*/bench-*"))
+
+
+def test_a_local_files_secrets_are_in_no_log(alpha):
+    write(alpha.cwd, {".env": "DB_PASS=canary-canary\nMODE=development\n"})
+    configure(alpha, "cat .env", 'local_files = [".env"]\nchecks = ["cat .env"]\npreview = "cat .env"')
+
+    alpha.run(agent("a", "cat .env; rm .env; echo >a"))
+    alpha("preview", expect=1)
+
+    for command in ("logs", "a"), ("checks", "--log"), ("preview", "--logs"):
+        assert alpha(*command).stdout.count("DB_PASS=[secret]\nMODE=development\n") == 2
+    assert "canary" not in alpha("status", "--json").stdout

@@ -104,6 +104,7 @@ class Attempt:
             prepared = await site.projects.run(
                 preparing.prepare, site, begun, launch, equipment, permission, self.confined, project.local_files
             )
+            equipment = await asyncio.to_thread(equipment.for_copy, prepared.copy)
         except (PlaitError, OSError) as error:
             return Outcome(False, "its copy could not be made", str(error))
 

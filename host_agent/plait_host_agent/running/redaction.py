@@ -2,7 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from plait_host_agent.harnesses.environment import is_secret
 
 MARK = "[secret]"
 _SHORTEST = 6
@@ -16,6 +21,16 @@ _SHAPES = (
     r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
 )
 _SHAPED = re.compile("|".join(_SHAPES))
+# Every secret is looked for in every line, so a file of data must not add thousands.
+_LARGEST_FILE, _MOST_FROM_FILES = 64 << 10, 1000
+# As .env, JSON, YAML, TOML and INI write it. The value is only looked at, since it may hold more settings.
+_SETTING = re.compile(
+    r"""(?<![\w.-])([\w.-]+)["']?[ \t]*[:=][ \t]*(?=(?:"((?:\\.|[^"\\])*)"|'([^']*)'|(.{0,512}?)(?:\s#|$)))""", re.M
+)
+_SHORT_NAME = re.compile(r"(?i)(?:^|_)(?:PASS|PWD?|SALT|AUTH)$")
+_RANDOM = re.compile(r"(?i)(?<![a-z\d])(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{12}")
+# They protect nothing, and taking them out would garble reports and the JSON of a conversation that moves.
+_ORDINARY = re.compile(r"(?i)(true|false|null|[\d.]+)([,;}\]].*)?|password|secret|postgres|changeme|example|default")
 
 
 class Redactor:
@@ -47,3 +62,25 @@ class Lines:
     def flush(self) -> str:
         rest, self._held = self._held, ""
         return self._redact(rest)
+
+
+def secrets_in(files: Iterable[Path]) -> tuple[str, ...]:
+    """The values that are named like secrets, and the words that look random."""
+
+    def found() -> Iterator[str]:
+        for file in files:
+            with suppress(OSError, UnicodeDecodeError):
+                if file.is_file() and file.stat().st_size <= _LARGEST_FILE:
+                    yield from _secrets_of(file.read_text(encoding="utf-8-sig"))
+
+    return tuple(islice(found(), _MOST_FROM_FILES))
+
+
+def _secrets_of(text: str) -> Iterator[str]:
+    for name, *values in _SETTING.findall(text):
+        name, value = re.sub(r"[.-]|(?<=[a-z])(?=[A-Z])", "_", name), "".join(values).strip()
+        # A password may be a word, but SORT_KEY=timestamp is no secret.
+        word = re.fullmatch("[a-z_]+", value) and not re.search("(?i)pass|pw|secret", name)
+        if (is_secret(name) or _SHORT_NAME.search(name)) and not (word or _ORDINARY.fullmatch(value)):
+            yield value
+    yield from filter(_RANDOM.search, re.findall(r"[\w+/-]+=*", text.replace("\\n", "\n")))

@@ -77,6 +77,7 @@ async def laid(
     id = f"{PREFIX}{os.urandom(6).hex()}"
     try:
         copy = await in_thread(copies.take, id, commit, asked=project.local_files)
+        equipment = await in_thread(equipment.for_copy, copy)
         for notice in copy.notices():
             transcript.write("notice", notice)
         _temp(id).mkdir(mode=0o700)
