@@ -1,9 +1,10 @@
 """A project's `plait.toml`. A work keeps it as it was when it was confirmed."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from plait_proto.documents import Document, read_toml
 
@@ -11,9 +12,21 @@ NAME = "plait.toml"
 # The steps of a run that are not checks.
 SETUP, FORMAT, HOOKS, REGENERATE = STEPS = "setup", "format", "commit hooks", "regenerate"
 
-Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,1000}$")]
-Patterns = Annotated[list[Line], Field(max_length=200)]
-Command = Annotated[str, Field(pattern=r"^[^\x00]*[^\x00\s][^\x00]*$", max_length=20_000)]
+
+def _not_empty(text: Any) -> Any:
+    if isinstance(text, str) and not text.strip():
+        raise ValueError("it is empty: fill it in, or leave it out")
+    return text
+
+
+def _from_the_root(pattern: str) -> str:
+    """To git, `./src` matches nothing, so a check with that path would never run."""
+    return "**" if pattern in (".", "./", "/") else re.sub(r"^(!?)\./", r"\1/", pattern)
+
+
+Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,1000}$"), BeforeValidator(_not_empty)]
+Patterns = Annotated[list[Annotated[Line, AfterValidator(_from_the_root)]], Field(max_length=200)]
+Command = Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=20_000), BeforeValidator(_not_empty)]
 Minutes = Annotated[float, Field(gt=0, le=24 * 60)]
 
 
@@ -21,7 +34,7 @@ class Check(Document):
     run: Command
     name: Line | None = Field(default=None, description="Default: the command.")
     paths: Patterns = Field(default=[], description="Gitignore patterns. It runs only if the change touches one.")
-    exclusive: bool = Field(default=False, description="It takes turns with its other runs on a host.")
+    exclusive: bool = Field(default=False, description="On a host, it takes turns with all such checks.")
     timeout_minutes: Minutes | None = None
 
     @property

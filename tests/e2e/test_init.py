@@ -40,6 +40,9 @@ def test_what_failed_is_commented_out_and_an_existing_file_is_only_tried(machine
         '# When `plait init` ran, this exited with status 2:\n# [[checks]]\n# name = "lint"\n# run = "make lint"\n'
     )
 
+    write(repo, {"plait.toml": 'setup = ""'})
+    assert "setup: it is empty" in alpha("init", expect=2).stderr
+
     write(repo, {"plait.toml": 'setup = "nonesuch"\nchecks = ["true"]\n'})
     result = alpha.json("init", "--yes", expect=1)
     assert not result["written"] and [step["reason"] for step in result["steps"]] == [

@@ -88,9 +88,11 @@ class Bench:
                 self.output = ending(self.output + text, _TAIL)
                 self.transcript.write("stdout", text)
 
+        # Or a script of several lines would pass whenever its last one does.
+        flags = "-ec" if "\n" in command.strip() else "-c"
         async with processes.spawn(
             # One pipe keeps the two streams in order.
-            ["/bin/sh", "-c", 'exec /bin/sh -c "$0" 2>&1', command],
+            ["/bin/sh", "-c", f'exec /bin/sh {flags} "$0" 2>&1', command],
             cwd=self.copy.path,
             env={**self._environment(), **env},
             marker=self.marker,

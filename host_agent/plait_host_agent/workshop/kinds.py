@@ -66,8 +66,8 @@ async def check(run: Run) -> Commit | None:
             if not (bench and each in due):
                 run.skip(each.title, "the change touches none of its paths")
                 continue
-            alone = turn("check", run.assignment.project_id, each.title)
-            if alone.locked():
+            alone = turn("check", run.assignment.project_id)
+            if each.exclusive and alone.locked():
                 run.transcript.write("notice", f"{each.title}: waiting for its turn")
             async with alone if each.exclusive else nullcontext():
                 run.steps.append(await bench.run(each.title, each.run, each.timeout_minutes, blind=True))

@@ -51,9 +51,19 @@ async def test_checks_are_chosen_by_name_and_by_the_paths_that_changed(shop):
     assert states(ran) == {"api": "passed", "web": "skipped"}
 
 
-async def test_an_exclusive_check_takes_turns(shop):
+async def test_a_path_may_begin_with_a_dot(shop):
+    checks = [{"name": path, "run": "true", "paths": [path]} for path in ("./api/", ".", "./a")]
+    ran = await shop.run({"checks": checks}, commit=shop.commit({"api/a": ""}), since=shop.base)
+    assert states(ran) == {"./api/": "passed", ".": "passed", "./a": "skipped"}
+
+
+async def test_a_script_fails_at_its_first_line_that_fails(shop):
+    assert states(await shop.run({"checks": ["false\ntrue\n"]})) == {"false true": "failed"}
+
+
+async def test_exclusive_checks_take_turns_with_each_other(shop):
     check = {"run": f"mkdir {shop.outside}/db && sleep 0.1 && rmdir {shop.outside}/db", "exclusive": True}
-    rans = await asyncio.gather(*(shop.run({"checks": [check]}) for _ in range(3)))
+    rans = await asyncio.gather(*(shop.run({"checks": [{**check, "name": name}]}) for name in "aab"))
     assert [ran.steps[0].state for ran in rans] == ["passed"] * 3
 
 
