@@ -185,7 +185,9 @@ def _notes(work: Json, agent: Json) -> Iterator[str]:
     if agent["omitted"]:
         paths = [f"{one_line(entry['path'])}: {entry['why']}" for entry in agent["omissions"] or ()]
         yield (
-            f"Left out of the checkpoint of {agent['name']}, and kept in its copy on {agent['host']}:\n"
+            f"Left out of the checkpoint of {agent['name']}"
+            + f", and kept in its copy on {agent['host']}" * any(a["copy_kept"] for a in agent["attempts"][-1:])
+            + ":\n"
             + _listed(paths, agent["omitted"])
         )
     if agent["status"] in ("failed", "lost", "stopped") and not agent["left_out"] and agent["name"] != "integration":

@@ -18,6 +18,7 @@ def test_setup_follows_inherited_changes_and_neither_it_nor_a_local_file_reaches
 
     assert alpha.files(work).keys() == {"id", "app.txt", ".gitignore", ".env.example", "b"}
     assert {each["path"] for each in named(work, "b")["omissions"]} == {".env", "built", "local.cfg"}
+    assert "Left out of the checkpoint of b:\n" in alpha("status").stdout
     eventually(lambda: not alpha.copies(work))
 
 
