@@ -85,4 +85,5 @@ class Takeover:
 
 def _edit(work: Work, turn: Editing) -> pb.Edit:
     source = work.items[turn.source].message() if turn.source and turn.source in work.items else None
-    return pb.Edit(copy_id=turn.copy_id, start=work.commit(turn.start) or "", source=source)
+    start, local_files = work.commit(turn.start) or "", work.project_file.local_files
+    return pb.Edit(copy_id=turn.copy_id, start=start, source=source, local_files=local_files)

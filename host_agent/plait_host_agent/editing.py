@@ -11,7 +11,7 @@ from plait_proto.v1 import host_pb2 as pb
 def open_copy(site: Site, project_id: str, work: str, edit: pb.Edit) -> pb.Opened:
     project, id = site.projects[project_id], checked(edit.copy_id)
     files = commit_id(edit.source.commit) if edit.source.commit else None
-    copy = project.copies.find(id) or project.copies.take(id, commit_id(edit.start), files)
+    copy = project.copies.find(id) or project.copies.take(id, commit_id(edit.start), files, asked=edit.local_files)
     if copy.setting_up:
         raise refused("Its copy is still being set up.", "Try again when the agent has started.")
     if not (baseline := site.folders.baseline(work, id)).exists():

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from tests.rig.machines import agent, eventually, named, processes_in
 from tests.rig.repos import write
 
@@ -20,6 +22,10 @@ def test_setup_follows_inherited_changes_and_neither_it_nor_a_local_file_reaches
     assert {each["path"] for each in named(work, "b")["omissions"]} == {".env", "built", "local.cfg"}
     assert "Left out of the checkpoint of b:\n" in alpha("status").stdout
     eventually(lambda: not alpha.copies(work))
+
+    assert (Path(alpha.json("open", "b", expect=3)["path"]) / "local.cfg").read_text() == "canary"
+    assert alpha.json("open", "b", "--done")["files"] == 0
+    assert not alpha.copies(work)
 
 
 def test_an_agent_does_not_start_after_a_setup_that_failed_or_was_stopped(alpha, gate, tmp_path):

@@ -2802,6 +2802,7 @@ class Edit(_message.Message):
     PERSON_FIELD_NUMBER: _builtins.int
     ITEM_ID_FIELD_NUMBER: _builtins.int
     KEEP_COPY_FIELD_NUMBER: _builtins.int
+    LOCAL_FILES_FIELD_NUMBER: _builtins.int
     copy_id: _builtins.str
     """A paused attempt's own copy, or a new one with the files of `source` over `start`."""
     start: _builtins.str
@@ -2811,6 +2812,10 @@ class Edit(_message.Message):
     keep_copy: _builtins.bool
     @_builtins.property
     def source(self) -> Global___Item: ...
+    @_builtins.property
+    def local_files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """From the work's plait.toml, for a new copy."""
+
     def __init__(
         self,
         *,
@@ -2820,10 +2825,11 @@ class Edit(_message.Message):
         person: _builtins.str = ...,
         item_id: _builtins.str = ...,
         keep_copy: _builtins.bool = ...,
+        local_files: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["copy_id", b"copy_id", "item_id", b"item_id", "keep_copy", b"keep_copy", "person", b"person", "source", b"source", "start", b"start"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["copy_id", b"copy_id", "item_id", b"item_id", "keep_copy", b"keep_copy", "local_files", b"local_files", "person", b"person", "source", b"source", "start", b"start"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
