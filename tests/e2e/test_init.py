@@ -1,8 +1,11 @@
+import re
+import sys
 import tomllib
 
 import pytest
 
 from tests.rig import monorepo, tools
+from tests.rig.machines import processes_in
 from tests.rig.repos import git, write
 
 
@@ -49,3 +52,18 @@ def test_what_failed_is_commented_out_and_an_existing_file_is_only_tried(machine
         "needed a program that was not found",
         "was not tried, as its setup failed",
     ]
+
+
+def test_a_preview_is_tried_and_paths_that_match_nothing_are_named(machine):
+    alpha = machine("alpha")
+    repo = alpha.project({"api/a": ""})
+    paths = 'local_files = ["~/.npmrc"]\nchecks = [{run = "true", paths = ["apj"]}, {run = "ls", paths = ["api"]}]'
+    write(repo, {"plait.toml": f"preview = '{sys.executable} -m http.server -b 127.0.0.1 $PORT'\n{paths}"})
+
+    said = alpha("init").stderr
+
+    assert "~/.npmrc matches no untracked file" in said and re.findall("(.*): its paths match no", said) == ["true"]
+    assert not processes_in(alpha.home.host.trials)
+    write(repo, {"plait.toml": 'preview = "echo no such script; exit 4"'})
+    (step,) = alpha.json("init", expect=1)["steps"]
+    assert (step["reason"], step["output"].strip()) == ("exited with status 4", "no such script")

@@ -51,7 +51,7 @@ def place(worktree: Worktree, checkout: Checkout | None, names: Sequence[str], g
     files = LocalFiles()
     if not (checkout and checkout.root.is_dir() and checkout.common_dir.is_dir()):
         return files
-    asked = _untracked(checkout, [f":(glob){glob.lstrip('/')}" for glob in globs if ".." not in glob.split("/")])
+    asked = matches(checkout, globs)
     ignored = _untracked(checkout, [f":(literal){name}" for name in names], "--ignored", "--exclude-standard")
     if not (paths := asked + ignored):
         return files
@@ -81,6 +81,10 @@ def place(worktree: Worktree, checkout: Checkout | None, names: Sequence[str], g
     files.asked = [path for path in asked if path in files.placed]
     (worktree.state / _RECORD).write_text(json.dumps([files.placed, files.left, files.asked]))
     return files
+
+
+def matches(checkout: Checkout, globs: Sequence[str]) -> list[str]:
+    return _untracked(checkout, [f":(glob){glob.lstrip('/')}" for glob in globs if ".." not in glob.split("/")])
 
 
 def _untracked(checkout: Checkout, pathspecs: Sequence[str], *flags: str) -> list[str]:

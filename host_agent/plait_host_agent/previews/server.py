@@ -1,26 +1,25 @@
 """One preview's life: its copy is set up, its server listens, its files follow the work, and it ends."""
 
 import asyncio
-import socket
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import structlog
 
-from plait_host_agent.harnesses.base import exit_reason
 from plait_host_agent.membership import consent
-from plait_host_agent.processes import Child
 from plait_host_agent.running.transcript import Transcript
 from plait_host_agent.site import Site
 from plait_host_agent.workshop import bench
+from plait_host_agent.workshop.serving import PROBE_SECONDS, Failed, serve
 from plait_proto.errors import Kind, PlaitError, refused
 from plait_proto.ids import Commit, commit_id
 from plait_proto.racing import first
 from plait_proto.v1 import host_pb2 as pb
 
-_PROBE_SECONDS, _LOOK_SECONDS = 0.05, 0.25
+_LOOK_SECONDS = 0.25
 log = structlog.get_logger()
 
 
@@ -55,7 +54,7 @@ class Server:
         self.used()
         before = self._commit
         while self._state == "running" and self._commit == before != self._newest():
-            await asyncio.sleep(_PROBE_SECONDS)
+            await asyncio.sleep(PROBE_SECONDS)
 
     def used(self) -> None:
         self._used_at = time.monotonic()
@@ -91,7 +90,7 @@ class Server:
                 try:
                     await first(self._serve(transcript), self._guard(), self._ending.wait())
                     state = "stopped"
-                except _Failed as error:
+                except Failed as error:
                     self.stop(str(error))
                 except bench.Unready as error:
                     self.stop(error.message if error.message == consent.REFUSAL else f"its setup {error.message}")
@@ -109,24 +108,11 @@ class Server:
 
     async def _serve(self, transcript: Transcript) -> None:
         async with bench.opened(self._site, self._assignment, self._commit, transcript) as copy:
-            if not copy.ports:
-                raise PlaitError("No port is free.")
-            self.port, self._confined = copy.ports[0], copy.confined
-            # Or some dev servers open a browser on the host.
-            async with copy.spawn(copy.project.preview or "", {"BROWSER": "none"}) as child:
-                await first(self._until_exit(child), self._attend(copy))
+            self._confined, seconds = copy.confined, self._config.preview_start_seconds
+            await serve(copy, copy.project.preview or "", seconds, partial(self._attend, copy))
 
-    async def _until_exit(self, child: Child) -> None:
-        status = await child.wait()
-        raise _Failed(f"its server {exit_reason(status)}" if status else "its server exited")
-
-    async def _attend(self, copy: bench.Bench) -> None:
-        deadline = time.monotonic() + (seconds := self._config.preview_start_seconds)
-        while not (address := await asyncio.to_thread(_listener, self.port)):
-            if time.monotonic() > deadline:
-                raise _Failed(f"its server did not listen on $PORT within {seconds:g} seconds")
-            await asyncio.sleep(_PROBE_SECONDS)
-        self._address, self._state = address, "running"
+    async def _attend(self, copy: bench.Bench, address: str) -> None:
+        self._address, self.port, self._state = address, copy.ports[0], "running"
         self.used()
         self._settled.set()
         while time.monotonic() - self._used_at < 60 * self._config.preview_idle_minutes:
@@ -144,22 +130,10 @@ class Server:
             beside = replace(copy, marker=f"{copy.marker}-files")
             async with beside.spawn(f"git read-tree --reset -u {self._commit} {newest}") as child:
                 if await child.wait():
-                    raise _Failed("its files could not be brought up to date")
+                    raise Failed("its files could not be brought up to date")
             self._commit = newest
 
     async def _guard(self) -> None:
         while self.allowed():
             await asyncio.sleep(_LOOK_SECONDS)
         self.stop(consent.REFUSAL)
-
-
-class _Failed(Exception):
-    """With a fixed phrase, which any member can read."""
-
-
-def _listener(port: int) -> str | None:
-    """To a server, `localhost` may mean either address."""
-    for address in ("127.0.0.1", "::1"):
-        with suppress(OSError), socket.create_connection((address, port), timeout=1):
-            return address
-    return None

@@ -14,8 +14,9 @@ from typing import Any
 from plait_integration.checkout import Checkout
 from plait_proto.project_file import FORMAT, REGENERATE, SETUP, ProjectFile
 
-CHECK = "check"
-_ORDER = SETUP, CHECK, FORMAT, REGENERATE
+CHECK, PREVIEW = "check", "preview"
+_ORDER = SETUP, CHECK, PREVIEW, FORMAT, REGENERATE
+_KEYS = SETUP, PREVIEW, FORMAT, REGENERATE
 _DEEPEST = 2
 # Folders whose manifests are samples, or somebody else's.
 _ASIDE = re.compile(
@@ -38,7 +39,7 @@ class Command:
 
 def of(project: ProjectFile) -> list[Command]:
     """Those of an existing file."""
-    found = [Command(kind, kind, run) for kind in (SETUP, FORMAT, REGENERATE) if (run := getattr(project, kind))]
+    found = [Command(kind, kind, run) for kind in _KEYS if (run := getattr(project, kind))]
     found += (Command(CHECK, check.title, check.run, minutes=check.timeout_minutes) for check in project.checks)
     return sorted(found, key=lambda command: _ORDER.index(command.kind))
 
@@ -96,10 +97,10 @@ def local_files(checkout: Checkout) -> list[str]:
 def text(commands: Sequence[Command], local: Sequence[str]) -> str:
     """What did not pass is commented out, with why."""
     lines = [f"local_files = {_quoted(local)}"] if local else []
-    for kind in SETUP, FORMAT, REGENERATE:
+    for kind in _KEYS:
         own = [command for command in commands if command.kind == kind]
         if passed := [command.run for command in own if not command.problem]:
-            lines.append(f"{kind} = {_quoted(' && '.join(passed))}")
+            lines.append(f"{kind} = {_quoted(passed[0] if kind == PREVIEW else ' && '.join(passed))}")
         for command in own:
             lines += _disabled(command, [f"{kind} = {_quoted(command.run)}"]) if command.problem else []
     for command in (command for command in commands if command.kind == CHECK):

@@ -34,3 +34,9 @@ def test_a_projects_files_suggest_its_commands(tmp_path, files, setup, checks):
     commands = proposing.propose(Checkout.find(make_repo(tmp_path / "repo", files)))
     project = ProjectFile(**tomllib.loads(proposing.text(commands, [])))
     assert (project.setup, [check.run for check in project.checks]) == (setup, checks)
+
+
+def test_of_several_dev_servers_the_first_is_the_preview(tmp_path):
+    files = {f"{name}/package.json": '{"scripts": {"dev": "next dev"}}' for name in ("admin", "shop")}
+    commands = proposing.propose(Checkout.find(make_repo(tmp_path / "repo", files)))
+    assert tomllib.loads(proposing.text(commands, []))["preview"] == "(cd admin && npm run dev)"
