@@ -5,11 +5,12 @@ import tomllib
 import pytest
 
 from tests.rig import monorepo, tools
-from tests.rig.machines import processes_in
+from tests.rig.gitea import gitea  # noqa: F401
+from tests.rig.machines import agent, processes_in
 from tests.rig.repos import git, write
 
 
-def test_a_monorepo_gets_a_file_whose_commands_passed_in_a_confined_copy(machine):
+def test_a_monorepo_goes_from_init_to_a_pull_request(machine, gitea):  # noqa: F811
     alpha = machine("alpha")
     try:
         repo = monorepo.make(alpha)
@@ -30,6 +31,27 @@ def test_a_monorepo_gets_a_file_whose_commands_passed_in_a_confined_copy(machine
     }
     assert git(repo, "status", "--porcelain", "--ignored") == "?? plait.toml\n!! .env"
     assert not list(alpha.home.host.trials.iterdir())
+
+    hosted = gitea.project()
+    hosted.adopt(repo)
+    hosted.sign_in(alpha.folder)
+    for key, value in ("name", "Ann"), ("email", "ann@example.invalid"):
+        git(repo, "config", f"user.{key}", value)
+    work = alpha.run(
+        agent("api", "echo 'TAX = 20' >>api/src/api.py; api/.venv/bin/python -c 'from api import TAX'; cat .env"),
+        agent("web", "echo 'exports.tax = 20;' >>packages/prices/index.js; pnpm --recursive run test"),
+    )
+    assert alpha("checks").stdout.split() == ["passed", "test", "passed", "api", "test"]
+    assert "SECRET=[secret]" in alpha("logs", "api").stdout
+    assert hosted.branches() == ["main"]
+
+    alpha("publish", "--yes")
+
+    (pull,) = hosted.api("GET", "/pulls")
+    branch, store = pull["head"]["ref"], alpha.home.host.store(work["project"])
+    assert git(hosted.folder, "diff", "--name-only", "main", branch) == "api/src/api.py\npackages/prices/index.js"
+    assert git(hosted.folder, "ls-tree", branch) == git(store, "ls-tree", work["result"]["commit"])
+    assert git(repo, "status", "--porcelain", "--ignored") == "?? plait.toml\n!! .env"
 
 
 def test_what_failed_is_commented_out_and_an_existing_file_is_only_tried(machine):
