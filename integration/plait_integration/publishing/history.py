@@ -1,14 +1,17 @@
 """The commits that go out: the member's own, with the trees that were approved."""
 
 import os
+import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from plait_integration.applying import commit_as_member, filtered, filters_of, unnamed_roles
 from plait_integration.checkout import Checkout
 from plait_integration.forges.api import printable
 from plait_integration.git import GitError, lines, readable
+from plait_integration.publishing.terms import Request, Step
 from plait_integration.publishing.wording import TRAILER, Wording
 from plait_integration.store import IDENTITY, Store
 from plait_proto.errors import refused
@@ -79,6 +82,22 @@ def refuse_what_cannot_travel(store: Store, checkout: Checkout, unpublished: Seq
         )
 
 
+def _grouped(store: Store, request: Request) -> Iterator[list[Step]]:
+    """A writer shares its commit with the one that takes back what it added, which nobody has approved."""
+
+    @cache
+    def added(commit: Commit) -> set[bytes]:
+        patch = store.git.run("diff-tree", "-r", "--unified=0", "--text", request.base, commit).stdout
+        return set(re.findall(rb"^(?:\+|diff ).*", patch, re.MULTILINE))
+
+    group = []
+    for step in request.steps:
+        group.append(step)
+        if step is request.steps[-1] or added(step.commit) <= added(request.steps[-1].commit):
+            yield group
+            group = []
+
+
 class History:
     """`existing` commits are used again where they fit, so that the same result has the same head."""
 
@@ -91,20 +110,19 @@ class History:
         request, store = self._wording.request, self._store
         head = self._base(unpublished, title, target)
         changes, last = [], tree_of(store, head)
-        for step in (*request.steps, None) if request.history == "writers" else (None,):
+        for steps in (*_grouped(store, request), []) if request.history == "writers" else ([],):
             tree = tree_of(
-                store, filtered(store, self._checkout, request.base, step.commit if step else request.result)
+                store, filtered(store, self._checkout, request.base, steps[-1].commit if steps else request.result)
             )
             if tree != last:
-                changes.append((step, last := tree))
-        for step, tree in changes:
+                changes.append((steps, last := tree))
+        for steps, tree in changes:
             # Every subject begins with the title, which is how a member meets a rule such as "feat: …".
             if len(changes) == 1:
-                message = self._wording.message(title, *([step] if step else request.steps))
-            elif step:
-                message = self._wording.message(f"{title} ({self._wording.name(step)})", step)
+                message = self._wording.message(title, *(steps or request.steps))
             else:
-                message = self._wording.message(f"{title} (formatting)")
+                names = ", ".join(map(self._wording.name, steps)) or "formatting"
+                message = self._wording.message(f"{title} ({names})", *steps)
             head = self._commit(tree, [head], message)
         return head
 

@@ -34,6 +34,15 @@ def test_each_writer_that_changed_something_and_the_formatter_get_a_commit_of_th
     assert log(remote, member.publish(history="one")) == ["Ada Ada Add rate limits"]
 
 
+@pytest.mark.parametrize("taken_back", [{"b": None, "d": "d\n"}, {"b": "key = ENV\n"}])
+def test_what_a_later_writer_took_back_is_in_no_commit(member, remote, taken_back):
+    member.work(ui={"a": numbered(l1="ui")}, api={"b": "key = 12345\n"}, docs={"c": "c\n"}, ann=taken_back)
+    done = member.publish()
+    assert log(remote, done, "%s") == ["Add rate limits (ui)", "Add rate limits (api, docs, ann)"]
+    assert "12345" not in git(remote, "log", "--patch", done.head)
+    assert git(remote, "rev-parse", f"{done.head}^{{tree}}") == member.tree()
+
+
 def test_a_work_that_changed_nothing_and_a_member_with_no_name_push_nothing(member, remote):
     assert "changed nothing" in member.refusal(result=member.base).message
     (member.home / ".gitconfig").unlink()
