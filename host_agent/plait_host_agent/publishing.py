@@ -2,13 +2,16 @@
 
 import asyncio
 import json
+import re
 from collections import defaultdict
 from dataclasses import asdict
 
 import structlog
 
+from plait_host_agent.equipment import Equipment
 from plait_host_agent.holdings import notes
 from plait_host_agent.holdings.projects import Project
+from plait_host_agent.running.redaction import Redactor
 from plait_host_agent.site import Site
 from plait_integration.checkout import Checkout
 from plait_integration.publishing import publish
@@ -36,17 +39,18 @@ async def answer(site: Site, query: pb.Query) -> bytes:
 
 async def send_out(site: Site, project: Project, work: str, order: pb.Publish) -> bytes:
     to, checkout = order.to, _checkout(project)
+    redact = Redactor((await asyncio.to_thread(Equipment.load, site.folders)).secrets())
     steps = [
-        publish.Step(part.name, commit_id(part.commit), notes.get(site.folders, work, part.report).decode())
+        publish.Step(part.name, commit_id(part.commit), redact(notes.get(site.folders, work, part.report).decode()))
         for part in order.parts
     ]
     request = publish.Request(
         work=checked(work),
-        request=order.request,
+        request=redact(order.request),
         base=commit_id(to.base),
         steps=steps,
         result=commit_id(order.result),
-        checks=list(order.checks),
+        checks=list(map(redact, order.checks)),
         began_on=to.began_on or None,
         branch=order.branch or None,
         target=to.target or None,
@@ -120,7 +124,9 @@ async def newer_base(site: Site, project: Project, work: str, to: pb.Destination
 
 def issue(project: Project, url: str) -> bytes:
     title, body = publish.issue(_checkout(project), url)
-    return f"{title}\n\n{body}\n\nFrom {url}".encode(errors="replace")
+    # The request rests on the coordinator, so it takes neither the address's sign-in nor its query.
+    shown = re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
+    return f"{title}\n\n{body}\n\nFrom {shown}".encode(errors="replace")
 
 
 def _checkout(project: Project) -> Checkout:

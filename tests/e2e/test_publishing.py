@@ -99,8 +99,20 @@ def test_a_target_that_has_moved_is_reported_and_the_work_can_be_brought_up_to_d
 
 def test_a_request_can_be_taken_from_an_issue(alpha, hosted):
     issue = hosted.api("POST", "/issues", title="Add a limit", body="Ten a second.")
-    work = alpha.json("run", "--issue", issue["html_url"], "--team", alpha.team_file([agent("a", "touch a")]), "--yes")
-    assert work["request"].startswith("Add a limit\n\nTen a second.")
+    url = issue["html_url"].replace("//", f"//{hosted.owner.name}:{hosted.owner.token}@")
+    work = alpha.json("run", "--issue", url, "--team", alpha.team_file([agent("a", "touch a")]), "--yes")
+    assert work["request"] == f"Add a limit\n\nTen a second.\n\nFrom {issue['html_url']}"
+
+
+def test_secrets_in_the_request_or_in_a_check_stay_out_of_what_is_published(alpha, hosted):
+    config = alpha.home.config.read_text()
+    alpha.home.config.write_text(f'{config}\n[harnesses.other]\ncommand = ["true"]\nenv.API_KEY = "dummydummy"\n')
+    try:
+        (alpha.cwd / "plait.toml").write_text('checks = ["API_KEY=dummydummy true"]')
+        alpha.run(agent("a", "touch a"), request=f"Use ghp_{'dummy' * 7}")
+        assert "dummy" not in alpha("publish", "--dry-run").stdout
+    finally:
+        alpha.home.config.write_text(config)
 
 
 def test_with_any_other_remote_the_branch_is_pushed_and_what_is_left_is_said(alpha, tmp_path):
