@@ -16,7 +16,7 @@ from plait_coordinator.rules.work import Work
 from plait_coordinator.takeover import Takeover
 from plait_coordinator.transactions import State
 from plait_proto.documents import Document
-from plait_proto.errors import Kind, PlaitError, refused
+from plait_proto.errors import refused
 from plait_proto.ids import COMMIT, ID, Commit, HostId
 from plait_proto.v1 import host_pb2 as pb
 
@@ -118,6 +118,7 @@ class Publishing(Changing):
         """The target's new commits join the work as a writer that comes first."""
         work = await asyncio.to_thread(self._at_own, id, whither.host)
         rights.require_driver(self._me, work)
+        _require_unmerged(work)
         if work.round.uncommitted:
             raise refused("This work began from uncommitted edits, so it has no commit to bring up to date.")
         await self._takeover.deliver(work, work.base_item, whither.host)
@@ -147,12 +148,13 @@ class Publishing(Changing):
 
     def _record(self, id: str, host: HostId, order: pb.Publish, done: Published) -> None:
         with self._change(id, "publish", commit=order.result, branch=done.plan.branch, url=done.url) as (work, _, now):
-            before = work.publication
+            before, place = work.publication, (order.to.remote or None, done.plan.branch)
+            # With its forge out of reach, a push to the same place has still updated the same pull request.
+            same = before and (done.url == before.url if done.url else place == (before.remote, before.branch))
             work.publication = Publication.model_validate(
                 {
-                    **(dict(before) if before else {}),
+                    **(dict(before) if before and same else {"number": done.url and done.number, "url": done.url}),
                     **done.plan.model_dump(include={"branch", "target"}),
-                    **done.model_dump(include={"number", "url"}),
                     "by": self._me.name,
                     "host": host,
                     "at": now,
@@ -174,6 +176,11 @@ class Publishing(Changing):
         return work
 
 
+def _require_unmerged(work: Work) -> None:
+    if work.publication and work.publication.state == "merged":
+        raise refused("Its pull request has been merged.", "Start a new work for more changes.")
+
+
 def _destination(work: Work, whither: Whither) -> pb.Destination:
     before, rules = work.publication, work.project_file.publish
     return pb.Destination(
@@ -187,17 +194,15 @@ def _destination(work: Work, whither: Whither) -> pb.Destination:
 def _order(work: Work, how: How, push: str) -> pb.Publish:
     result, combination, before = queries.result(work), checking.combined(work), work.publication
     assert combination
-    if before and before.state == "merged":
-        raise PlaitError("Its pull request has been merged.", "Start a new work for more changes.", Kind.REFUSED)
-    if before and before.number and how.branch not in (None, before.branch):
-        raise refused(f"Its pull request is from the branch {before.branch}, and a work has only one.")
+    if not before or how.branch in (None, before.branch):
+        _require_unmerged(work)
+    elif before.number and before.state == "open":
+        hint = f"Close it on the forge and run `plait pr {work.id}`. Another branch then opens a new one."
+        raise refused(f"Its pull request is from the branch {before.branch}, and a work has only one open.", hint)
     rules, accepted = work.project_file.publish, work.acceptance
     checks = [f"{check.name}: {check.state}" for check in standing.of_result(work)]
-    checks += (
-        [f"Overridden by {accepted.by.name}: {accepted.override}"]
-        if accepted and accepted.override and approving.is_accepted(work)
-        else []
-    )
+    if accepted and accepted.override and approving.is_accepted(work):
+        checks.append(f"Overridden by {accepted.by.name}: {accepted.override} ({', '.join(accepted.overridden)})")
     reports = {agent.name: work.items[agent.attempts[-1].id].report for agent in work.round.writers()}
     return pb.Publish(
         push=push,

@@ -68,7 +68,7 @@ async def send_out(site: Site, project: Project, work: str, order: pb.Publish) -
             plan = publish.plan(project.store, checkout, request)
             if order.push == "plan":
                 return asdict(plan)
-            if plan.unpushed and not order.pushed:
+            if plan.unpushed:
                 message = "Commits of the base that the remote lacks would go out too."
                 raise PlaitError(message, "Confirm that with --yes, or with `with_unpushed`.", Kind.NEEDS_PERSON)
         return asdict(publish.publish(project.store, checkout, request, site.folders.published(work)))
@@ -81,8 +81,10 @@ async def hear(site: Site, project: Project, work: str, following: pb.Following)
     found = await asyncio.to_thread(
         lambda: publish.feedback(_checkout(project), following.remote or None, following.number)
     )
+    # Once it is merged, an agent's answer could not be published.
     failing, comments = (
-        [r for r in remarks if r.id not in following.handled] for remarks in (found.failing, found.comments)
+        [r for r in remarks if r.id not in following.handled and found.state != "merged"]
+        for remarks in (found.failing, found.comments)
     )
     news = pb.ForgeNews(state=found.state, failing=[r.id for r in failing], comments=[r.id for r in comments])
     lines = [f"CI fails: {remark.text}" for remark in failing]

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.rig.gitea import gitea  # noqa: F401
-from tests.rig.machines import agent
+from tests.rig.machines import agent, eventually
 from tests.rig.repos import commit, git
 
 LINES = "".join(f"{number}\n" for number in range(1, 21))
@@ -126,3 +126,47 @@ def test_with_any_other_remote_the_branch_is_pushed_and_what_is_left_is_said(alp
     alpha.run(agent("a", "touch a"), agent("b", "touch b"), flags=("--branch", "topic"))
     assert "Ask for the branch topic" in alpha("publish", "--yes", "--history", "one").stdout
     assert git(tmp_path / "remote.git", "rev-list", "--count", "main..topic") == "1"
+
+
+def test_unpushed_commits_need_a_confirmation_for_each_remote_that_lacks_them(alpha, hosted, tmp_path):
+    git(tmp_path, "clone", "-q", "--bare", alpha.cwd, "public.git")
+    git(alpha.cwd, "remote", "add", "public", tmp_path / "public.git")
+    commit(alpha.cwd, {"private": "mine\n"})
+    work = alpha.run(agent("a", "touch a"))
+    assert "--override needs it" in alpha("publish", "--override", "why", expect=2).stderr
+    alpha("publish", "--yes", "--edit", expect=3)
+    assert alpha.work(work)["review"]["approvals"] == []
+    alpha("publish", "--yes")
+    assert "go out too" not in alpha("publish").stderr
+
+    assert "go out too" in alpha("publish", "--remote", "public", expect=3).stderr
+
+    assert git(tmp_path / "public.git", "branch") == "* main"
+    assert alpha("publish", "--remote", "public", "--yes").stdout.startswith("Pushed plait/")
+    assert alpha.work(work)["publication"]["number"] is None
+
+
+def test_a_closed_pull_request_can_be_replaced_and_a_merged_one_has_nothing_left_to_fix(alpha, hosted):
+    alpha.run(agent("a", "touch a"))
+    alpha("publish", "--yes")
+    assert "has only one open" in alpha("publish", "--branch", "second", expect=1).stderr
+    hosted.edit(1, state="closed")
+    alpha("pr")
+    assert alpha("publish", "--branch", "second").stdout.startswith("Opened")
+
+    hosted.review(2, "Late", [])
+    eventually(lambda: hosted.api("GET", "/pulls/2")["mergeable"])
+    hosted.api("POST", "/pulls/2/merge", Do="merge")
+
+    assert "no findings" in alpha("fix", expect=1).stderr
+    assert "has been merged" in alpha("update", expect=1).stderr
+
+
+def test_a_failed_check_is_sent_back_though_the_forge_is_out_of_reach(alpha, hosted):
+    (alpha.cwd / "plait.toml").write_text('checks = ["test ! -e a"]')
+    alpha.run(agent("a", "touch a"), expect=1)
+    alpha("publish", "--yes", "--override", "known")
+    assert "known (test ! -e a fails)" in hosted.api("GET", "/pulls/1")["body"]
+    git(alpha.cwd, "remote", "remove", "origin")
+    said = alpha("fix", "--detach").stderr
+    assert "could not be read" in said and "Sent to a." in said

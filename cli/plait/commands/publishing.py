@@ -74,6 +74,8 @@ def publish(
     work: str | None, edit: bool, override: str | None, dry_run: bool, yes: bool, as_json: bool, **how: Any
 ) -> None:
     """Push the accepted result from this host, and open its one pull request, or update it."""
+    if override is not None and not yes:
+        raise invalid("Only --yes accepts the result, so --override needs it.", "Or use `plait accept --override`.")
     context = Context(host=True)
     found = context.work(work)
     path, how = f"/api/works/{found['id']}/publication", how | {"host": _linked(context, found)}
@@ -81,15 +83,18 @@ def publish(
     if dry_run:
         return show(as_json, plan, f"{_described(found, plan)}\n\n{plan['title']}\n\n{plan['body']}")
     say(_described(found, plan))
-    acceptance = found["review"]["acceptance"]
-    if yes and not (acceptance and not acceptance["outdated"]):
-        _accept(context, _approve(context, found), override)
-    elif not yes and acceptance and not acceptance["outdated"] and plan["unpushed"] and not found["publication"]:
+    accepted = (acceptance := found["review"]["acceptance"]) and not acceptance["outdated"]
+    if edit and not interactive():
+        raise PlaitError("Editing needs a terminal.", "Use --title and --body.", Kind.NEEDS_PERSON)
+    if yes and not accepted:
+        accepted = _accept(context, _approve(context, found), override)
+    if accepted and plan["unpushed"]:
         confirm("Push those too?", yes)
-    how |= _edited(plan) if edit else {}
-    done = context.client.call("PUT", path, how | {"commit": found["result"]["commit"], "with_unpushed": True})
-    opened = f"{'Updated' if (found['publication'] or {}).get('number') == done['number'] else 'Opened'} {done['url']}"
-    text = opened if done["number"] else f"Pushed {done['plan']['branch']}."
+        how["with_unpushed"] = True
+    how |= _edited(plan) if edit and accepted else {}
+    done = context.client.call("PUT", path, how | {"commit": found["result"]["commit"]})
+    opened = f"{'Updated' if (found['publication'] or {}).get('url') == done['url'] else 'Opened'} {done['url']}"
+    text = opened if done["url"] else f"Pushed {done['plan']['branch']}."
     return show(as_json, done, f"{text}\n{done['todo']}".strip())
 
 
@@ -185,8 +190,6 @@ def _described(work: Json, plan: Json) -> str:
 
 
 def _edited(plan: Json) -> Json:
-    if not interactive():
-        raise PlaitError("Editing needs a terminal.", "Use --title and --body.", Kind.NEEDS_PERSON)
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "PULL_REQUEST.md")).write_text(f"{plan['title']}\n\n{plan['body']}\n", encoding="utf-8")
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"

@@ -10,7 +10,7 @@ from plait.commands import options
 from plait.context import Context
 from plait.following import follow
 from plait.output import indented, inert, one_line, say, show
-from plait_proto.errors import invalid
+from plait_proto.errors import PlaitError, invalid
 
 
 @click.command
@@ -120,7 +120,10 @@ def fix(work: str | None, agent: str | None, detach: bool, as_json: bool) -> Non
     context = Context()
     found = context.work(work)
     if found["publication"] and found["publication"]["number"]:
-        context.client.get(f"/api/works/{found['id']}/publication")
+        try:
+            context.client.get(f"/api/works/{found['id']}/publication")
+        except PlaitError as error:
+            say(f"The pull request could not be read, so what is new on it is not sent: {error.message}")
     changed = context.client.post(f"/api/works/{found['id']}/fix", {"agent": agent})
     told = [
         a["name"]

@@ -56,6 +56,8 @@ def prepare(store: Store, checkout: Checkout, request: Request, route: Route, pu
     unpublished = outgoing and history.log(store, base, [target.tip, *others.difference(store.lacking(others))])
     history.refuse_what_cannot_travel(store, checkout, unpublished)
 
+    # By tree, since a commit of the base may have gone out under another name.
+    sent = {commit.tree for commit in branch.commits}
     wording = Wording(request, route.secrets)
     title = wording.given_title() or (pull.title if pull else pushes[-1].title if pushes else wording.title())
     keep = pull and request.body is None and not is_unedited(pull.body)
@@ -68,7 +70,7 @@ def prepare(store: Store, checkout: Checkout, request: Request, route: Route, pu
         target=target.name,
         title=title,
         body=pull.body if pull and keep else wording.body(template_of(store, base)),
-        unpushed=[commit.line for commit in outgoing if not (commit.is_internal and len(commit.parents) > 1)],
+        unpushed=[c.line for c in outgoing if c.tree not in sent and not (c.is_internal and len(c.parents) > 1)],
         behind=target.ahead,
         conflicts=conflicts,
     )

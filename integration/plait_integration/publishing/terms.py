@@ -40,7 +40,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
-    """`unpushed` has a line for each commit of the base that the target lacks. `behind` counts the reverse."""
+    """`unpushed` has a line for each commit that the target and the branch lack. `behind` counts the target's new ones."""
 
     forge: str | None
     account: str | None
