@@ -70,9 +70,10 @@ def test_comments_on_lines_reach_their_writers_and_a_second_look_shows_only_what
 
     work = alpha.json("wait")
     assert alpha.files(work)["told-b"] == "On line 20 of app.txt:\n+b\n\nName it better"
+    assert "changed since you looked" in alpha("approve", expect=1).stderr
     assert [file["path"] for file in alpha.json("review")["changes"]["files"]] == ["told-b"]
     assert len(alpha.json("review", "--all")["changes"]["files"]) == 2
-    alpha("verdict", "a", "approve")
+    alpha("approve"), alpha("verdict", "a", "approve")
     alpha("verdict", "b", "reject", "Not needed")
     assert alpha.json("wait")["result"]["combined"] == ["a"]
 

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from plait_coordinator.rules import checking, queries
 from plait_coordinator.rules.judgement import Acceptance, Approval
+from plait_coordinator.rules.split import INTEGRATION
 from plait_coordinator.rules.team import Person
 from plait_coordinator.rules.work import LIVE, Agent, Status, Work
 from plait_proto.errors import Kind, PlaitError, refused
@@ -75,6 +76,9 @@ def is_safe_elsewhere(work: Work) -> bool:
 
 
 def approve(work: Work, commit: str, by: Person, now: datetime) -> None:
+    # The command line names the newest result, which is not the one meant by whoever has read another.
+    if look := work.looks.get(by.id, {}).get(INTEGRATION):
+        _bound(work, look.commit, by, now)
     work.approvals = [*(each for each in work.approvals if each.by.id != by.id), _bound(work, commit, by, now)]
 
 
