@@ -114,9 +114,12 @@ class Review(Changing):
             comments = self._unsent(transaction.records.comments(work.id), numbers)
             if not comments:
                 raise refused("There is no such comment on a line that waits to be sent.", "See `plait comments`.")
-            for writer in work.round.writers():
-                if own := [comment for comment in comments if comment.agent == writer.name]:
-                    self._tell(transaction, work, fleet, writer.name, own, None)
+            named = {comment.agent for comment in comments}
+            if not (writers := [each.name for each in work.round.writers() if each.name in named and not each.person]):
+                message = "Those lines are a person's, or their agent is left out, so nothing was sent."
+                raise refused(message, "Tell another agent with `plait guide`.")
+            for name in writers:
+                self._tell(transaction, work, fleet, name, [each for each in comments if each.agent == name], None)
             return work
 
     def judge(self, id: str, name: str, new: NewVerdict) -> Work:

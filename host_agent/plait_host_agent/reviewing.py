@@ -9,6 +9,7 @@ from plait_integration.store import Store
 from plait_proto.changes import FileChange
 from plait_proto.errors import invalid
 from plait_proto.ids import checked, commit_id
+from plait_proto.project_file import FORMAT
 from plait_proto.v1 import host_pb2 as pb
 
 
@@ -29,13 +30,16 @@ async def annotate(site: Site, project: str, work: str, query: pb.Annotate) -> p
                     item = pb.Item(id=checked(query.item_id), report=notes.put(site.folders, work, text.encode()))
                     item.details = notes.put(site.folders, work, at.SerializeToString())
                     site.journal.report(pb.Report(work_id=work, holds=item.id), holding=item)
-                    return pb.Annotated(item=item, agent=writer or hunk.agents[-1], host_id=site.host)
+                    # The formatter can be told nothing, so its lines count as the nearest writer's.
+                    near = (writer, *reversed(hunk.agents), *reversed(file.agents))
+                    agent = next((name for name in near if name not in (None, FORMAT)), None)
+                    return pb.Annotated(item=item, agent=agent, host_id=site.host)
     raise invalid(f"Line {at.line} of {at.path} is not in this diff.", "See its lines with `plait review`.")
 
 
 def _changes(store: Store, span: pb.Span) -> list[FileChange]:
     start, parts = commit_id(span.old), [(part.name, commit_id(part.commit)) for part in span.parts]
-    earlier = span.earlier and attributing.carried_over(
-        store, commit_id(span.earlier_start), commit_id(span.earlier), start
-    )
-    return attributing.changes(store, start, parts, span.paths, span.hunks, earlier or None)
+    seen = [commit_id(span.earlier_start), commit_id(span.earlier)] if span.earlier else []
+    # What was seen may have been a rolling checkpoint, or another host's. All of the change is shown then.
+    earlier = attributing.carried_over(store, seen[0], seen[1], start) if seen and not store.lacking(seen) else None
+    return attributing.changes(store, start, parts, span.paths, span.hunks, earlier)

@@ -77,7 +77,6 @@ def changes(
 
 def carried_over(store: Store, earlier_start: Commit, earlier: Commit, start: Commit) -> str:
     """An earlier change as it would be on today's start, so that what others did meanwhile does not show as new."""
-    store.require(earlier_start, earlier)
     if earlier_start == start:
         return earlier
     with merging(store, start) as merger:

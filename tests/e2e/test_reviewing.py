@@ -74,8 +74,17 @@ def test_comments_on_lines_reach_their_writers_and_a_second_look_shows_only_what
     assert [file["path"] for file in alpha.json("review")["changes"]["files"]] == ["told-b"]
     assert len(alpha.json("review", "--all")["changes"]["files"]) == 2
     alpha("approve"), alpha("verdict", "a", "approve")
-    alpha("verdict", "b", "reject", "Not needed")
+    alpha("comment", "Why?", "--at", "app.txt:20"), alpha("verdict", "b", "reject", "Not needed")
     assert alpha.json("wait")["result"]["combined"] == ["a"]
+    assert "nothing was sent" in alpha("send", expect=1).stderr
+
+
+def test_the_formatters_lines_count_as_their_writers_and_a_look_that_no_host_holds_shows_everything(alpha):
+    configure(alpha, format="echo end >> a")
+    work = alpha.run(agent("a", "echo 1 > a"))
+    assert "Noted for a" in alpha("comment", "Why?", "--at", "a:2").stdout
+    alpha.api.call("PUT", f"/api/works/{work['id']}/looked", {"start": work["base"], "commit": "1" * 40})
+    assert "+end" in alpha("review").stdout
 
 
 def test_a_review_that_asks_for_changes_waits_for_a_person_and_its_findings_reach_the_writer(alpha, beta):
