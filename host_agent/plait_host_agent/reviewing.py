@@ -32,7 +32,7 @@ async def annotate(site: Site, project: str, work: str, query: pb.Annotate) -> p
                     site.journal.report(pb.Report(work_id=work, holds=item.id), holding=item)
                     # The formatter can be told nothing, so its lines count as the nearest writer's.
                     near = (writer, *reversed(hunk.agents), *reversed(file.agents))
-                    agent = next((name for name in near if name not in (None, FORMAT)), None)
+                    agent = next((name for name in near if name and name != FORMAT), "")
                     return pb.Annotated(item=item, agent=agent, host_id=site.host)
     raise invalid(f"Line {at.line} of {at.path} is not in this diff.", "See its lines with `plait review`.")
 

@@ -43,7 +43,7 @@ def test_nothing_is_pushed_before_publish_and_then_there_is_one_branch_and_one_p
     with ThreadPoolExecutor() as pool:
         done = list(pool.map(lambda _: alpha.json("publish"), range(2)))
 
-    (pull,) = hosted.pulls()
+    (pull,) = hosted.api("GET", "/pulls")
     branch, store = pull["head"]["ref"], alpha.home.host.store(work["project"])
     assert ({each["url"] for each in done}, hosted.branches()) == ({pull["html_url"]}, ["main", branch])
     assert tree(hosted.folder, branch) == tree(store, work["result"]["commit"])
@@ -71,7 +71,7 @@ def test_review_comments_and_failing_ci_come_back_and_publishing_again_updates_t
     assert (work["publication"]["outdated"], alpha.json("attention")[0]["kind"]) == (True, "review")
     assert "has changed since it was accepted" in alpha("publish", expect=3).stderr
     second = alpha.json("publish", "--yes")
-    assert [(pull["number"], pull["title"]) for pull in hosted.pulls()] == [(1, "Mine")]
+    assert [(pull["number"], pull["title"]) for pull in hosted.api("GET", "/pulls")] == [(1, "Mine")]
     heard = git(hosted.folder, "show", f"{second['head']}:heard")
     assert "Why one?" in heard and "build" in heard
     assert "no findings" in alpha("fix", expect=1).stderr
@@ -106,9 +106,9 @@ def test_a_request_can_be_taken_from_an_issue(alpha, hosted):
 
 def test_secrets_in_the_request_or_in_a_check_stay_out_of_what_is_published(alpha, hosted):
     config = alpha.home.config.read_text()
-    alpha.home.config.write_text(f'{config}\n[harnesses.other]\ncommand = ["true"]\nenv.API_KEY = "dummydummy"\n')
+    alpha.home.config.write_text(f'{config}\n[harnesses.other]\ncommand = ["true"]\nenv.API_KEY = "dummy-key"\n')
     try:
-        (alpha.cwd / "plait.toml").write_text('checks = ["API_KEY=dummydummy true"]')
+        (alpha.cwd / "plait.toml").write_text('checks = ["API_KEY=dummy-key true"]')
         alpha.run(agent("a", "touch a"), request=f"Use ghp_{'dummy' * 7}")
         assert "dummy" not in alpha("publish", "--dry-run").stdout
     finally:

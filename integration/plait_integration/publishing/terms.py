@@ -40,7 +40,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
-    """`unpushed` has a line for each commit that the target and the branch lack. `behind` counts the target's new ones."""
+    """`unpushed` lists commits of the base that the target and the branch lack. `behind` counts what the base lacks."""
 
     forge: str | None
     account: str | None
