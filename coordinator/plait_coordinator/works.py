@@ -167,12 +167,14 @@ class Works(Changing):
         with self._command(id, "edit", agent=agent, person=person, files=edited.edited) as (work, fleet, now):
             editing.end(work, agent, fleet[host], person, edited, now)
 
-    def note_applied(self, id: str, commit: Commit) -> Work:
+    def note_applied(self, id: str, commit: Commit, branch: str | None = None) -> Work:
         with self._change(id, "apply", commit=commit) as (work, _, _):
             rights.require_code(self._me, work.project)
             # A teammate who tries the result out has not settled it for the driver.
-            if rights.drives(self._me, work) and (item := checking.result(work)) and item.commit == commit:
-                work.applied_to = work.state_of_writers
+            counts = rights.drives(self._me, work) and (item := checking.result(work)) and item.commit == commit
+            # A branch of a result that is in the checkout already does not open the work again.
+            if counts and (work.applied_as or work.applied_to != work.state_of_writers):
+                work.applied_to, work.applied_as = work.state_of_writers, branch
         return work
 
     def resolve(self, id: str, how: Resolution) -> Work:

@@ -91,6 +91,16 @@ def test_open_works_are_compared_with_each_other_until_one_is_applied_and_inheri
     assert "not a name that git allows" in alpha("run", "x", "--branch", "a..b", "--yes", expect=2).stderr
 
 
+def test_a_work_that_only_became_a_branch_stays_open_until_it_is_applied(alpha):
+    one = alpha.run(agent("a", "echo a > new"))
+    alpha("apply", "--branch", "t")
+    two = alpha.run(agent("b", "echo b > new"), flags=("--branch", "t"))
+    assert [each["kind"] for each in two["warnings"]] == ["would_conflict", "same_branch", "same_files"]
+    alpha("apply", one["id"])
+    alpha("apply", one["id"], "--branch", "u")
+    until(alpha, two)
+
+
 def test_when_the_host_that_compares_goes_away_another_takes_over(pair, gate):
     alpha, beta = pair
     held, end = gate(), gate()

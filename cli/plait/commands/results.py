@@ -81,7 +81,7 @@ def apply(work: str | None, branch: str | None, as_json: bool) -> None:
             else "as edits, beside the uncommitted ones that the work began with"
         )
         text = f"Applied {counted(files, 'file')} {how}." if files else nothing
-    context.client.post(f"/api/works/{found['id']}/applied", {"commit": result})
+    context.client.post(f"/api/works/{found['id']}/applied", {"commit": result, "branch": branch if commit else None})
     show(as_json, {"work": found["id"], "commit": commit, "branch": branch, "files": files}, text)
 
 

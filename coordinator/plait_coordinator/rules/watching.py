@@ -17,8 +17,9 @@ MAX_WATCHED = 30
 
 
 def is_watched(work: Work) -> bool:
-    applied = work.applied_to == work.state_of_writers or (work.publication and work.publication.state != "open")
-    return not (work.discarded or applied or (work.watch.retired and not under_way(work)))
+    applied = work.applied_to == work.state_of_writers and not work.applied_as
+    ended = work.publication and work.publication.state != "open"
+    return not (work.discarded or applied or ended or (work.watch.retired and not under_way(work)))
 
 
 def choose_comparer(work: Work, fleet: Fleet) -> None:
@@ -58,7 +59,8 @@ def receipt(work: Work) -> str:
 
 def order(work: Work, host: Host, fleet: Fleet) -> pb.Watch:
     own, rules = host.id == work.watch.host, work.project_file.warnings
-    watch = pb.Watch(branch=(work.publication or work).branch or "", created=work.created_at.timestamp(), compare=own)
+    branch = work.publication.branch if work.publication else work.applied_as or work.branch
+    watch = pb.Watch(branch=branch or "", created=work.created_at.timestamp(), compare=own)
     watch.migrations.extend(rules.migrations)
     watch.dependencies.extend(rules.dependencies)
     for agent, items in writers(work):

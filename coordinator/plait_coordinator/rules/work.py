@@ -471,6 +471,7 @@ class Work(BaseModel):
     deliveries: dict[HostId, list[ItemId]] = {}  # what people asked to have on a host
     lacks_base: dict[HostId, list[Commit]] = {}  # hosts that looked for it, and what they have instead
     applied_to: list[ItemId] | None = None  # the state of the writers whose result the driver has applied
+    applied_as: str | None = None  # a branch, if that is all that became of it
     discarded: bool = False
     to_drop: list[HostId] = []
     raised: list[str] = []  # what waits in Attention, as far as the ledger has said so

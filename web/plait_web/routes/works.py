@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from plait_coordinator.requests import NewAgents, NewWork, Resolution
 from plait_coordinator.rules import queries, views
 from plait_coordinator.rules.attention import Attention
+from plait_coordinator.rules.split import Branch
 from plait_proto.documents import Document
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import COMMIT, ID, Commit, HostId, WorkId
@@ -21,6 +22,7 @@ class OnHost(Document):
 
 class Applied(Document):
     commit: Annotated[Commit, Field(pattern=COMMIT)]
+    branch: Branch | None = Field(default=None, description="If it only became this branch, the work stays open.")
 
 
 class Folder(BaseModel):
@@ -109,7 +111,7 @@ async def deliver_result(core: Core, work: Id, to: OnHost) -> Delivered:
 @router.post("/works/{work}/applied")
 def note_applied(core: Core, work: Id, result: Applied) -> views.Work:
     """Record that this result is in a checkout, so that the work does not count as forgotten."""
-    return views.view(core.works.note_applied(work, result.commit))
+    return views.view(core.works.note_applied(work, result.commit, result.branch))
 
 
 @router.post("/works/{work}/resolution")
