@@ -101,6 +101,14 @@ def test_a_work_that_only_became_a_branch_stays_open_until_it_is_applied(alpha):
     until(alpha, two)
 
 
+def test_a_combined_result_that_was_committed_by_hand_and_edited_since_raises_nothing(alpha):
+    commit(alpha.cwd, {"app.txt": LINES})
+    alpha.run(agent("a", "sed -i s/^1$/a/ app.txt"), agent("b", "sed -i s/^20$/b/ app.txt"))
+    for first in "a", "main":
+        commit(alpha.cwd, {"app.txt": LINES.replace("1", first, 1).replace("20", "b")})
+    assert alpha.run(agent("c", "sed -i s/^main$/c/ app.txt"))["warnings"] == []
+
+
 def test_when_the_host_that_compares_goes_away_another_takes_over(pair, gate):
     alpha, beta = pair
     held, end = gate(), gate()

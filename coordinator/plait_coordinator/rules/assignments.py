@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from plait_coordinator.rules import exchange, watching
+from plait_coordinator.rules import checking, exchange, watching
 from plait_coordinator.rules.attaching import Attachment
 from plait_coordinator.rules.fleet import Fleet
 from plait_coordinator.rules.work import BASE, Agent, Attempt, Status, Transfer, Work
@@ -65,7 +65,7 @@ def assignments(work: Work, fleet: Fleet) -> dict[HostId, pb.Assignment]:
     for host in work.to_drop:
         to[host].drop = not to[host].attempts
     for comparer in watching.comparers(work, fleet):
-        to[comparer.id].watch.CopyFrom(watching.order(work, comparer, fleet))
+        to[comparer.id].watch.CopyFrom(watching.order(work, comparer, fleet, checking.result(work)))
     return dict(to)
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from plait_coordinator.rules import rolling, watching
+from plait_coordinator.rules import checking, rolling, watching
 from plait_coordinator.rules.fleet import Fleet, Host
 from plait_coordinator.rules.work import BASE, Agent, Attempt, Combination, Item, Move, Transfer, Work
 from plait_proto.ids import HostId, ItemId
@@ -68,6 +68,7 @@ def shortages(work: Work, fleet: Fleet) -> dict[HostId, list[Item]]:
             wanted[run.host] += run.needs
     # What a running writer saves goes by the rule for rolling checkpoints.
     resting = [items[0].id for agent, items in watching.writers(work) if items and not _rolls(agent)]
+    resting += [result.id] if (result := checking.result(work)) else []
     for comparer in watching.comparers(work, fleet):
         wanted[comparer.id] += resting * comparer.online
     for host, items in work.deliveries.items():

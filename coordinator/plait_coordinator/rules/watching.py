@@ -57,10 +57,12 @@ def receipt(work: Work) -> str:
     return fingerprint(" ".join(ids).encode())[:16] if ids else ""
 
 
-def order(work: Work, host: Host, fleet: Fleet) -> pb.Watch:
+def order(work: Work, host: Host, fleet: Fleet, result: Item | None) -> pb.Watch:
     own, rules = host.id == work.watch.host, work.project_file.warnings
     branch = work.publication.branch if work.publication else work.applied_as or work.branch
     watch = pb.Watch(branch=branch or "", created=work.created_at.timestamp(), compare=own)
+    if result and host.id in result.holders:
+        watch.result = result.commit or ""
     watch.migrations.extend(rules.migrations)
     watch.dependencies.extend(rules.dependencies)
     for agent, items in writers(work):

@@ -74,9 +74,9 @@ def _pair(
 
 
 def _change(work: pb.Assignment, subject: pb.Subject, against: pb.Assignment) -> Change:
-    # Only another base can hold their changes. Otherwise each of their saves would have this one compared again.
-    others = work.watch.subjects if work.base.commit != against.base.commit else ()
-    later = tuple(commit_id(other.commit) for other in others if other.commit and subject.name in other.after)
+    commits = [*(other.commit for other in work.watch.subjects if subject.name in other.after), work.watch.result]
+    # Only another base can hold these. Otherwise each save of a later writer would have this one compared again.
+    later = tuple(commit_id(commit) for commit in commits if commit and work.base.commit != against.base.commit)
     return Change(commit_id(work.base.commit), commit_id(subject.start), commit_id(subject.commit), later)
 
 

@@ -17,7 +17,7 @@ class Change:
     base: Commit
     start: Commit
     commit: Commit
-    later: tuple[Commit, ...] = ()  # the checkpoints of the writers that build on it
+    later: tuple[Commit, ...] = ()  # the checkpoints of the writers that build on it, and its work's result
 
 
 class Footprint:

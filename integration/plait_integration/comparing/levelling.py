@@ -61,7 +61,7 @@ def _landed(store: Store, change: Change, footprint: Footprint, base: Commit) ->
     """The change's files that a newer base's history holds. A merge would miss those that were edited again since."""
     log = ("log", "--format=", "--raw", "-z", "--no-abbrev", "--no-renames", f"{change.base}..{base}")
     versions = parse(store.git.on_paths(*log, paths=footprint.files).split(b"\0")[:-1])
-    # A squashed work leaves only the last version of each file, which may be that of a later writer.
+    # A squashed work leaves only the last version of each file, which may be a later writer's or the combined one.
     own = {(path, entry) for commit in change.later for path, _, entry in differences(store, change.commit, commit)}
     own.update(footprint.files.items())
     return {

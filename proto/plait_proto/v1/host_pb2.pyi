@@ -1564,6 +1564,7 @@ class Watch(_message.Message):
     DEPENDENCIES_FIELD_NUMBER: _builtins.int
     TERM_FIELD_NUMBER: _builtins.int
     WARNED_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
     compare: _builtins.bool
     """This host reports the work's warnings. Otherwise it only compares other works with it."""
     branch: _builtins.str
@@ -1572,6 +1573,8 @@ class Watch(_message.Message):
     """To send back once these have been compared."""
     term: _builtins.int
     """Counts each change of the host that compares."""
+    result: _builtins.str
+    """The commit of the combined result, if this host holds it."""
     @_builtins.property
     def subjects(self) -> _containers.RepeatedCompositeFieldContainer[Global___Subject]:
         """In the order of integration."""
@@ -1599,10 +1602,11 @@ class Watch(_message.Message):
         dependencies: _abc.Iterable[_builtins.str] | None = ...,
         term: _builtins.int = ...,
         warned: _abc.Iterable[_builtins.str] | None = ...,
+        result: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["branch", b"branch", "compare", b"compare", "created", b"created", "dependencies", b"dependencies", "migrations", b"migrations", "receipt", b"receipt", "resolutions", b"resolutions", "subjects", b"subjects", "term", b"term", "warned", b"warned"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["branch", b"branch", "compare", b"compare", "created", b"created", "dependencies", b"dependencies", "migrations", b"migrations", "receipt", b"receipt", "resolutions", b"resolutions", "result", b"result", "subjects", b"subjects", "term", b"term", "warned", b"warned"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
