@@ -1,12 +1,16 @@
 """What a keeper makes of the writers that it is told of, and what the observer says of it."""
 
+import asyncio
 import importlib
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from structlog.testing import capture_logs
 
-from plait_host_agent.warning import findings, notices
+from plait_host_agent.warning import findings, lookout, notices
 from plait_integration.comparing.compare import Comparer
+from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
 from tests.rig.stores import Project, edited, new_member, numbered
 
@@ -56,6 +60,24 @@ def test_the_log_says_why_two_writers_could_not_be_compared(project):
     with capture_logs() as logs:
         assert kinds(project, *works) == ["unknown"]
     assert "--unshallow" in logs[0]["hint"]
+
+
+async def test_a_comparison_that_failed_is_tried_again_though_no_work_changes(project, tmp_path, monkeypatch):
+    monkeypatch.setattr(lookout, "_RETRY_SECONDS", 0.01)
+    reports = asyncio.Queue()
+    site = SimpleNamespace(
+        projects={"p": project},
+        journal=SimpleNamespace(report=reports.put_nowait),
+        folders=SimpleNamespace(findings=tmp_path.joinpath),
+    )
+    watcher = lookout.Lookout(site, "p")
+    watcher.follow([chain(project, 1, {"a": "1"}, compare=True, receipt="r"), chain(project, 2, {"b": "2"})])
+    async with asyncio.timeout(20), asyncio.TaskGroup() as tasks:
+        with patch.object(Comparer, "pair", side_effect=PlaitError("The disk is full.")):
+            running = tasks.create_task(watcher.run())
+            assert [warning.kind for warning in (await reports.get()).compared.warnings] == ["unknown"]
+        assert not (await reports.get()).compared.warnings
+        running.cancel()
 
 
 def overlap_notice(project, *listening_since):

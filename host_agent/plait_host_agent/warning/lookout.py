@@ -19,6 +19,8 @@ from plait_proto.v1 import host_pb2 as pb
 MAX_WARNINGS = 200  # of one work
 # Works at rest hear of others' changes only so often, so that they do not hold up those that someone waits on.
 _CALM_SECONDS = 1
+# What could not be compared is tried again, ever less often, since the cause may last.
+_RETRY_SECONDS, _MAX_RETRY_SECONDS = 5, 300
 log = structlog.get_logger()
 
 
@@ -46,11 +48,20 @@ class Lookout:
 
     async def run(self) -> None:
         self._changed.set()
-        due = None
+        due: float | None = None
+        retry: float | None = None
+        pause = _RETRY_SECONDS
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(due and due - time.monotonic()):
+                async with asyncio.timeout((wake := due or retry) and wake - time.monotonic()):
                     await self._changed.wait()
+            if retry and retry <= time.monotonic():
+                retry = None
+                self._known = {
+                    ids: known
+                    for ids, known in self._known.items()
+                    if all(finding.warning.kind != "unknown" for finding in known[2].warnings)
+                }
             everything = bool(due and due <= time.monotonic())
             due = None if everything else due or time.monotonic() + _CALM_SECONDS
             self._changed.clear()
@@ -63,6 +74,10 @@ class Lookout:
                     self._site.journal.report(pb.Report(work_id=id, compared=report))
                     self._reported[id] = report
             self._reported = {id: report for id, report in self._reported.items() if id in works}
+            if all(warning.kind != "unknown" for report in self._reported.values() for warning in report.warnings):
+                retry, pause = None, _RETRY_SECONDS
+            elif not retry:
+                retry, pause = time.monotonic() + pause, min(2 * pause, _MAX_RETRY_SECONDS)
 
     def _is_urgent(self, work: pb.Assignment) -> bool:
         last = self._reported.get(work.work_id)
