@@ -21,7 +21,7 @@ from plait_coordinator.relay import Relay
 from plait_coordinator.requests import NewAgents, NewWork, StartAgain
 from plait_coordinator.review import Review
 from plait_coordinator.rules import approving, rights, views
-from plait_coordinator.rules.attention import Attention, AttentionKind, attention, of_hosts
+from plait_coordinator.rules.attention import Attention, AttentionKind, attention, of_hosts, urgent
 from plait_coordinator.rules.fleet import named
 from plait_coordinator.rules.staffing import NotOffered
 from plait_coordinator.rules.team import Role
@@ -134,9 +134,18 @@ class Desk:
     async def attention(self, project: ProjectId | None, limit: int, everyone: bool) -> list[Attention]:
         works = await asyncio.to_thread(self.works.wanting_attention, project, limit)
         found = list(of_hosts(await asyncio.to_thread(self.hosts.all)))
+        conflicts: dict[tuple[str | None, str], Attention] = {}
         for work in works:
             asking = any(attempt.open_asks for _, attempt in work.round.attempts())
-            found += attention(await self.reader.view(work) if asking else views.view(work), self._clock())
+            view = await self.reader.view(work) if asking else views.view(work)
+            ids = (each.id for each in view.warnings if each.kind == "would_conflict" and urgent(view, each))
+            for entry in attention(view, self._clock()):
+                # Each of two works has their conflict, with the choices for its own agent. One driver gets it once.
+                if entry.kind != "would_conflict":
+                    found.append(entry)
+                elif (first := conflicts.setdefault((entry.member, next(ids)), entry)) is not entry:
+                    first.choices += entry.choices
+        found += conflicts.values()
         others = {
             w.id
             for w in works

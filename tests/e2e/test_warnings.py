@@ -109,6 +109,15 @@ def test_a_combined_result_that_was_committed_by_hand_and_edited_since_raises_no
     assert alpha.run(agent("c", "sed -i s/^main$/c/ app.txt"))["warnings"] == []
 
 
+def test_a_conflict_between_two_works_of_one_driver_is_in_attention_once_with_the_choices_of_both(alpha, gate):
+    works = {name: alpha.start(agent(name, f"echo {name} > new; {gate()}")) for name in "ab"}
+    for work in works.values():
+        until(alpha, work, "same_files", "would_conflict")
+    (entry,) = alpha.json("attention")
+    pauses = {choice["command"] for choice in entry["choices"] if choice["action"] == "pause"}
+    assert pauses == {f"plait pause {work['id']}/{name}" for name, work in works.items()}
+
+
 def test_when_the_host_that_compares_goes_away_another_takes_over(pair, gate):
     alpha, beta = pair
     held, end = gate(), gate()
