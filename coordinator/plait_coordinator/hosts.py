@@ -7,7 +7,7 @@ from itertools import groupby
 
 from google.protobuf.json_format import MessageToDict
 
-from plait_coordinator.rules import events, exchange, reports
+from plait_coordinator.rules import events, exchange, observing, reports
 from plait_coordinator.rules.attention import of_hosts
 from plait_coordinator.rules.fleet import Host, Offer, Presence
 from plait_coordinator.rules.work import Transfer
@@ -77,6 +77,19 @@ class Hosts:
             with self._state.transaction() as transaction:
                 for host in filter(overdue, transaction.records.hosts()):
                     _set_presence(transaction, host, Presence.LOST)
+
+    def send_notices(self) -> None:
+        """Those that had to wait their turn. They are tried on a copy, so that with none due nothing is written."""
+        with self._state.reading() as records:
+            due = [
+                work.id
+                for work in records.works_with("unsettled", None, 1000)
+                if any(warning.note for warning in work.watch.warnings)
+                and observing.observe(work, records.fleet(work.project, work.id), self._state.clock())
+            ]
+        for id in due:
+            with self._state.transaction() as transaction, transaction.changing(id):
+                pass
 
     def expire(self) -> None:
         with self._state.transaction() as transaction:

@@ -122,6 +122,23 @@ def test_a_refused_command_stores_neither_state_nor_event(core):
     assert (core.works.get(work.id), core.ledger.page(0, None)) == (work, before)
 
 
+def test_a_notice_that_had_to_wait_goes_out_once_its_minute_is_over(core):
+    core.hosts.offered(
+        core.alpha, pb.Offer(max_agents=2, harnesses=[{"name": "tool", "ready": True, "abilities": ["guidance"]}])
+    )
+    work = core.works.create(new(core))
+    agent = work.round.agent("a")
+    for count in 1, 2:
+        warning = pb.Warning(
+            kind="out_of_bounds", agents=[{"id": agent.id, "name": "a"}], count=count, note="n", tell=agent.id
+        )
+        core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, compared={"term": 1, "warnings": [warning]})])
+    for seconds, told in (59, 1), (60, 2):
+        later(core, seconds=seconds)
+        core.hosts.send_notices()
+        assert len(core.works.get(work.id).round.agent("a").notices) == told
+
+
 def test_a_double_submit_makes_one_work(core, opened):
     works = together(
         *(lambda other=other: other.works.create(new(core), "key") for other in (core, opened(), opened()))

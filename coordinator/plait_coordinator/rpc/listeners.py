@@ -19,6 +19,7 @@ from plait_proto.v1 import host_pb2_grpc
 from plait_proto.wire import SERVER_OPTIONS
 
 _TICK_SECONDS = 5
+_TICKS_PER_NOTICE = 2
 _TICKS_PER_EXPIRY = 24
 log = structlog.get_logger()
 
@@ -66,6 +67,8 @@ async def _keep_time(hosts: Hosts, service: HostService, lease_seconds: float) -
         try:
             await service.check_presence()
             await asyncio.to_thread(hosts.check_leases, lease_seconds)
+            if tick % _TICKS_PER_NOTICE == 0:
+                await asyncio.to_thread(hosts.send_notices)
             if tick % _TICKS_PER_EXPIRY == 0:
                 await asyncio.to_thread(hosts.expire)
         except Exception:

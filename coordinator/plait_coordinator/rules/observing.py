@@ -10,8 +10,9 @@ BETWEEN_NOTICES = timedelta(seconds=60)
 MAX_NOTICES = 10  # to one agent
 
 
-def observe(work: Work, fleet: Fleet, now: datetime) -> None:
-    """The comparer writes a notice, since it names paths. It reaches the agent's host sealed."""
+def observe(work: Work, fleet: Fleet, now: datetime) -> bool:
+    """Whether anyone is told. The comparer writes a notice, since it names paths. It travels sealed."""
+    sent = False
     for warning in work.watch.warnings:
         agent = next((agent for agent in work.round.agents if agent.id == warning.tell), None)
         if not (agent and warning.note and work.watch.host and (attempt := watching.listening(work, agent, fleet))):
@@ -34,3 +35,5 @@ def observe(work: Work, fleet: Fleet, now: datetime) -> None:
                 at=now,
             )
         )
+        sent = True
+    return sent
