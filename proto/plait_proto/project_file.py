@@ -19,12 +19,18 @@ def _not_empty(text: Any) -> Any:
     return text
 
 
+def _one_line(text: str) -> str:
+    if control := re.search(r"[\x00-\x1f]", text):
+        raise ValueError(f"{text[:80]!r} must be one line, without the control character {control[0]!r}")
+    return text
+
+
 def _from_the_root(pattern: str) -> str:
     """To git, `./src` matches nothing, so a check with that path would never run."""
     return "**" if pattern in (".", "./", "/") else re.sub(r"^(!?)\./", r"\1/", pattern)
 
 
-Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,1000}$"), BeforeValidator(_not_empty)]
+Line = Annotated[str, Field(max_length=1000), AfterValidator(_one_line), BeforeValidator(_not_empty)]
 Patterns = Annotated[list[Annotated[Line, AfterValidator(_from_the_root)]], Field(max_length=200)]
 Command = Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=20_000), BeforeValidator(_not_empty)]
 Minutes = Annotated[float, Field(gt=0, le=24 * 60)]

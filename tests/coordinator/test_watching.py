@@ -1,13 +1,16 @@
 """Warnings and the observer, on simulated hosts."""
 
+import re
 from datetime import timedelta
 
 import pytest
+from pydantic import ValidationError
 
 from plait_coordinator.rules import commands, events
 from plait_coordinator.rules.attention import attention
 from plait_coordinator.rules.fleet import Presence
 from plait_coordinator.rules.judgement import Publication
+from plait_proto.documents import explain
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
 from tests.rig.simulation import START, Simulation, spec
@@ -124,3 +127,14 @@ def test_a_deferred_writer_makes_its_change_again_on_top_of_the_other(run):
     with pytest.raises(PlaitError, match="builds on it"):
         run.command(commands.defer, "a", "b", START)
     assert (run.end("a").started[-1].start, run.started[-1].redo.item.commit) == ("a1", "b1")
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [("", "it is empty"), ("a\nb", "must be one line"), ("a" * 1001, "at most 1000 characters")],
+    ids=["empty", "two lines", "long"],
+)
+def test_a_bad_allowed_path_is_refused_with_its_cause(entry, cause):
+    with pytest.raises(ValidationError) as caught:
+        spec("a", allowed_paths=["src/", entry])
+    assert re.fullmatch(f"allowed_paths #2: .*{cause}.*", explain(caught.value.errors()))
