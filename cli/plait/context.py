@@ -52,6 +52,12 @@ class Context:
         link = links.find(self.home.host, self.checkout.root)
         return link if link and link.fits(self.checkout) else None
 
+    def sign_in_link(self, member: str | None = None) -> Json:
+        link: Json = self.client.post("/api/sign-in-links", {"member": member})
+        if link["loopback"] and self.home.joined:  # this machine may reach it at a tunnel's port
+            link["url"] = f"{self.client.url}/{link['url'].split('/', 3)[3]}"
+        return link
+
     def make_link(self, project: str | None = None) -> Json:
         checkout = self.checkout
         head, marks = checkout.head(), checkout.marks()

@@ -33,7 +33,7 @@ def tidy(state: State) -> None:
     with state.transaction() as transaction:
         transaction.records.drop_unused_attachments(transaction.now - GRACE)
     with state.reading() as records:
-        works = records.works_with("noticeable", None, 1000)
+        works = records.works(None, ["combined"], None, 1000)
     for work in works:
         if events.waiting(attention(views.view(work), state.clock())).keys() - work.raised:
             with state.transaction() as transaction, transaction.changing(work.id):

@@ -11,6 +11,7 @@ from plait_coordinator.drafts import Drafts
 from plait_coordinator.hosting import ConsentChange, Hosting
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.ledger import Ledger
+from plait_coordinator.marking import Marking
 from plait_coordinator.members import Members
 from plait_coordinator.personas import Personas, Presets
 from plait_coordinator.previews import Previews
@@ -19,6 +20,7 @@ from plait_coordinator.publishing import Publishing
 from plait_coordinator.reading import Reader
 from plait_coordinator.relay import Relay
 from plait_coordinator.requests import NewAgents, NewWork, StartAgain
+from plait_coordinator.resolving import Resolving
 from plait_coordinator.review import Review
 from plait_coordinator.rules import approving, rights, views
 from plait_coordinator.rules.attention import Attention, AttentionKind, attention, of_hosts, urgent
@@ -47,7 +49,9 @@ class Desk:
         self.attachments, self.webhooks = Attachments(state), Webhooks(state)
         self.ledger, self.reader = Ledger(state), Reader(self.me, relay, self.projects)
         self.takeover, self.sign_in = Takeover(self.works, self.projects, self.reader), SignIn(state)
+        self.resolving = Resolving(self.me, self.works, self.reader)
         self.review, self.publishing = Review(state, self.reader), Publishing(state, self.reader, self.takeover)
+        self.read_marks = Marking(state)
         self.previews = Previews(state, relay, self.projects, self.reader, self.takeover)
 
     async def preview(self, new: NewWork) -> views.Preview:
@@ -135,9 +139,8 @@ class Desk:
         works = await asyncio.to_thread(self.works.wanting_attention, project, limit)
         found = list(of_hosts(await asyncio.to_thread(self.hosts.all)))
         conflicts: dict[tuple[str | None, str], Attention] = {}
-        for work in works:
-            asking = any(attempt.open_asks for _, attempt in work.round.attempts())
-            view = await self.reader.view(work) if asking else views.view(work)
+        for work, plain in zip(works, await asyncio.to_thread(lambda: [*map(views.view, works)]), strict=True):
+            view = await self.reader.view(work) if any(agent.asks for agent in plain.agents) else plain
             ids = (each.id for each in view.warnings if each.kind == "would_conflict" and urgent(view, each))
             for entry in attention(view, self._clock()):
                 # Each of two works has their conflict, with the choices for its own agent. One driver gets it once.

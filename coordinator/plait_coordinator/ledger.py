@@ -21,6 +21,10 @@ class Ledger:
         with self._state.reading() as records:
             return records.entries(after, work, PAGE)
 
+    def cursor(self) -> int:
+        with self._state.reading() as records:
+            return records.cursor()
+
     def audit(self, before: int | None, work: WorkId | None, member: str | None, limit: int) -> list[Entry]:
         """What members did, newest first."""
         with self._state.reading() as records:

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing, suppress
+from functools import cache
 
 from plait_coordinator.projects import Projects
 from plait_coordinator.relay import Relay
-from plait_coordinator.rules import queries, rights, views
+from plait_coordinator.rules import actions, queries, rights, views
 from plait_coordinator.rules.team import Member
 from plait_coordinator.rules.work import Attempt, Item, Work, warning_key
 from plait_proto.errors import Kind, PlaitError, refused
@@ -22,8 +23,7 @@ class Reader:
 
     async def view(self, work: Work) -> views.Work:
         """The work with its paths and errors filled in, as far as their holders are online."""
-        view = views.view(work)
-        view.drives, view.sees_code = rights.drives(self._member, work), self._member.sees_code(work.project)
+        (view,) = await asyncio.to_thread(self.listed, [work])
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.warnings(work, view))
             for agent, shown in zip(work.round.agents, view.agents, strict=False):
@@ -34,6 +34,11 @@ class Reader:
             if combination := work.round.integration():
                 tasks.create_task(self._fill_result(work, combination.id, view.result))
         return view
+
+    def listed(self, works: list[Work]) -> list[views.Work]:
+        """With what the member can do, and nothing from a host."""
+        fleet = cache(self._projects.fleet)
+        return [actions.fill(self._member, work, views.view(work), fleet(work.project)) for work in works]
 
     async def warnings(self, work: Work, view: views.Work) -> list[views.WorkWarning]:
         """Fills the view's in, and gives them."""
@@ -69,10 +74,10 @@ class Reader:
         span = pb.Range(old=old or "", new=item.commit or "", binary=binary)
         return self._ask(work, item.holders, pb.Query(diff=span))
 
-    def transcript(self, work: Work, attempt: Attempt, follow: bool) -> Chunks:
-        if item := work.items.get(attempt.id):
-            return self._note(work, item, item.transcript)
-        return self._ask(work, [attempt.host], pb.Query(transcript=pb.Transcript(attempt_id=attempt.id, follow=follow)))
+    def transcript(self, work: Work, attempt: Attempt, follow: bool, tail: int) -> Chunks:
+        holders = work.items[attempt.id].holders if attempt.id in work.items else [attempt.host]
+        query = pb.Transcript(attempt_id=attempt.id, follow=follow, tail=tail)
+        return self._ask(work, holders, pb.Query(transcript=query))
 
     def report(self, work: Work, attempt: Attempt) -> Chunks:
         if item := work.items.get(attempt.id):

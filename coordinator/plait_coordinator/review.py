@@ -104,7 +104,7 @@ class Review(Changing):
             query = pb.Annotate(
                 span=span, at=pb.Anchor(**new.at.model_dump()), text=new.text, item_id=f"{id}-{new_id('l')}"
             )
-            anchored = pb.Annotated.FromString(await self._reader.read(work, item.holders, pb.Query(annotate=query)))
+            anchored = pb.Made.FromString(await self._reader.read(work, item.holders, pb.Query(annotate=query)))
         return await asyncio.to_thread(self._add, id, new, anchored)
 
     def send(self, id: str, numbers: list[int] | None) -> Work:
@@ -184,7 +184,7 @@ class Review(Changing):
         with self._state.reading() as records:
             return (work := records.work(id)), records.comments(work.id)
 
-    def _add(self, id: str, new: NewComment, anchored: pb.Annotated | None) -> Comment:
+    def _add(self, id: str, new: NewComment, anchored: pb.Made | None) -> Comment:
         with self._state.transaction(Role.COMMENTER) as transaction, transaction.changing(id) as (work, _):
             agent = work.round.agent(new.agent).name if new.agent else anchored and anchored.agent
             item = anchored and Item.reported(anchored.item, "a comment", [], HostId(anchored.host_id))

@@ -10,12 +10,13 @@ from plait_coordinator.bus import LEDGER, Bus
 from plait_coordinator.packages import Packages
 from plait_coordinator.rules import events, placement, rights, scheduling, views, watching
 from plait_coordinator.rules.assignments import assignments, is_task
-from plait_coordinator.rules.attention import FORGOTTEN_AFTER, attention
+from plait_coordinator.rules.attention import attention
 from plait_coordinator.rules.events import Event
 from plait_coordinator.rules.fleet import Fleet, Host, Presence
 from plait_coordinator.rules.team import Member, Role
 from plait_coordinator.rules.work import Work
 from plait_coordinator.store.database import Database
+from plait_coordinator.store.documents import READ_MARKS
 from plait_coordinator.store.records import Records
 from plait_coordinator.store.works import Flag, Order
 from plait_proto.ids import HostId, WorkId
@@ -55,6 +56,8 @@ class Transaction:
         yield work, fleet
         if work.attachments_in_use != attachments:
             self.records.refer(work.id, work.attachments_in_use)
+        if work.discarded:
+            self.records.drop_document(READ_MARKS, work.id)
         self._advance(work, fleet, before)
         self.spent_packages |= transfers - {transfer.id for transfer in work.transfers}
 
@@ -94,13 +97,13 @@ class Transaction:
         after = views.view(work)
         tasked = [host for host, assignment in messages.items() if is_task(assignment)]
         awaited = {fleet[host].presence is Presence.LOST for host in (*tasked, *work.short)}
+        known, work.raised = work.raised, list(entries := events.waiting(attention(after, self.now)))
         flags: dict[Flag, bool] = {
             "unsettled": work.active or work.watch.blind or False in awaited or work.waits_for_a_host,
             "behind": True in awaited,
             "watched": bool(work.watch.host),
-            "noticeable": any(attention(after, self.now + 2 * FORGOTTEN_AFTER)),
+            "noticeable": bool(entries),
         }
-        known, work.raised = work.raised, list(entries := events.waiting(attention(after, self.now)))
         self.records.save_work(work, after.status, flags)
         self._reassigned |= (changed := self.records.assign(work.id, orders))
         self.wake |= {work.id, *changed}

@@ -1,5 +1,6 @@
 """The integration agent's work on a host: combining writers, and taking a person's resolution of a conflict."""
 
+import json
 import os
 from pathlib import Path
 
@@ -8,8 +9,9 @@ from plait_host_agent.site import Site
 from plait_integration.combining import resolutions
 from plait_integration.combining.combine import Writer, combine
 from plait_integration.comparing import layouts
+from plait_integration.store import Store
 from plait_proto.errors import PlaitError, refused
-from plait_proto.ids import checked, commit_id
+from plait_proto.ids import checked, commit_id, ref_name
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.wire import BASE_ITEM
 
@@ -74,3 +76,17 @@ async def close_conflict(site: Site, project_id: str, work: str, conflict: pb.It
     await site.projects.run(project.copies.release, conflict.id)
     site.projects.needs_tidying(project)
     return item
+
+
+def sides(store: Store, query: pb.Resolve) -> bytes:
+    found = resolutions.sides(store, commit_id(query.conflict), query.files[0].path)
+    return json.dumps(dict(zip(("marked", "ours", "theirs"), found, strict=True))).encode()
+
+
+async def resolve(site: Site, project: str, work: str, query: pb.Resolve) -> pb.Made:
+    store, choices = site.projects[project].store, {file.path: (file.take, file.text) for file in query.files}
+    commit = await site.projects.run(resolutions.record_choices, store, commit_id(query.conflict), choices)
+    await site.projects.run(store.keep, ref_name(work, query.item_id), commit)
+    item = pb.Item(id=query.item_id, commit=commit)
+    site.journal.report(pb.Report(work_id=work, holds=item.id), holding=item)
+    return pb.Made(item=item, host_id=site.host)

@@ -11,6 +11,7 @@ from plait_host_agent.holdings import notes
 from plait_host_agent.membership import consent
 from plait_host_agent.running import prompt
 from plait_host_agent.running.attempt import Attempt
+from plait_host_agent.running.transcript import end_of
 from plait_host_agent.site import Site
 from plait_host_agent.workshop import runs
 from plait_proto.errors import PlaitError
@@ -67,6 +68,10 @@ async def reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) ->
             yield await site.projects.run(reviewing.changes, site.projects[query.project_id].store, query.changes)
         case "annotate":
             yield (await reviewing.annotate(site, query.project_id, query.work_id, query.annotate)).SerializeToString()
+        case "sides":
+            yield await site.projects.run(combining.sides, site.projects[query.project_id].store, query.sides)
+        case "resolve":
+            yield (await combining.resolve(site, query.project_id, query.work_id, query.resolve)).SerializeToString()
         case "publish" | "hear" | "newer_base" | "issue":
             from plait_host_agent import publishing  # with an HTTP client, which most hosts never need
 
@@ -81,15 +86,15 @@ async def reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) ->
                 while chunk := await asyncio.to_thread(next, patch, b""):
                     yield chunk
         case "transcript":
-            id = query.transcript.attempt_id
+            id, tail = query.transcript.attempt_id, query.transcript.tail
             live = attempts[id].transcript if id in attempts else runs.transcripts.get(id)
             if item := site.journal.item(query.work_id, id):
-                yield await asyncio.to_thread(notes.get, site.folders, query.work_id, item.transcript)
+                yield end_of(await asyncio.to_thread(notes.get, site.folders, query.work_id, item.transcript), tail)
             elif live and query.transcript.follow:
-                async for chunk in live.follow():
+                async for chunk in live.follow(tail):
                     yield chunk
             elif live:
-                yield live.path.read_bytes()
+                yield end_of(live.path.read_bytes(), tail)
         case "open_conflict":
             folder = await site.projects.run(combining.open_conflict, site, query.project_id, query.open_conflict)
             yield str(folder).encode()

@@ -17,7 +17,7 @@ def changes(store: Store, span: pb.Span) -> bytes:
     return TypeAdapter(list[FileChange]).dump_json(_changes(store, span))
 
 
-async def annotate(site: Site, project: str, work: str, query: pb.Annotate) -> pb.Annotated:
+async def annotate(site: Site, project: str, work: str, query: pb.Annotate) -> pb.Made:
     at, span = query.at, query.span
     span.paths.append(at.path)
     span.hunks = True
@@ -33,7 +33,7 @@ async def annotate(site: Site, project: str, work: str, query: pb.Annotate) -> p
                     # The formatter can be told nothing, so its lines count as the nearest writer's.
                     near = (writer, *reversed(hunk.agents), *reversed(file.agents))
                     agent = next((name for name in near if name and name != FORMAT), "")
-                    return pb.Annotated(item=item, agent=agent, host_id=site.host)
+                    return pb.Made(item=item, agent=agent, host_id=site.host)
     raise invalid(f"Line {at.line} of {at.path} is not in this diff.", "See its lines with `plait review`.")
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -143,20 +144,20 @@ def _file(entry: _Entry, lines: _Lines, with_hunks: bool, from_start: bool) -> F
             "hunks": [] if with_hunks else None,
         }
     )
-    headings, room = list(_HUNK.finditer(entry.patch)), MOST_LINES
+    headings, room, alike = list(_HUNK.finditer(entry.patch)), MOST_LINES, Counter[str]()
     for heading, end in zip(headings, [*(each.start() for each in headings[1:]), None], strict=False):
         body = entry.patch[heading.end() : end].removesuffix(b"\n").split(b"\n")
         shown = [readable(line[:LONGEST_LINE]) + "…" * bool(line[LONGEST_LINE:]) for line in body[: max(room, 0)]]
         file.cut, room = len(body) > room, room - len(body)
         if not shown or file.hunks is None:
             break
-        key = _key(entry.new, *(line for line in body if line[:1] in b"+-"))
+        alike[changed := _key(entry.new, *(line for line in body if line[:1] in b"+-"))] += 1
         hunk = Hunk(
             old_start=int(heading[1]),
             new_start=int(heading[3]),
             heading=readable(heading[5]),
             agents=[],
-            key=key,
+            key=_key(changed.encode(), b"%d" % alike[changed]),
             lines=shown,
         )
         hunk.writers = [

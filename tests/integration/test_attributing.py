@@ -54,3 +54,9 @@ def test_since_an_earlier_look_only_what_is_new_shows_even_on_another_start(tmp_
     since = attributing.carried_over(project.store, earlier.start, earlier.commit, now.start)
     (file,) = attributing.changes(project.store, now.start, [("b", now.commit)], (), True, since)
     assert [line for hunk in file.hunks for line in hunk.lines if line[0] != " "] == ["+new"]
+
+
+def test_hunks_that_are_alike_have_keys_of_their_own(tmp_path):
+    project = Project(tmp_path, {"file": "".join(LINES)})
+    writer = project.writer("a", {"file": "".join(["same\n", *LINES, "same\n"])})
+    assert len({hunk.key for hunk in changes(project, [writer])["file"].hunks}) == 2

@@ -1,8 +1,10 @@
-"""Things that stand between a machine and its coordinator, on loopback: a tunnel, and an HTTP proxy."""
+"""Things that stand between a machine and its coordinator, on loopback: a tunnel, an HTTP proxy, a reverse proxy."""
 
+import asyncio
 import base64
 import selectors
 import socket
+import ssl
 import threading
 from contextlib import ExitStack, suppress
 
@@ -104,3 +106,50 @@ class Proxy(_Relay):
         far = socket.create_connection(("127.0.0.1", self.divert or int(port)))
         near.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
         return far
+
+
+class TlsProxy:
+    """A reverse proxy that ends TLS and passes the rest on unchanged."""
+
+    def __init__(self, target, certificate):
+        self._target, self._tls, self.port = target, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), 0
+        self._tls.load_cert_chain(certificate)
+        self._loop, self._open = asyncio.new_event_loop(), set()
+        self._thread = threading.Thread(target=self._loop.run_forever)
+        self._thread.start()
+        self.up()
+
+    def up(self):
+        self._server = self._do(asyncio.start_server(self._carry, "127.0.0.1", self.port, ssl=self._tls))
+        self.port = self._server.sockets[0].getsockname()[1]
+
+    def down(self):
+        async def cut():
+            self._server.close()
+            for writer in self._open:
+                writer.transport.abort()
+            while self._open:
+                await asyncio.sleep(0)
+
+        self._do(cut())
+
+    def close(self):
+        self.down()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def _do(self, work):
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _carry(self, reader, writer):
+        async def pump(source, sink):
+            with suppress(OSError):
+                while data := await source.read(1 << 16):
+                    sink.write(data)
+            sink.transport.abort()
+
+        self._open.add(writer)
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._target)
+        await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
+        self._open.discard(writer)

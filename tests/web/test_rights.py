@@ -149,7 +149,8 @@ def combined(team):
 
 
 def conflict(team):
-    return team.work(*(agent(name, _CANARY + f"echo {name} > $c-conflict") for name in "ab"), until="conflict")
+    scene = team.work(*(agent(name, _CANARY + f"echo {name} > $c-conflict") for name in "ab"), until="conflict")
+    return scene | {"conflict": team.do("driver", f"GET /works/{scene['work']}")["result"]["conflict"]["id"]}
 
 
 def by_hand(team):
@@ -296,6 +297,7 @@ HERE, THERE, WORDS = {"host": "{driver_host}"}, {"host": "{owner_host}"}, {"text
 
 RESULT = {"commit": "{commit}"}
 
+OURS_IT_IS = {"path": "canary-conflict", "take": "ours"}
 RULES = [
     Rule("GET /works", ANYONE, done),
     Rule("GET /works?project={project}&before={work}", ANYONE, done),
@@ -310,6 +312,8 @@ RULES = [
     Rule("POST /works/{work}/deliveries", OWNER, done, THERE),
     Rule("POST /works/{work}/applied", SIGHTED, done, {"commit": "{commit}"}),
     Rule("POST /works/{work}/resolution", DRIVER, conflict, {"skip": "b"}),
+    Rule("GET /works/{work}/conflict?path=canary-conflict", SIGHTED, conflict),
+    Rule("POST /works/{work}/conflict", DRIVER, conflict, {"conflict": "{conflict}", "files": [OURS_IT_IS]}),
     Rule("POST /works/{work}/by-hand", DRIVER, conflict, HERE),
     Rule("POST /works/{work}/by-hand/done", DRIVER, by_hand, HERE),
     Rule("PUT /works/{work}/driver", DRIVER | ADMINS, done, {"member": f"{OURS}-editor-code"}),
@@ -319,6 +323,8 @@ RULES = [
     Rule("PUT /works/{work}/observer", DRIVER, done, {"on": True}),
     Rule("POST /agents/{agent}/defer", DRIVER, conflict, {"after": "b"}),
     Rule("GET /works/{work}/changes?hunks=true", SIGHTED, done),
+    Rule("GET /works/{work}/read", SIGHTED, done),
+    Rule("PATCH /works/{work}/read", SIGHTED, done, {"keys": ["ab"], "read": True}),
     Rule("PUT /works/{work}/looked", SIGHTED, done, {"start": "{base}", "commit": "{commit}"}),
     Rule("POST /works/{work}/comments/send", COMMENTERS, commented, {"numbers": [1]}),
     Rule("POST /agents/{agent}/verdict", EDITORS & SIGHTED, done, {"verdict": "approve"}),

@@ -233,7 +233,7 @@ def test_behind_a_proxy_the_public_url_is_served_with_the_checks_still_on(alpha,
     form = {"secret": urlsplit(url).fragment}
     answer = proxy.post("/sign-in", data=form, headers={"Origin": public}, follow_redirects=False)
 
-    assert (answer.headers["location"], "Secure" in answer.headers["set-cookie"]) == ("/sign-in", True)
+    assert (answer.headers["location"], "Secure" in answer.headers["set-cookie"]) == ("/", True)
     proxy.headers["Cookie"] = answer.headers["set-cookie"].partition(";")[0]
     assert proxy.who() == name
     with proxy.stream("GET", "/api/events/live") as live:

@@ -6,7 +6,7 @@ from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
 from plait_coordinator.coordinator import Coordinator
-from plait_web import errors, pages
+from plait_web import dashboard, errors, pages
 from plait_web.gate import OPENAPI, Gate
 from plait_web.routes import (
     agents,
@@ -66,6 +66,7 @@ def create_app(coordinator: Coordinator) -> FastAPI:
         app.include_router(routes.router, prefix="/api")
     app.include_router(previews.router, prefix="/api")
     app.include_router(pages.router)
+    dashboard.install(app)
     errors.install(app)
     app.add_middleware(Gate, coordinator=coordinator)
     return app

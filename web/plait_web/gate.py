@@ -50,6 +50,8 @@ class Gate:
 
     async def _refusal(self, scope: Scope, site: Site) -> ASGIApp | None:
         headers, page = site.request.headers, f"{scope['path']}/".startswith(f"{PAGE}/")
+        if not (page or scope["path"].startswith("/api")) and scope["method"] in ("GET", "HEAD") and site.origin:
+            return None  # the dashboard's own files, which hold no data
         scheme, _, token = headers.get("authorization", "").partition(" ")
         bearer = scheme.lower() == "bearer" and not page
         # A machine may come through a tunnel under any name, once TLS has shown it whom it talks to.

@@ -23,7 +23,8 @@ _FLOW_SECONDS = 600
 _STYLE = """
 :root { color-scheme: light dark; font: 1rem/1.5 system-ui, sans-serif }
 main { max-width: 30rem; margin: 20vh auto; padding: 0 1rem; overflow-wrap: anywhere }
-button { font: inherit; padding: .4rem 1.2rem }
+button { font: inherit; padding: .5rem 1.4rem; border: 0; border-radius: 7px; background: #0b6b63; color: #fff }
+a { color: light-dark(#0b6b63, #5fd3c4) }
 """
 # A person has to press the button: some scanners of mail run a page's script.
 _SCRIPT = """
@@ -69,6 +70,7 @@ def show(site: Here) -> Response:
     if member := site.request.scope["member"]:
         team = site.coordinator.desk(member).members.team()
         body = _html("<p>You are signed in as <b>{}</b>, {} in the team {}.</p>", member.name, member.role, team.name)
+        body += '<p><a href="/">Open the dashboard</a></p>'
         body += _html('<form method="post" action="{}"><button>Sign out</button></form>', _OUT)
     else:
         body = "<p>To sign in, get a link with <code>plait sign-in</code>, or from an admin of your team.</p>"
@@ -86,12 +88,13 @@ def show(site: Here) -> Response:
 async def use_link(site: Here, request: Request) -> Response:
     form = dict(parse_qsl((await request.body()).decode(errors="replace")))
     session = await asyncio.to_thread(site.coordinator.sign_in.by_link, form.get("secret", ""))
-    return await _with_session(site, RedirectResponse(PAGE, 303), session)
+    return await _with_session(site, RedirectResponse("/", 303), session)
 
 
 @router.post(_OUT)
 async def sign_out(site: Here) -> Response:
-    return await _with_session(site, RedirectResponse(PAGE, 303), "")
+    # The dashboard keeps what was typed, which can be code.
+    return await _with_session(site, RedirectResponse(PAGE, 303, {"Clear-Site-Data": '"storage"'}), "")
 
 
 @router.get(_SSO)
@@ -118,8 +121,8 @@ async def finish_sso(site: Here) -> Response:
         response = _page(_html("<p>{} is in several teams. Choose one:</p>", account.email) + f"<ul>{teams}</ul>")
     else:
         # A redirect would still count as coming from the provider, and so go without the session.
-        response = await _with_session(site, _page(_html('<a href="{}">Continue</a>', PAGE)), outcome)
-        response.headers["Refresh"] = f"0; url={PAGE}"
+        response = await _with_session(site, _page('<a href="/">Continue</a>'), outcome)
+        response.headers["Refresh"] = "0; url=/"
     site.set_cookie(response, "flow", "", 0)
     return response
 

@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.desk import Desk
 from plait_proto.errors import PlaitError
-from plait_proto.ids import ID, ProjectId
+from plait_proto.ids import ID, ProjectId, WorkId
 
 
 async def _coordinator(request: Request) -> Any:
@@ -26,6 +26,7 @@ Core = Annotated[Desk, Depends(_desk)]
 Id = Annotated[str, Path(pattern=ID)]
 InProject = Annotated[ProjectId | None, Query(pattern=ID, description="Default: every project.")]
 Search = Annotated[str, Query(max_length=200, description="Words of the request, or an id. Parts of them will do.")]
+Before = Annotated[WorkId | None, Query(pattern=ID, description="The last work of the page before.")]
 AttemptNumber = Annotated[int | None, Query(ge=1, description="Default: the latest.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most works to look at, newest first.")]
 

@@ -66,12 +66,14 @@ def up(address: str | None, port: int | None, via: str | None, name: str | None,
     for line in advice:
         say(line)
     daemons.await_connection(home, client)
-    sign_in, host = home.sign_in, Context().host
+    sign_in, host = home.sign_in, (context := Context()).host
     assert sign_in
     if name not in (None, host.name):
         say(f"This host keeps the name {host.name}: --name counts only at the first start.")
     document = {"url": sign_in.url, "token": sign_in.token, "host": host.name, "home": str(home.path), "advice": advice}
     show(as_json, document, f"Plait is up at {sign_in.url}. This host is {host.name}, and its home is {home.path}.")
+    if not as_json:
+        say(f"Open the dashboard: {context.sign_in_link()['url']}")
 
 
 @click.command

@@ -17,10 +17,7 @@ from plait_proto.errors import invalid, refused
 @options.as_json
 def sign_in(member: str | None, as_json: bool) -> None:
     """Print a link that signs one browser in."""
-    context = Context(host=False)
-    link = context.client.post("/api/sign-in-links", {"member": member})
-    if link["loopback"] and context.home.joined:  # this machine may reach it at a tunnel's port
-        link["url"] = f"{context.client.url}/{link['url'].split('/', 3)[3]}"
+    link = Context(host=False).sign_in_link(member)
     say(f"This signs one browser in as {link['member']}, within {link['expires_in'] // 60} minutes.")
     if link["loopback"] and member:
         say("It opens only on this machine. For others, first run `plait up --address NAME` or `plait public-url URL`.")

@@ -80,6 +80,7 @@ def _tour(alpha: Machine, beta: Machine) -> object:
     say("\nalpha$ python -m unittest")
     if subprocess.run([sys.executable, "-B", "-m", "unittest"], cwd=alpha.project).returncode:
         raise PlaitError("The sample project's test fails on the combined result.")
+    _step(f"5. See it in the dashboard, which ends with the demo: {alpha.plait('sign-in', quiet=True).strip()}")
     return json.loads(alpha.plait("status", "--json", quiet=True))
 
 

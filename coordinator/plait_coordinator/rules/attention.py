@@ -34,6 +34,7 @@ class Attention(BaseModel):
     kind: AttentionKind
     member: str | None = Field(description="Whom it waits for. Null for any editor but the driver.")
     agent: str | None = None
+    about: str | None = Field(default=None, description="The ask or proposal by its id, or the host by its name.")
     reason: str | None
     command: str = Field(description="The command that settles it.")
     ask: views.Ask | None = None
@@ -146,16 +147,19 @@ def _of_agent(work: views.Work, agent: views.Agent) -> Iterator[Attention]:
 
     for ask in agent.asks:
         if ask.kind == "question":
-            yield entry("question", f"plait answer {name} --id {ask.id} TEXT", ask.text, ask=ask)
+            yield entry("question", f"plait answer {name} --id {ask.id} TEXT", ask.text, ask=ask, about=ask.id)
         else:
-            yield entry("approval", f"plait allow {name} --id {ask.id}", ask.text, agent.approver, ask=ask)
+            yield entry(
+                "approval", f"plait allow {name} --id {ask.id}", ask.text, agent.approver, ask=ask, about=ask.id
+            )
     for asked in agent.asked:
         billed = f", billed to your account ({asked.account})" if asked.account else ""
         reason = f"{work.driver} wants to run it on {asked.host} with {agent.harness}{billed}"
         command = f"plait consent give {work.id} --host {asked.host}" + ("" if asked.confined else " --unconfined")
-        yield entry("consent", command, reason, asked.owner)
+        yield entry("consent", command, reason, asked.owner, about=asked.host)
     for proposal in (proposal for proposal in agent.proposals if proposal.state == "proposed"):
-        yield entry("proposal", f"plait proposal accept {proposal.id}", f"{proposal.by} proposes: {proposal.text}")
+        reason = f"{proposal.by} proposes: {proposal.text}"
+        yield entry("proposal", f"plait proposal accept {proposal.id}", reason, about=proposal.id)
     if agent.open_on:
         yield entry("open", f"plait open {name} --done", f"a person has its files open on {agent.open_on}")
     elif agent.status is Status.FAILED:

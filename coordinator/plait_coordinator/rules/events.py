@@ -77,7 +77,9 @@ def _parts(team: TeamId, work: views.Work) -> dict[str, Event]:
     def event(kind: str, data: dict[str, Any]) -> Event:
         return Event(kind=kind, team=team, work=work.id, data=data)
 
-    parts = {a.id: event(f"agent.{a.status}", {"id": a.id, **a.model_dump(include=_AGENT)}) for a in work.agents}
+    parts = {
+        a.id: event(f"agent.{a.status}", {"id": a.id, **a.model_dump(mode="json", include=_AGENT)}) for a in work.agents
+    }
     for agent in work.agents:
         parts |= {g.id: event(f"guidance.{g.state}", {"id": g.id, "agent": agent.id}) for g in agent.guidance}
         parts |= {p.id: event(f"proposal.{p.state}", {"id": p.id, "agent": agent.id}) for p in agent.proposals}

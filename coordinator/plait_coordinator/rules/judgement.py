@@ -34,6 +34,8 @@ class Run(BaseModel):
     needs: list[ItemId]
     host: HostId | None = None
     host_name: str | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
     steps: list[Step] | None = None  # until it has ended
     # Written by the scheduler.
     reason: str | None = None

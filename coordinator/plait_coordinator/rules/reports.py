@@ -28,7 +28,7 @@ def apply(work: Work, host: HostId, report: pb.Report, now: datetime) -> None:
         case "rolled":
             _rolled(work, host, report.rolled, now)
         case "ran":
-            running.ran(work, host, report.ran)
+            running.ran(work, host, report.ran, now)
         case "forge_news":
             _forge_news(work, host, report.forge_news)
         case "compared":

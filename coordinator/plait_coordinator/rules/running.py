@@ -25,11 +25,11 @@ def advance(work: Work, fleet: Fleet, now: datetime) -> None:
             _place(work, run, fleet, now)
 
 
-def ran(work: Work, host: HostId, report: pb.Ran) -> None:
+def ran(work: Work, host: HostId, report: pb.Ran, now: datetime) -> None:
     run = next((run for run in work.round.runs if run.id == report.item.id), None)
     if not run or run.ended or run.host != host:
         return
-    run.steps, run.reason = [Step(**fields_of(step)) for step in report.steps], None
+    run.steps, run.reason, run.ended_at = [Step(**fields_of(step)) for step in report.steps], None, now
     if run.job.kind == "regenerate" and report.item.commit:
         commands.add_resolution(work, run.needs[-1], report.item, host)
     elif not run.job.writers:
@@ -55,7 +55,7 @@ def _place(work: Work, run: Run, fleet: Fleet, now: datetime) -> None:
         # The tools that a project needs are surest to be where its agents have run.
         used = {attempt.host for _, attempt in work.round.attempts() if attempt.ran}
         host = min(free, key=lambda host: (host.id not in used, not host.owned(work), host.id != work.origin))
-        run.host, run.host_name, work.turn = host.id, host.name, now.timestamp()
+        run.host, run.host_name, run.started_at, work.turn = host.id, host.name, now, now.timestamp()
     if fault := exchange.hopeless(work, run.host, run.needs, fleet):
         run.steps = [Step(name=SETUP, state="failed", reason=fault)]
         return

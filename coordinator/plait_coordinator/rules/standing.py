@@ -19,6 +19,8 @@ class Check(BaseModel):
     seconds: float | None = None
     run: str = Field(description="By which its log is read.")
     host: str | None
+    started_at: datetime | None = Field(description="Of its run, as is the end.")
+    ended_at: datetime | None
     fails_on_base: bool | None = None
     culprit: str | None = Field(default=None, description="The writer whose addition breaks it.")
     alone: bool = Field(default=False, description="It fails on that writer's own checkpoint too.")
@@ -60,7 +62,7 @@ class Review(BaseModel):
 def checks(work: Work, run: Run | None) -> list[Check]:
     if not run:
         return []
-    where = {"run": run.id, "host": run.host_name}
+    where = {"run": run.id, "host": run.host_name, "started_at": run.started_at, "ended_at": run.ended_at}
     if run.steps is not None:
         # A setup that passed is no news.
         steps = [step for step in run.steps if (step.name, step.state) != (SETUP, "passed")]

@@ -42,6 +42,12 @@ _OF_THE_AGENT = {
 _FROM_A_HOST = "Read from a host. Null in lists, when no holder is online, and for one who may not see code."
 
 
+Can = dict[str, str | None]
+_CAN = (
+    "The actions that its state allows, each with why you may not take it, or null. Empty in the replies of commands."
+)
+
+
 class Attempt(BaseModel):
     id: ItemId
     number: int
@@ -85,6 +91,8 @@ class Move(BaseModel):
 class Agent(Choice):
     id: str
     work: WorkId
+    project: ProjectId
+    title: str = Field(description="How its work's request begins.")
     name: str
     responsibility: Responsibility | Literal["integration"]
     brief: str = ""
@@ -127,6 +135,8 @@ class Agent(Choice):
     open_on: str | None = Field(default=None, description="The host on which a person has its files open.")
     usage: Total = Total()
     attempts: list[Attempt] = []
+    warnings: int = Field(default=0, description="How many of its work's are about it.")
+    can: Can = Field(default={}, description=_CAN)
 
 
 class ConflictedFile(BaseModel):
@@ -136,6 +146,7 @@ class ConflictedFile(BaseModel):
 
 
 class Conflict(model.Conflict):
+    id: ItemId
     paths: list[str] | None = Field(default=None, description=_FROM_A_HOST)
     files: list[ConflictedFile] | None = Field(default=None, description=_FROM_A_HOST)
 
@@ -208,6 +219,7 @@ class Work(BaseModel):
     publication: standing.Publication | None
     can_regenerate: bool = Field(description="The project has a command that settles conflicts in lock files.")
     can_preview: bool
+    can: Can = Field(default={}, description=_CAN)
 
 
 class Comment(BaseModel):
@@ -257,6 +269,9 @@ def view(work: model.Work) -> Work:
     agents = [_agent(work, agent) for agent in round.agents]
     if sum(agent.writer for agent in round.agents) > 1 or round.shows_integration or INTEGRATION in round.editing:
         agents.append(_integration(work, result))
+    warnings = _warnings(work)
+    for agent in agents:
+        agent.warnings = sum(agent.name in warning.agents for warning in warnings)
     return Work(
         id=work.id,
         project=work.project,
@@ -266,7 +281,7 @@ def view(work: model.Work) -> Work:
         base=work.base,
         branch=work.branch,
         observer=work.observed,
-        warnings=_warnings(work),
+        warnings=warnings,
         uncommitted=round.uncommitted,
         created_at=work.created_at,
         author=work.author.name,
@@ -402,7 +417,7 @@ def _result(work: model.Work) -> Result:
         combined=combination.combined,
         commit=item.commit if item else None,
         files=combination.files,
-        conflict=combination.conflict and Conflict(**combination.conflict.model_dump()),
+        conflict=combination.conflict and Conflict(**combination.conflict.model_dump(), id=combination.id),
         applied=bool(item) and work.applied_to == work.state_of_writers,
         failed=combination.status == "failed",
         reason=explain(combination),
@@ -424,7 +439,7 @@ def _agent(work: model.Work, agent: model.Agent) -> Agent:
         asks=[Ask(id=ask.id, kind=ask.kind) for ask in (current.open_asks if current else ())],
         open_on=_open_on(work, agent.name),
         usage=total(attempt.usage for attempt in agent.attempts if attempt.ran),
-        work=work.id,
+        **_belonging(work),
         pinned=bool(agent.host),
         status=agent.status,
         attempt=len(agent.attempts),
@@ -444,6 +459,10 @@ def _agent(work: model.Work, agent: model.Agent) -> Agent:
     )
 
 
+def _belonging(work: model.Work) -> dict[str, Any]:
+    return {"work": work.id, "project": work.project, "title": work.request.lstrip()[:120].partition("\n")[0]}
+
+
 def _move(move: model.Move) -> Move:
     state: Any = "moving" if move.under_way else move.stage
     return Move(to=move.to_name, state=state, reason=move.reason)
@@ -459,7 +478,7 @@ def _integration(work: model.Work, result: Result) -> Agent:
     statuses = {"combining": "running", "combined": "finished", "conflict": "needs_input", "failed": "failed"}
     return Agent(
         id=integration_id(work.id),
-        work=work.id,
+        **_belonging(work),
         name=INTEGRATION,
         responsibility="integration",
         after=result.order,

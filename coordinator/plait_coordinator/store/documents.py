@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import sqlalchemy as sa
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from plait_coordinator.rules.team import Member
 from plait_coordinator.store.scope import Scope
@@ -28,6 +28,11 @@ class Filed(Generic[Model]):
     name: str  # in lower case
     author: MemberId
     document: Model
+
+
+# A work's, by member. Apart from the work, which is read far more often.
+ReadMarks = RootModel[dict[MemberId, list[str]]]
+READ_MARKS = Shelf("read", ReadMarks)
 
 
 class DocumentRecords(Scope):

@@ -23,7 +23,7 @@ from plait_coordinator.store.tables import (
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import HostId, ProjectId, WorkId
 
-# Something is under way or about to be; something waits only for hosts that are past their lease; something may need
+# Something is under way or about to be; something waits only for hosts that are past their lease; something needs
 # a person; its writers are compared with others.
 Flag = Literal["unsettled", "behind", "noticeable", "watched"]
 

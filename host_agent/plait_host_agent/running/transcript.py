@@ -11,6 +11,12 @@ CUT = b'{"kind": "notice", "text": "Earlier output was cut."}\n'
 _CHUNK = 1 << 16
 
 
+def end_of(whole: bytes, tail: int) -> bytes:
+    """Whole lines, at least `tail` bytes of them, after a mark for what is left out. With 0, all."""
+    start = whole.rfind(b"\n", 0, max(len(whole) - tail, 0)) + 1 if tail else 0
+    return b'{"kind": "earlier", "text": ""}\n' + whole[start:] if start else whole
+
+
 class Transcript:
     """Never longer than `LIMIT` bytes: when it is full, the older half gives way to a mark."""
 
@@ -37,9 +43,12 @@ class Transcript:
         self._file.close()
         self._changed.wake()
 
-    async def follow(self) -> AsyncIterator[bytes]:
+    async def follow(self, tail: int = 0) -> AsyncIterator[bytes]:
         """Whole lines: what is there, then what is written until it is closed. One who falls behind gets the mark."""
         offset, shift = 0, self._shift
+        if tail:
+            offset = len(whole := self.path.read_bytes())
+            yield end_of(whole, tail)
         while True:
             if shift != self._shift:
                 moved, shift = offset - (self._shift - shift), self._shift

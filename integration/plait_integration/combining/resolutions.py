@@ -5,15 +5,18 @@ A resolution is a commit on top of the conflict's commit. Using it is a merge of
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
 from plait_integration.combining import clashes
 from plait_integration.combining.clashes import Clash
-from plait_integration.combining.merging import File, Merge, Merger, read_files
+from plait_integration.combining.merging import OURS, THEIRS, File, Merge, Merger, merging, read_files
 from plait_integration.git import readable
 from plait_integration.store import Store
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import Commit
+
+_MOST_SHOWN = 2 << 20
 
 
 def record(store: Store, conflict_commit: Commit, resolved_tree: str) -> Commit:
@@ -36,6 +39,47 @@ def record(store: Store, conflict_commit: Commit, resolved_tree: str) -> Commit:
             "Keep the lines that you want, delete the <<<<<<<, ======= and >>>>>>> lines, and try again.",
         )
     return store.commit(resolved_tree, [conflict_commit], "Resolve a conflict by hand\n")
+
+
+def sides(store: Store, conflict: Commit, name: str) -> list[str | None]:
+    """A conflicted file with its markers, as combined so far, and as the writer left it; where that is text."""
+    path = _conflicted(store, conflict, [name])[name]
+    files = (read_files(store, conflict + side, {path}).get(path) for side in ("", "^1", "^2"))
+    return [_text(file.content) if file else None for file in files]
+
+
+def record_choices(store: Store, conflict: Commit, choices: Mapping[str, tuple[str, str]]) -> Commit:
+    """By each file's name, a side to take, or "text" and the text."""
+    paths = _conflicted(store, conflict, choices)
+    if left := paths.keys() - choices.keys():
+        raise invalid(f"Nothing is chosen for {', '.join(sorted(left)[:20])}.")
+    edits: dict[bytes, File | None] = {}
+    for name, (take, text) in choices.items():
+        path, source = paths[name], conflict + {"ours": "^1", "theirs": "^2"}.get(take, "")
+        found = read_files(store, source, {path}).get(path)
+        if not found and store.git.on_paths("ls-tree", source, paths=[path]):
+            raise refused(
+                f"{name} is a folder, a link or a submodule there.", "Resolve this with `plait resolve --by-hand`."
+            )
+        edits[path] = File(found.mode if found else b"100644", text.encode()) if take == "text" else found
+    with merging(store, conflict) as merger:
+        return record(store, conflict, merger.edit(store.git.text("rev-parse", f"{conflict}^{{tree}}"), edits))
+
+
+def _conflicted(store: Store, conflict: Commit, names: Collection[str]) -> dict[str, bytes]:
+    paths = {readable(path): path for clash in clashes.load(store.read([conflict])[0]) for path in clash.shown}
+    if unknown := set(names) - paths.keys():
+        raise invalid(f"{min(unknown)} is not in the conflict.")
+    # A file that git has moved aside is on neither side under that name, and taking a side would delete it.
+    if aside := [name for name in paths if f"~{OURS}" in name or f"~{THEIRS}" in name]:
+        raise refused(f"{aside[0]} has a folder in its way.", "Resolve this with `plait resolve --by-hand`.")
+    return paths
+
+
+def _text(content: bytes) -> str | None:
+    with suppress(UnicodeDecodeError):
+        return content.decode() if len(content) <= _MOST_SHOWN and b"\0" not in content else None
+    return None
 
 
 def settle(merger: Merger, merge: Merge, resolutions: Sequence[Commit]) -> tuple[str, list[Clash]]:

@@ -2255,6 +2255,8 @@ class Query(_message.Message):
     HEAR_FIELD_NUMBER: _builtins.int
     NEWER_BASE_FIELD_NUMBER: _builtins.int
     ISSUE_FIELD_NUMBER: _builtins.int
+    SIDES_FIELD_NUMBER: _builtins.int
+    RESOLVE_FIELD_NUMBER: _builtins.int
     PREVIEW_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     project_id: _builtins.str
@@ -2307,7 +2309,7 @@ class Query(_message.Message):
 
     @_builtins.property
     def annotate(self) -> Global___Annotate:
-        """Answered with Annotated."""
+        """Answered with Made."""
 
     @_builtins.property
     def publish(self) -> Global___Publish:
@@ -2320,6 +2322,14 @@ class Query(_message.Message):
     @_builtins.property
     def newer_base(self) -> Global___Destination:
         """Answered with NewerBase."""
+
+    @_builtins.property
+    def sides(self) -> Global___Resolve:
+        """Answered with the versions of one conflicted file, as JSON."""
+
+    @_builtins.property
+    def resolve(self) -> Global___Resolve:
+        """Answered with Made."""
 
     @_builtins.property
     def preview(self) -> Global___PreviewQuery: ...
@@ -2348,13 +2358,15 @@ class Query(_message.Message):
         hear: Global___Following | None = ...,
         newer_base: Global___Destination | None = ...,
         issue: _builtins.str = ...,
+        sides: Global___Resolve | None = ...,
+        resolve: Global___Resolve | None = ...,
         preview: Global___PreviewQuery | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["annotate", b"annotate", "body", b"body", "challenge", b"challenge", "changes", b"changes", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "findings", b"findings", "head", b"head", "hear", b"hear", "issue", b"issue", "newer_base", b"newer_base", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "publish", b"publish", "tips", b"tips", "transcript", b"transcript"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["annotate", b"annotate", "body", b"body", "challenge", b"challenge", "changes", b"changes", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "findings", b"findings", "head", b"head", "hear", b"hear", "issue", b"issue", "newer_base", b"newer_base", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "publish", b"publish", "resolve", b"resolve", "sides", b"sides", "tips", b"tips", "transcript", b"transcript"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotate", b"annotate", "body", b"body", "challenge", b"challenge", "changes", b"changes", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "findings", b"findings", "head", b"head", "hear", b"hear", "id", b"id", "issue", b"issue", "newer_base", b"newer_base", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "project_id", b"project_id", "publish", b"publish", "tips", b"tips", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotate", b"annotate", "body", b"body", "challenge", b"challenge", "changes", b"changes", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "findings", b"findings", "head", b"head", "hear", b"hear", "id", b"id", "issue", b"issue", "newer_base", b"newer_base", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "project_id", b"project_id", "publish", b"publish", "resolve", b"resolve", "sides", b"sides", "tips", b"tips", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict", "open_copy", "close_copy", "consent", "challenge", "tips", "findings", "changes", "annotate", "publish", "hear", "newer_base", "issue", "preview"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict", "open_copy", "close_copy", "consent", "challenge", "tips", "findings", "changes", "annotate", "publish", "hear", "newer_base", "issue", "sides", "resolve", "preview"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
@@ -2516,14 +2528,68 @@ class Anchor(_message.Message):
 Global___Anchor: _TypeAlias = Anchor  # noqa: Y015
 
 @_typing.final
-class Annotated(_message.Message):
+class Resolve(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONFLICT_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    ITEM_ID_FIELD_NUMBER: _builtins.int
+    conflict: _builtins.str
+    item_id: _builtins.str
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___ResolvedFile]: ...
+    def __init__(
+        self,
+        *,
+        conflict: _builtins.str = ...,
+        files: _abc.Iterable[Global___ResolvedFile] | None = ...,
+        item_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conflict", b"conflict", "files", b"files", "item_id", b"item_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Resolve: _TypeAlias = Resolve  # noqa: Y015
+
+@_typing.final
+class ResolvedFile(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    TAKE_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    take: _builtins.str
+    """"ours", "theirs" or "text"."""
+    text: _builtins.str
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        take: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "take", b"take", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResolvedFile: _TypeAlias = ResolvedFile  # noqa: Y015
+
+@_typing.final
+class Made(_message.Message):
+    """An item that the host has just made, and holds."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     ITEM_FIELD_NUMBER: _builtins.int
     AGENT_FIELD_NUMBER: _builtins.int
     HOST_ID_FIELD_NUMBER: _builtins.int
     agent: _builtins.str
-    """Who wrote the line."""
+    """For a comment: who wrote the line."""
     host_id: _builtins.str
     @_builtins.property
     def item(self) -> Global___Item: ...
@@ -2540,7 +2606,7 @@ class Annotated(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Annotated: _TypeAlias = Annotated  # noqa: Y015
+Global___Made: _TypeAlias = Made  # noqa: Y015
 
 @_typing.final
 class Destination(_message.Message):
@@ -2924,17 +2990,21 @@ class Transcript(_message.Message):
 
     ATTEMPT_ID_FIELD_NUMBER: _builtins.int
     FOLLOW_FIELD_NUMBER: _builtins.int
+    TAIL_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     follow: _builtins.bool
+    tail: _builtins.int
+    """If not 0, begin about so many bytes before the end. What is left out is one event of the kind "earlier"."""
     def __init__(
         self,
         *,
         attempt_id: _builtins.str = ...,
         follow: _builtins.bool = ...,
+        tail: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "follow", b"follow"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "follow", b"follow", "tail", b"tail"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,23 +1,27 @@
 import asyncio
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 
 from plait_coordinator.desk import Desk
 from plait_coordinator.rules import queries, views
 from plait_coordinator.rules.work import Attempt, Work
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import work_of
-from plait_web.parameters import AttemptNumber, Core, Id, InProject, Limit, Text, relayed
+from plait_web.parameters import AttemptNumber, Before, Core, Id, InProject, Limit, Text, relayed
 from plait_web.routes.works import Delivered, OnHost
 
 router = APIRouter(prefix="/agents", tags=["agents"])
+Tail = Annotated[
+    int, Query(ge=0, lt=2**31, description="Only about so many bytes, after an event of the kind `earlier`.")
+]
 
 
 @router.get("")
-def list_agents(core: Core, project: InProject = None, limit: Limit = 100) -> list[views.Agent]:
+def list_agents(core: Core, project: InProject = None, before: Before = None, limit: Limit = 100) -> list[views.Agent]:
     """The agents of open works, the newest work's first."""
-    works = core.works.newest(project, views.OPEN, None, limit)
-    return [agent for work in works for agent in views.view(work).agents]
+    works = core.reader.listed(core.works.newest(project, views.OPEN, before, limit))
+    return [agent for work in works for agent in work.agents]
 
 
 @router.get("/{agent}")
@@ -26,9 +30,11 @@ async def get_agent(core: Core, agent: Id) -> views.Agent:
 
 
 @router.get("/{agent}/transcript", response_class=Text, status_code=200)
-async def get_transcript(core: Core, agent: Id, attempt: AttemptNumber = None, follow: bool = False) -> Text:
+async def get_transcript(
+    core: Core, agent: Id, attempt: AttemptNumber = None, follow: bool = False, tail: Tail = 0
+) -> Text:
     """One JSON event on each line. With `follow`, it streams until the attempt ends."""
-    return await relayed(core.reader.transcript(*await _attempt(core, agent, attempt), follow))
+    return await relayed(core.reader.transcript(*await _attempt(core, agent, attempt), follow, tail))
 
 
 @router.get("/{agent}/report", response_class=Text, status_code=200)

@@ -4,6 +4,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from plait_coordinator.hosting import ConsentChange
+from plait_coordinator.rules.actions import ListedHost, of_host
 from plait_coordinator.rules.fleet import Host
 from plait_proto.v1 import host_pb2 as pb
 from plait_web.parameters import Core, Id
@@ -14,10 +15,10 @@ router = APIRouter(prefix="/hosts", tags=["hosts"])
 @router.get("")
 async def list_hosts(
     core: Core, probe: Annotated[bool, Query(description="Have each host check its harnesses first.")] = False
-) -> list[Host]:
+) -> list[ListedHost]:
     if probe:
         await core.hosts.probe()
-    return await asyncio.to_thread(core.hosts.all)
+    return [of_host(core.me, host) for host in await asyncio.to_thread(core.hosts.all)]
 
 
 @router.post("/{host}/refresh")

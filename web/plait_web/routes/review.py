@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
+from plait_coordinator.marking import MarksChange
 from plait_coordinator.publishing import Feedback, How, Plan, Publish, Published, Whither
 from plait_coordinator.review import Exact, Looked, NewVerdict, Remark
 from plait_coordinator.rules import views
@@ -56,6 +57,17 @@ async def list_changes(
 def note_look(core: Core, work: Id, look: Looked) -> None:
     """Record the state of a diff that you have looked at."""
     core.review.looked(work, look)
+
+
+@router.get("/works/{work}/read")
+def list_read_marks(core: Core, work: Id) -> list[str]:
+    """The keys of the files and hunks that you have marked as read."""
+    return core.read_marks.get(work)
+
+
+@router.patch("/works/{work}/read")
+def change_read_marks(core: Core, work: Id, change: MarksChange) -> list[str]:
+    return core.read_marks.change(work, change)
 
 
 @router.post("/agents/{agent}/verdict")

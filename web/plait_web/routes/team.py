@@ -6,8 +6,10 @@ from pydantic import BaseModel, Field
 from plait_coordinator.access import INVITATION_LIFE
 from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.members import MemberChange, NewInvitation, NewMember, NewTeam, NewToken
+from plait_coordinator.rules import actions
 from plait_coordinator.rules.split import Name
 from plait_coordinator.rules.team import Member, Role, Secret, Team
+from plait_coordinator.rules.views import Can
 from plait_web.parameters import Core, Id, Whole
 
 router = APIRouter(tags=["team"])
@@ -16,6 +18,8 @@ router = APIRouter(tags=["team"])
 class Me(BaseModel):
     member: Member
     team: Team
+    can: Can = Field(description="`create` and `administer`, each with why you may not, or null.")
+    cursor: int = Field(description="The ledger's newest.")
 
 
 class Invitation(BaseModel):
@@ -33,7 +37,7 @@ class Issued(Secret):
 
 @router.get("/me")
 def get_me(core: Core) -> Me:
-    return Me(member=core.me, team=core.members.team())
+    return Me(member=core.me, team=core.members.team(), can=actions.of_member(core.me), cursor=core.ledger.cursor())
 
 
 @router.post("/teams", status_code=201)

@@ -5,13 +5,14 @@ from fastapi import APIRouter, Header, Query
 from pydantic import BaseModel, Field
 
 from plait_coordinator.requests import NewAgents, NewWork, Resolution
+from plait_coordinator.resolving import ByHand, Path, Sides
 from plait_coordinator.rules import queries, views
 from plait_coordinator.rules.attention import Attention
 from plait_coordinator.rules.split import Branch
 from plait_proto.documents import Document
 from plait_proto.errors import Kind, PlaitError
-from plait_proto.ids import COMMIT, ID, Commit, HostId, WorkId
-from plait_web.parameters import Core, Id, InProject, Limit, Search, Text, relayed
+from plait_proto.ids import COMMIT, ID, Commit, HostId
+from plait_web.parameters import Before, Core, Id, InProject, Limit, Search, Text, relayed
 
 router = APIRouter(tags=["works"])
 
@@ -55,7 +56,7 @@ def list_works(
     core: Core,
     project: InProject = None,
     status: Annotated[list[views.WorkStatus] | None, Query()] = None,
-    before: Annotated[WorkId | None, Query(pattern=ID, description="The last work of the page before.")] = None,
+    before: Before = None,
     limit: Limit = 100,
     q: Search = "",
 ) -> list[views.Work]:
@@ -118,6 +119,17 @@ def note_applied(core: Core, work: Id, result: Applied) -> views.Work:
 def resolve(core: Core, work: Id, how: Resolution) -> views.Work:
     """Leave a writer out, change the order, or send a writer back to redo its change."""
     return views.view(core.works.resolve(work, how))
+
+
+@router.get("/works/{work}/conflict")
+async def get_conflicted_file(core: Core, work: Id, path: Annotated[Path, Query()]) -> Sides:
+    return await core.resolving.sides(work, path)
+
+
+@router.post("/works/{work}/conflict")
+async def resolve_by_hand(core: Core, work: Id, how: ByHand) -> views.Work:
+    """Take these files as the resolution, and go on combining."""
+    return views.view(await core.resolving.resolve(work, how))
 
 
 @router.post("/works/{work}/by-hand")

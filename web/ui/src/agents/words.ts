@@ -1,0 +1,8 @@
+import type { Agent } from "../api/client";
+
+export const statusOf = (agent: Agent) => (agent.left_out ? "left_out" : agent.status);
+export const isLive = (agent: Agent) => agent.attempts.at(-1)?.ended_at === null;
+
+export function waitsOn({ waiting_on, reason }: Agent) {
+  return reason ?? (waiting_on.length ? `waits for ${waiting_on.join(", ")}` : "");
+}

@@ -1,0 +1,98 @@
+import { agentActions, askActions, guidance, proposalActions } from "../agents/actions";
+import { type Agent, api, at, type Schema, type Work } from "../api/client";
+import { type Action, offer } from "../kit/actions";
+import { ask, confirm } from "../kit/Form";
+import { fixActions, handOverActions, publishActions, resolveActions } from "../review/actions";
+
+export type Entry = Schema["Attention"];
+
+const TITLES: Record<Entry["kind"], string> = {
+  approval: "@ asks for approval",
+  question: "@ has a question",
+  consent: "May @ run on your host?",
+  identity: "A host's identity has changed",
+  offer: "You are asked to drive a work",
+  conflict: "Integration stopped at @",
+  would_conflict: "A conflict is coming",
+  out_of_bounds: "@ is out of bounds",
+  failed: "@ failed",
+  check: "A check fails",
+  changes: "@ asks for changes",
+  forge: "The pull request has feedback",
+  lost: "@ was lost",
+  stranded: "No host can run @",
+  proposal: "Guidance is proposed for @",
+  stalled: "@ has stalled",
+  unreachable: "@ cannot reach its model",
+  limit: "@ has reached a usage limit",
+  undelivered: "Guidance did not reach @",
+  open: "The files of @ are open",
+  paused: "@ is paused",
+  stopped: "@ is stopped",
+  review: "A result awaits review",
+  publish: "A result is ready to go on",
+  forgotten: "A result is still waiting",
+};
+
+export const title = ({ kind, agent }: Entry) => TITLES[kind].split("@").join(agent ?? "");
+export const identity = (entry: Entry) => [entry.work, entry.kind, entry.agent, entry.about, entry.command].join(" ");
+
+/** What settles the entry without leaving the page. */
+export function settling(entry: Entry, work: Work): Action[] {
+  const agent = work.agents.find(({ name }) => name === entry.agent);
+  const asked = agent?.asks.find(({ id }) => id === entry.about);
+  const proposal = agent?.proposals.find(({ id }) => id === entry.about);
+  if (agent && asked) return askActions(agent, asked);
+  if (proposal) return proposalActions(proposal, work.can.steer);
+  if (entry.choices.length) return entry.choices.flatMap((choice) => chosen(choice, work));
+  switch (entry.kind) {
+    case "consent":
+      return (agent?.asked ?? []).filter(({ host }) => host === entry.about).flatMap((host) => consenting(work, host));
+    case "offer":
+      return handOverActions(work);
+    case "conflict":
+      return resolveActions(work);
+    case "check":
+    case "changes":
+    case "forge":
+      return fixActions(work);
+    case "publish":
+      return publishActions(work);
+    case "review":
+    case "forgotten":
+    case "open":
+      return [];
+    default:
+      // Guidance is the way on only where some did not arrive.
+      return (agent ? agentActions(agent, work.project) : []).filter(
+        ({ key }) => key !== "g" || entry.kind === "undelivered",
+      );
+  }
+}
+
+function chosen({ action, after, agent: id }: Schema["Choice"], work: Work): Action[] {
+  const agent = work.agents.find((each) => each.id === id) as Agent;
+  const path = at({ agent: id });
+  if (action === "guide")
+    return offer(work.can.steer, `Guide ${agent.name}`, () =>
+      ask(`Guide ${agent.name}`, guidance(agent, work.project)),
+    );
+  if (action === "pause")
+    return offer(agent.can.pause, `Pause ${agent.name}`, () => api.POST("/api/agents/{agent}/pause", path));
+  const defer = () => api.POST("/api/agents/{agent}/defer", { ...path, body: { after: after ?? "" } });
+  return offer(work.can.steer, `Make ${agent.name} wait for ${after}`, defer);
+}
+
+function consenting(work: Work, { host, confined }: Schema["Asked"]): Action[] {
+  const say = (body: Schema["ConsentChange"]) => api.POST("/api/hosts/{host}/consent", { ...at({ host }), body });
+  const warning = `${host} cannot confine agents. Those of ${work.driver} could read and change all that you can there.`;
+  const agree = (body: Partial<Schema["ConsentChange"]>) => () =>
+    confined
+      ? say({ agree: true, ...body })
+      : confirm("Run it unconfined?", warning, "Agree", () => say({ agree: true, unconfined: true, ...body }));
+  return [
+    { label: "Agree for this work", tone: "primary", run: agree({ work: work.id }) },
+    { label: "Refuse", run: () => say({ agree: false, work: work.id }) },
+    { label: `Always for ${work.driver} in this project`, run: agree({ member: work.driver, project: work.project }) },
+  ];
+}

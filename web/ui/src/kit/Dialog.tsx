@@ -1,0 +1,39 @@
+import { X } from "lucide-react";
+import type { ReactNode } from "react";
+import { signal } from "./signal";
+
+// One for the whole page, so that it outlasts the row that opened it.
+const shown = signal<{ title: string; content: ReactNode; wide: boolean } | null>(null);
+export const show = (title: string, content: ReactNode, wide = false) => shown.set({ title, content, wide });
+export const close = () => shown.set(null);
+export const current = shown.get;
+
+function open(dialog: HTMLDialogElement) {
+  const before = document.activeElement as HTMLElement | null;
+  dialog.showModal();
+  dialog.querySelector<HTMLElement>("textarea, input, select")?.focus();
+  return () => void setTimeout(() => shown.get() || before?.focus());
+}
+
+export function Dialog() {
+  const dialog = shown.useValue();
+  return (
+    dialog && (
+      <dialog
+        key={dialog.title}
+        ref={open}
+        onClose={close}
+        aria-label={dialog.title}
+        className={dialog.wide ? "wide" : ""}
+      >
+        <header className="row">
+          <h2 className="grow">{dialog.title}</h2>
+          <button type="button" className="plain" aria-label="Close" onClick={close}>
+            <X />
+          </button>
+        </header>
+        {dialog.content}
+      </dialog>
+    )
+  );
+}

@@ -1,0 +1,93 @@
+import { type KeyboardEvent, type ReactNode, type SyntheticEvent, useState } from "react";
+import { reread } from "../api/live";
+import { type Attached, Attaching } from "./Attaching";
+import { explain } from "./actions";
+import { close, current, show } from "./Dialog";
+import { Field, type FieldSpec } from "./Field";
+import { useKept } from "./kept";
+import { Message } from "./Message";
+
+interface FormSpec<Name extends string> {
+  /** Under which the typed text is kept until it has been sent. */
+  id: string;
+  fields?: Partial<Record<Name, FieldSpec>>;
+  submit: string;
+  run: (values: Record<Name, string>, attachments: string[]) => Promise<unknown>;
+  intro?: ReactNode;
+  tone?: "danger";
+  /** The project to which files can be attached. */
+  attach?: string;
+  why?: string | null;
+}
+
+export function Form<Name extends string>(spec: FormSpec<Name>) {
+  const fields = Object.entries(spec.fields ?? {}) as [Name, FieldSpec][];
+  const [typed, setTyped] = useKept<Record<string, string>>(spec.id, {});
+  const [files, setFiles] = useKept<Attached[]>(`${spec.id} files`, []);
+  const [state, setState] = useState<{ busy?: true; error?: string }>({});
+  const values = Object.fromEntries(fields.map(([name, field]) => [name, typed[name] ?? field.initial ?? ""]));
+
+  async function submit(event: SyntheticEvent) {
+    event.preventDefault();
+    if (state.busy) return;
+    if (spec.why) return setState({ error: spec.why });
+    setState({ busy: true });
+    try {
+      await spec.run(
+        values as Record<Name, string>,
+        files.map(({ id }) => id),
+      );
+      setTyped(undefined);
+      setFiles(undefined);
+      setState({});
+    } catch (error) {
+      setState({ error: explain(error) });
+    }
+    reread(null);
+  }
+
+  function sendOnCommandEnter(event: KeyboardEvent<HTMLFormElement>) {
+    if (event.key === "Enter" && (event.metaKey || event.ctrlKey)) event.currentTarget.requestSubmit();
+  }
+
+  const controls = fields.map(([name, field]) => (
+    <Field key={name} {...field} value={values[name]} set={(value) => setTyped({ ...typed, [name]: value })} />
+  ));
+  return (
+    <form className="stack" onSubmit={submit} onKeyDown={sendOnCommandEnter}>
+      {typeof spec.intro === "string" ? <p>{spec.intro}</p> : spec.intro}
+      {spec.attach ? (
+        <Attaching project={spec.attach} files={files} set={setFiles}>
+          {controls}
+        </Attaching>
+      ) : (
+        controls
+      )}
+      {state.error && (
+        <p role="alert" className="note bad">
+          <Message text={state.error} />
+        </p>
+      )}
+      <div className="row end">
+        {spec.why && <small className="grow">{spec.why}</small>}
+        <button type="submit" className={spec.tone ?? "primary"} aria-busy={!!state.busy} aria-disabled={!!spec.why}>
+          {spec.submit}
+        </button>
+      </div>
+    </form>
+  );
+}
+
+/** A form in a dialog, which closes once it has been taken, unless it has opened another. */
+export function ask<Name extends string>(title: string, spec: FormSpec<Name>) {
+  async function run(values: Record<Name, string>, attachments: string[]) {
+    const mine = current();
+    await spec.run(values, attachments);
+    if (current() === mine) close();
+  }
+  show(title, <Form {...spec} run={run} />);
+}
+
+export function confirm(title: string, intro: ReactNode, submit: string, run: () => Promise<unknown>) {
+  ask(title, { id: title, intro, submit, run, tone: "danger" });
+}

@@ -1,0 +1,44 @@
+import { useNavigate } from "@tanstack/react-router";
+import { Command } from "cmdk";
+import { asking, useQuery } from "../api/client";
+import { type Action, commands, take } from "../kit/actions";
+import { close, show } from "../kit/Dialog";
+import { firstLine } from "../kit/words";
+
+export const openPalette = () => show("Commands", <Palette />);
+
+addEventListener("keydown", (event) => {
+  if (event.key !== "k" || !(event.metaKey || event.ctrlKey)) return;
+  event.preventDefault();
+  openPalette();
+});
+
+function Palette() {
+  const navigate = useNavigate();
+  const works = useQuery("get", "/api/works", asking({ limit: 50 })).data ?? [];
+  const actions: Action[] = [
+    ...Object.values(commands.useValue()).flat(),
+    ...works.map(({ id, request }) => ({
+      label: `${firstLine(request)} · ${id}`,
+      run: () => navigate({ to: `/works/${id}` }),
+    })),
+  ];
+  function choose(action: Action) {
+    close();
+    take(action);
+  }
+  return (
+    <Command label="Find a command or a work">
+      <Command.Input placeholder="Find a command or a work" />
+      <Command.List>
+        <Command.Empty>Nothing matches. The Works page searches older works too.</Command.Empty>
+        {actions.map((action) => (
+          <Command.Item key={action.label} value={action.label} onSelect={() => choose(action)}>
+            <span className="grow clip">{action.label}</span>
+            {action.key && <kbd>{action.key}</kbd>}
+          </Command.Item>
+        ))}
+      </Command.List>
+    </Command>
+  );
+}
