@@ -14,7 +14,7 @@ let refreshing = false;
 export function reread(...works: (string | null)[]) {
   return cache.invalidateQueries({
     predicate: ({ queryKey: [method, , init], meta, state }) => {
-      const listed = meta?.lists && (state.data as { work: string }[] | undefined);
+      const listed = !!meta?.lists && (state.data as { work: string }[] | undefined);
       if (listed) return works.includes(null) || listed.some(({ work }) => works.includes(work));
       const work = (init as { params?: { path?: { work?: string } } } | undefined)?.params?.path?.work;
       return method === "get" && (!work || works.includes(null) || works.includes(work));
