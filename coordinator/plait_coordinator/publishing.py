@@ -12,7 +12,7 @@ from plait_coordinator.rules.assignments import following
 from plait_coordinator.rules.judgement import Publication
 from plait_coordinator.rules.split import Branch, Reference
 from plait_coordinator.rules.team import Role
-from plait_coordinator.rules.work import Work
+from plait_coordinator.rules.work import Agent, Status, Work
 from plait_coordinator.takeover import Takeover
 from plait_coordinator.transactions import State
 from plait_proto.documents import Document
@@ -191,6 +191,13 @@ def _destination(work: Work, whither: Whither) -> pb.Destination:
     )
 
 
+def _reports(work: Work, agent: Agent, host: HostId) -> list[str]:
+    """An attempt that went on from another tells only of what it added."""
+    first = max((index for index, attempt in enumerate(agent.attempts) if not attempt.resume), default=0)
+    *earlier, last = (work.items[each.id] for each in agent.attempts[first:] if each.status is Status.FINISHED)
+    return [item.report for item in (*(each for each in earlier if host in each.holders), last) if item.report]
+
+
 def _order(work: Work, how: How, push: str) -> pb.Publish:
     result, combination, before = queries.result(work), checking.combined(work), work.publication
     assert combination
@@ -203,14 +210,12 @@ def _order(work: Work, how: How, push: str) -> pb.Publish:
     checks = [f"{check.name}: {check.state}" for check in standing.of_result(work)]
     if accepted and accepted.override and approving.is_accepted(work):
         checks.append(f"Overridden by {accepted.by.name}: {accepted.override} ({', '.join(accepted.overridden)})")
-    reports = {agent.name: work.items[agent.attempts[-1].id].report for agent in work.round.writers()}
+    reports = {agent.name: _reports(work, agent, how.host) for agent in work.round.writers()}
     return pb.Publish(
         push=push,
         to=_destination(work, how),
         request=work.request,
-        parts=[
-            pb.Part(name=name, commit=commit, report=reports[name] or "") for name, commit in work.steps(combination)
-        ],
+        parts=[pb.Part(name=name, commit=commit, reports=reports[name]) for name, commit in work.steps(combination)],
         result=result.commit or "",
         checks=checks,
         branch=how.branch or (before and before.branch) or work.branch or "",

@@ -40,10 +40,12 @@ async def answer(site: Site, query: pb.Query) -> bytes:
 async def send_out(site: Site, project: Project, work: str, order: pb.Publish) -> bytes:
     to, checkout = order.to, _checkout(project)
     redact = Redactor((await asyncio.to_thread(Equipment.load, site.folders)).secrets())
-    steps = [
-        publish.Step(part.name, commit_id(part.commit), redact(notes.get(site.folders, work, part.report).decode()))
-        for part in order.parts
-    ]
+
+    def told(part: pb.Part) -> str:
+        reports = (notes.get(site.folders, work, report).decode().strip() for report in part.reports)
+        return redact("\n\n".join(dict.fromkeys(filter(None, reports))))
+
+    steps = [publish.Step(part.name, commit_id(part.commit), told(part)) for part in order.parts]
     request = publish.Request(
         work=checked(work),
         request=redact(order.request),

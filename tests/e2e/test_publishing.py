@@ -58,7 +58,9 @@ def test_nothing_is_pushed_before_publish_and_then_there_is_one_branch_and_one_p
 
 
 def test_review_comments_and_failing_ci_come_back_and_publishing_again_updates_the_same_pull_request(alpha, hosted):
-    alpha.run(agent("a", "echo 1 > a; grep -E '^(CI fails|.* comments)' > heard || rm heard"))
+    alpha.run(
+        agent("a", "echo 1 > a; echo Round $PLAIT_ATTEMPT; grep -E '^(CI fails|.* comments)' > heard || rm heard")
+    )
     first = alpha.json("publish", "--yes", "--title", "Mine")
     remark = {"path": "a", "new_position": 1, "body": "Why one?"}
     hosted.api("POST", "/pulls/1/reviews", event="COMMENT", comments=[remark])
@@ -72,6 +74,7 @@ def test_review_comments_and_failing_ci_come_back_and_publishing_again_updates_t
     assert "has changed since it was accepted" in alpha("publish", expect=3).stderr
     second = alpha.json("publish", "--yes")
     assert [(pull["number"], pull["title"]) for pull in hosted.api("GET", "/pulls")] == [(1, "Mine")]
+    assert "Round 1\n\nRound 2" in git(hosted.folder, "log", "-1", "--format=%B", second["head"])
     heard = git(hosted.folder, "show", f"{second['head']}:heard")
     assert "Why one?" in heard and "build" in heard
     assert "no findings" in alpha("fix", expect=1).stderr
