@@ -13,7 +13,7 @@ from plait_proto.errors import invalid
 def _checked(_context: click.Context, _parameter: click.Parameter, paths: Sequence[Path]) -> Sequence[Path]:
     """Before anything is asked or sent."""
     for path in paths:
-        from plait_coordinator.rules.attaching import check_size
+        from plait_coordinator.rules.model.attaching import check_size
 
         if not path.is_file():
             raise invalid(f"{path} is not a regular file.", "Save its content in one, and attach that.")

@@ -6,9 +6,9 @@ from contextlib import aclosing
 import structlog
 
 from plait_coordinator.coordinator import Coordinator
-from plait_coordinator.rules import events, views
-from plait_coordinator.rules.attaching import GRACE
-from plait_coordinator.rules.attention import attention
+from plait_coordinator.rules.model.attaching import GRACE
+from plait_coordinator.rules.shown import events, views
+from plait_coordinator.rules.shown.attention import attention
 from plait_coordinator.transactions import State
 from plait_coordinator.webhooks.delivering import deliver
 

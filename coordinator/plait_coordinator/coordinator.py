@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from plait_coordinator.access import Access
 from plait_coordinator.authority import Authority
-from plait_coordinator.browsers import Browsers
 from plait_coordinator.desk import Desk
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.packages import Packages
 from plait_coordinator.relay import Relay
-from plait_coordinator.rules.team import Member
+from plait_coordinator.rules.model.team import Member
 from plait_coordinator.settings import Settings
-from plait_coordinator.sign_in import SignIn
 from plait_coordinator.store.database import Database
+from plait_coordinator.team.access import Access
+from plait_coordinator.team.browsers import Browsers
+from plait_coordinator.team.sign_in import SignIn
 from plait_coordinator.transactions import State
 from plait_proto.wire import JoinCode
 

@@ -6,33 +6,34 @@ from contextlib import suppress
 from functools import partial
 from typing import get_args
 
-from plait_coordinator.attachments import Attachments
-from plait_coordinator.drafts import Drafts
-from plait_coordinator.hosting import ConsentChange, Hosting
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.ledger import Ledger
-from plait_coordinator.marking import Marking
-from plait_coordinator.members import Members
-from plait_coordinator.personas import Personas, Presets
-from plait_coordinator.previews import Previews
-from plait_coordinator.projects import Projects
-from plait_coordinator.publishing import Publishing
-from plait_coordinator.reading import Reader
 from plait_coordinator.relay import Relay
-from plait_coordinator.requests import NewAgents, NewWork, StartAgain
-from plait_coordinator.resolving import Resolving
-from plait_coordinator.review import Review
-from plait_coordinator.rules import approving, rights, views
-from plait_coordinator.rules.attention import Attention, AttentionKind, attention, of_hosts, urgent
-from plait_coordinator.rules.fleet import named
-from plait_coordinator.rules.staffing import NotOffered
-from plait_coordinator.rules.team import Role
-from plait_coordinator.rules.work import Work
-from plait_coordinator.sign_in import SignIn
-from plait_coordinator.takeover import Takeover
+from plait_coordinator.reviewing.marking import Marking
+from plait_coordinator.reviewing.previews import Previews
+from plait_coordinator.reviewing.publishing import Publishing
+from plait_coordinator.reviewing.review import Review
+from plait_coordinator.rules.model.fleet import named
+from plait_coordinator.rules.model.team import Role
+from plait_coordinator.rules.model.work import Work
+from plait_coordinator.rules.people import approving, rights
+from plait_coordinator.rules.people.staffing import NotOffered
+from plait_coordinator.rules.shown import views
+from plait_coordinator.rules.shown.attention import Attention, AttentionKind, attention, of_hosts, urgent
+from plait_coordinator.team.hosting import ConsentChange, Hosting
+from plait_coordinator.team.members import Members
+from plait_coordinator.team.personas import Personas, Presets
+from plait_coordinator.team.projects import Projects
+from plait_coordinator.team.sign_in import SignIn
 from plait_coordinator.transactions import State
 from plait_coordinator.webhooks.subscribing import Webhooks
-from plait_coordinator.works import Works
+from plait_coordinator.working.attachments import Attachments
+from plait_coordinator.working.drafts import Drafts
+from plait_coordinator.working.reading import Reader
+from plait_coordinator.working.requests import NewAgents, NewWork, StartAgain
+from plait_coordinator.working.resolving import Resolving
+from plait_coordinator.working.takeover import Takeover
+from plait_coordinator.working.works import Works
 from plait_proto.ids import Commit, HostId, ProjectId
 from plait_proto.project_file import ProjectFile
 from plait_proto.v1 import host_pb2 as pb

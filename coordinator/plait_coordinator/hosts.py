@@ -7,10 +7,11 @@ from itertools import groupby
 
 from google.protobuf.json_format import MessageToDict
 
-from plait_coordinator.rules import events, exchange, observing, reports
-from plait_coordinator.rules.attention import of_hosts
-from plait_coordinator.rules.fleet import Host, Offer, Presence
-from plait_coordinator.rules.work import Transfer
+from plait_coordinator.rules.hosts import exchange, observing, reports
+from plait_coordinator.rules.model.fleet import Host, Offer, Presence
+from plait_coordinator.rules.model.work import Transfer
+from plait_coordinator.rules.shown import events
+from plait_coordinator.rules.shown.attention import of_hosts
 from plait_coordinator.transactions import State, Transaction
 from plait_proto.errors import PlaitError
 from plait_proto.ids import HostId

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from plait_coordinator.bus import LEDGER
-from plait_coordinator.rules.events import Entry
+from plait_coordinator.rules.shown.events import Entry
 from plait_coordinator.transactions import State
 from plait_proto.ids import WorkId
 

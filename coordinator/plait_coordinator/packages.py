@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from plait_coordinator.rules.exchange import PACKAGE_LIFE
+from plait_coordinator.rules.hosts.exchange import PACKAGE_LIFE
 from plait_proto.ids import checked
 
 MAX_BYTES = 16 << 30

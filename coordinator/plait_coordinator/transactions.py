@@ -8,13 +8,15 @@ from typing import Any
 
 from plait_coordinator.bus import LEDGER, Bus
 from plait_coordinator.packages import Packages
-from plait_coordinator.rules import events, placement, rights, scheduling, views, watching
-from plait_coordinator.rules.assignments import assignments, is_task
-from plait_coordinator.rules.attention import attention
-from plait_coordinator.rules.events import Event
-from plait_coordinator.rules.fleet import Fleet, Host, Presence
-from plait_coordinator.rules.team import Member, Role
-from plait_coordinator.rules.work import Work
+from plait_coordinator.rules.hosts import placement, scheduling, watching
+from plait_coordinator.rules.hosts.assignments import assignments, is_task
+from plait_coordinator.rules.model.fleet import Fleet, Host, Presence
+from plait_coordinator.rules.model.team import Member, Role
+from plait_coordinator.rules.model.work import Work
+from plait_coordinator.rules.people import rights
+from plait_coordinator.rules.shown import events, views
+from plait_coordinator.rules.shown.attention import attention
+from plait_coordinator.rules.shown.events import Event
 from plait_coordinator.store.database import Database
 from plait_coordinator.store.documents import READ_MARKS
 from plait_coordinator.store.records import Records

@@ -2,11 +2,11 @@
 
 import pytest
 
-from plait_coordinator import attachments
 from plait_coordinator.chores import tidy
-from plait_coordinator.drafts import DraftEdit, NewDraft
-from plait_coordinator.projects import Clone
-from plait_coordinator.rules.attaching import MAX_SIZE, image_type
+from plait_coordinator.rules.model.attaching import MAX_SIZE, image_type
+from plait_coordinator.team.projects import Clone
+from plait_coordinator.working import attachments
+from plait_coordinator.working.drafts import DraftEdit, NewDraft
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.v1 import host_pb2 as pb
 from tests.coordinator.test_store import add_host, core, later, new, opened, together  # noqa: F401

@@ -11,9 +11,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from plait_coordinator.coordinator import Coordinator
-from plait_coordinator.members import NewInvitation
 from plait_coordinator.rpc.enrolment import MOST_WRONG_CODES, WRONG_CODES_COUNT_FOR, EnrolmentService
 from plait_coordinator.settings import Settings
+from plait_coordinator.team.members import NewInvitation
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.wire import LEAST_PROTOCOL, PROTOCOL, renewal
 

@@ -2,10 +2,12 @@
 
 import pytest
 
-from plait_coordinator.rules import commands, moving, steering, views
-from plait_coordinator.rules.attention import attention
-from plait_coordinator.rules.fleet import Presence
-from plait_coordinator.rules.staffing import Defaults
+from plait_coordinator.rules.hosts import moving
+from plait_coordinator.rules.model.fleet import Presence
+from plait_coordinator.rules.people import commands, steering
+from plait_coordinator.rules.people.staffing import Defaults
+from plait_coordinator.rules.shown import views
+from plait_coordinator.rules.shown.attention import attention
 from plait_proto.consent import Consent, Grant
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb

@@ -6,10 +6,11 @@ from functools import partial
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plait_coordinator.rules import commands, moving, steering
-from plait_coordinator.rules.fleet import Presence
-from plait_coordinator.rules.staffing import Defaults
-from plait_coordinator.rules.work import Status, Work
+from plait_coordinator.rules.hosts import moving
+from plait_coordinator.rules.model.fleet import Presence
+from plait_coordinator.rules.model.work import Status, Work
+from plait_coordinator.rules.people import commands, steering
+from plait_coordinator.rules.people.staffing import Defaults
 from plait_integration.combining.combine import Writer, combine
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb

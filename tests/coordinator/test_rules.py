@@ -2,9 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from plait_coordinator.rules import commands
-from plait_coordinator.rules.attention import attention
-from plait_coordinator.rules.fleet import Presence
+from plait_coordinator.rules.model.fleet import Presence
+from plait_coordinator.rules.people import commands
+from plait_coordinator.rules.shown.attention import attention
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
 from tests.rig.simulation import START, Simulation, spec

@@ -2,12 +2,12 @@ from datetime import timedelta
 
 import pytest
 
-from plait_coordinator.rules import commands, steering
-from plait_coordinator.rules.attention import attention
-from plait_coordinator.rules.fleet import Presence
-from plait_coordinator.rules.split import Choice, Persona
-from plait_coordinator.rules.staffing import Defaults
-from plait_coordinator.rules.work import Reply
+from plait_coordinator.rules.model.fleet import Presence
+from plait_coordinator.rules.model.split import Choice, Persona
+from plait_coordinator.rules.model.work import Reply
+from plait_coordinator.rules.people import commands, steering
+from plait_coordinator.rules.people.staffing import Defaults
+from plait_coordinator.rules.shown.attention import attention
 from plait_proto.errors import PlaitError
 from tests.rig.simulation import START, Simulation, spec
 

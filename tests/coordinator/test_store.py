@@ -12,18 +12,18 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from plait_coordinator.access import Access
 from plait_coordinator.desk import Desk
 from plait_coordinator.hosts import Hosts
-from plait_coordinator.members import NewInvitation
 from plait_coordinator.packages import Packages
-from plait_coordinator.projects import Clone
 from plait_coordinator.relay import Relay
-from plait_coordinator.requests import NewWork, StartAgain
-from plait_coordinator.rules.views import view
+from plait_coordinator.rules.shown.views import view
 from plait_coordinator.store import tables
 from plait_coordinator.store.database import Database
+from plait_coordinator.team.access import Access
+from plait_coordinator.team.members import NewInvitation
+from plait_coordinator.team.projects import Clone
 from plait_coordinator.transactions import State
+from plait_coordinator.working.requests import NewWork, StartAgain
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
 from tests.rig.simulation import START, spec

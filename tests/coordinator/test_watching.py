@@ -6,10 +6,11 @@ from datetime import timedelta
 import pytest
 from pydantic import ValidationError
 
-from plait_coordinator.rules import commands, events
-from plait_coordinator.rules.attention import attention
-from plait_coordinator.rules.fleet import Presence
-from plait_coordinator.rules.judgement import Publication
+from plait_coordinator.rules.model.fleet import Presence
+from plait_coordinator.rules.model.judgement import Publication
+from plait_coordinator.rules.people import commands
+from plait_coordinator.rules.shown import events
+from plait_coordinator.rules.shown.attention import attention
 from plait_proto.documents import explain
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb

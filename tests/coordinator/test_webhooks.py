@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from plait_coordinator.chores import tidy
-from plait_coordinator.rules import watching
+from plait_coordinator.rules.hosts import watching
 from plait_coordinator.webhooks.addresses import is_refused
 from plait_coordinator.webhooks.delivering import deliver
 from plait_coordinator.webhooks.messages import signed

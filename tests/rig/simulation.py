@@ -4,12 +4,14 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import accumulate
 
-from plait_coordinator.rules import commands, exchange, reports, scheduling, views
-from plait_coordinator.rules.assignments import assignments
-from plait_coordinator.rules.fleet import Harness, Host, Offer, Presence
-from plait_coordinator.rules.split import AgentSpec
-from plait_coordinator.rules.staffing import Defaults
-from plait_coordinator.rules.team import Member
+from plait_coordinator.rules.hosts import exchange, reports, scheduling
+from plait_coordinator.rules.hosts.assignments import assignments
+from plait_coordinator.rules.model.fleet import Harness, Host, Offer, Presence
+from plait_coordinator.rules.model.split import AgentSpec
+from plait_coordinator.rules.model.team import Member
+from plait_coordinator.rules.people import commands
+from plait_coordinator.rules.people.staffing import Defaults
+from plait_coordinator.rules.shown import views
 from plait_proto.ids import rolling_id
 from plait_proto.project_file import ProjectFile
 from plait_proto.v1 import host_pb2 as pb

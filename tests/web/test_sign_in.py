@@ -17,7 +17,7 @@ import pytest
 from plait.client import Client
 from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.settings import Settings
-from plait_coordinator.sign_in import LINK_LIFE, SESSION_LIFE
+from plait_coordinator.team.sign_in import LINK_LIFE, SESSION_LIFE
 from plait_host_agent.membership import joining
 from plait_proto.errors import PlaitError
 from plait_proto.wire import JoinCode, Port

@@ -7,8 +7,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from plait_coordinator.browsers import PAGE
 from plait_coordinator.coordinator import Coordinator
+from plait_coordinator.team.browsers import PAGE
 from plait_proto.errors import Kind, PlaitError, forbidden, invalid
 from plait_proto.wire import fingerprint
 from plait_web.errors import response

@@ -9,8 +9,8 @@ import httpx2
 from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.starlette_client import OAuth
 
-from plait_coordinator.browsers import Provider
-from plait_coordinator.sign_in import Account
+from plait_coordinator.team.browsers import Provider
+from plait_coordinator.team.sign_in import Account
 from plait_proto.errors import Kind, PlaitError, forbidden
 
 _KEPT = "state", "nonce", "code_verifier"

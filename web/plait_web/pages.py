@@ -12,8 +12,8 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 from fastapi.routing import APIRoute
 
-from plait_coordinator.browsers import CALLBACK, PAGE, Provider
-from plait_coordinator.sign_in import SESSION_LIFE
+from plait_coordinator.team.browsers import CALLBACK, PAGE, Provider
+from plait_coordinator.team.sign_in import SESSION_LIFE
 from plait_proto.errors import Kind, PlaitError
 from plait_web.errors import status_of
 from plait_web.site import Site

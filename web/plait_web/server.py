@@ -11,10 +11,10 @@ from typing import Any, cast
 import uvicorn
 
 from plait_coordinator import chores
-from plait_coordinator.browsers import Browsers
 from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.rpc.listeners import listening, port_taken
 from plait_coordinator.settings import Settings
+from plait_coordinator.team.browsers import Browsers
 from plait_proto.files import write_private
 from plait_web.app import create_app
 

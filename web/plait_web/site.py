@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
 
-from plait_coordinator.browsers import Browsers
 from plait_coordinator.coordinator import Coordinator
-from plait_coordinator.previews import PREVIEW_ID
+from plait_coordinator.reviewing.previews import PREVIEW_ID
+from plait_coordinator.team.browsers import Browsers
 from plait_proto.dialling import is_loopback
 from plait_proto.errors import forbidden
 

@@ -189,6 +189,7 @@ def _proposal(preview: Json, branch: str | None, edits: list[str], included: boo
         files = f"{counted(len(edits), 'file')} ({', '.join(map(one_line, edits[:3]))}{', …' if edits[3:] else ''})"
         fate = "included." if included else "left out. To include them, pass --include-uncommitted."
         lines.append(f"Uncommitted edits in {files} are {fate}")
+        lines += ["The settings in plait.toml count all the same."] * (not included and "plait.toml" in edits)
     return "\n".join([*lines, "", screens.split(preview)])
 
 

@@ -30,7 +30,7 @@ def sign_in(member: str | None, as_json: bool) -> None:
 @options.as_json
 def public_url(url: str | None, remove: bool, as_json: bool) -> None:
     """Show or set the URL at which browsers reach the coordinator through a reverse proxy."""
-    from plait_coordinator.browsers import Browsers, origin
+    from plait_coordinator.team.browsers import Browsers, origin
 
     if url is not None and remove:
         raise invalid("Give either a URL or --remove.")
@@ -49,7 +49,7 @@ def public_url(url: str | None, remove: bool, as_json: bool) -> None:
 @options.as_json
 def preview_domain(name: str | None, remove: bool, as_json: bool) -> None:
     """Show or set the wildcard domain under which each preview has a name."""
-    from plait_coordinator.browsers import Browsers, domain
+    from plait_coordinator.team.browsers import Browsers, domain
 
     if name is not None and remove:
         raise invalid("Give either a domain or --remove.")
@@ -74,7 +74,7 @@ def sso_commands() -> None:
 @options.as_json
 def set_provider(issuer: str, client_id: str, secret_env: str | None, as_json: bool) -> None:
     """Name the provider. The client secret is read from stdin; at a terminal, what you type is hidden."""
-    from plait_coordinator.browsers import Browsers, Provider, checked_url
+    from plait_coordinator.team.browsers import Browsers, Provider, checked_url
 
     checked_url(issuer)
     browsers = Browsers.load(folder := _folder())
@@ -97,14 +97,14 @@ def show_provider(as_json: bool) -> None:
 @options.as_json
 def remove_provider(as_json: bool) -> None:
     """Forget the provider and its secret. Sessions go on until they expire or are revoked."""
-    from plait_coordinator.browsers import Browsers
+    from plait_coordinator.team.browsers import Browsers
 
     Browsers.load(folder := _folder()).model_copy(update={"provider": None}).save(folder)
     _describe(folder, as_json)
 
 
 def _describe(folder: Path, as_json: bool) -> None:
-    from plait_coordinator.browsers import Browsers
+    from plait_coordinator.team.browsers import Browsers
 
     provider, callback = Browsers.load(folder).provider, _callback(folder)
     lines = [f"Issuer: {provider.issuer}", f"Client id: {provider.client_id}"] if provider else ["No provider is set."]
@@ -113,8 +113,8 @@ def _describe(folder: Path, as_json: bool) -> None:
 
 
 def _callback(folder: Path) -> str:
-    from plait_coordinator.browsers import CALLBACK, Browsers
     from plait_coordinator.settings import Settings
+    from plait_coordinator.team.browsers import CALLBACK, Browsers
 
     return Browsers.load(folder).url(Settings.load(folder)) + CALLBACK
 

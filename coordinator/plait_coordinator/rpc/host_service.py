@@ -8,11 +8,11 @@ from typing import Any
 
 import grpc
 
-from plait_coordinator import attachments
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.packages import MAX_BYTES
 from plait_coordinator.relay import Relay, Tunnel
 from plait_coordinator.transactions import State
+from plait_coordinator.working import attachments
 from plait_proto.errors import PlaitError
 from plait_proto.ids import HostId
 from plait_proto.v1 import host_pb2 as pb

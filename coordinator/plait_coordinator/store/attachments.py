@@ -5,8 +5,8 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from plait_coordinator.rules.attaching import Attachment
-from plait_coordinator.rules.team import Member
+from plait_coordinator.rules.model.attaching import Attachment
+from plait_coordinator.rules.model.team import Member
 from plait_coordinator.store.scope import Scope
 from plait_coordinator.store.tables import attachment_uses as uses
 from plait_coordinator.store.tables import attachments

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 import sqlalchemy as sa
 from pydantic import BaseModel, RootModel
 
-from plait_coordinator.rules.team import Member
+from plait_coordinator.rules.model.team import Member
 from plait_coordinator.store.scope import Scope
 from plait_coordinator.store.tables import documents
 from plait_proto.ids import MemberId, TeamId

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from plait_coordinator.rules.fleet import Host
+from plait_coordinator.rules.model.fleet import Host
 from plait_coordinator.store.scope import Scope
 from plait_coordinator.store.tables import (
     assignments,

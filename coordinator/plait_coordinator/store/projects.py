@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from plait_coordinator.rules.fleet import Host
+from plait_coordinator.rules.model.fleet import Host
 from plait_coordinator.store.scope import Scope
 from plait_coordinator.store.tables import (
     links,

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from plait_coordinator.rules.team import Member, Purpose, Secret, Team
+from plait_coordinator.rules.model.team import Member, Purpose, Secret, Team
 from plait_coordinator.store.scope import Scope
 from plait_coordinator.store.tables import links, members, secrets, teams
 from plait_proto.documents import suggest

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple, get_args
 
 import sqlalchemy as sa
 
-from plait_coordinator.rules import searching
-from plait_coordinator.rules.events import Entry, Event
-from plait_coordinator.rules.views import Comment
-from plait_coordinator.rules.work import Work
+from plait_coordinator.rules.model.work import Work
+from plait_coordinator.rules.people import searching
+from plait_coordinator.rules.shown.events import Entry, Event
+from plait_coordinator.rules.shown.views import Comment
 from plait_coordinator.store.scope import Query, Scope
 from plait_coordinator.store.tables import (
     assignments,

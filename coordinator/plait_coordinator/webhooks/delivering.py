@@ -9,7 +9,7 @@ import structlog
 
 from plait_coordinator.bus import LEDGER
 from plait_coordinator.ledger import PAGE
-from plait_coordinator.rules.events import ATTENTION
+from plait_coordinator.rules.shown.events import ATTENTION
 from plait_coordinator.transactions import State
 from plait_coordinator.webhooks import messages
 from plait_coordinator.webhooks.posting import Subscription, post

@@ -8,8 +8,8 @@ from datetime import datetime
 from html import escape
 from typing import Any, Literal
 
-from plait_coordinator.rules.events import Entry
-from plait_coordinator.rules.work import Work
+from plait_coordinator.rules.model.work import Work
+from plait_coordinator.rules.shown.events import Entry
 
 Format = Literal["json", "slack"]
 SECRET_PREFIX = "whsec_"

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, HttpUrl
 
-from plait_coordinator.rules import rights
-from plait_coordinator.rules.team import Role
+from plait_coordinator.rules.model.team import Role
+from plait_coordinator.rules.people import rights
 from plait_coordinator.store.documents import Shelf
 from plait_coordinator.store.records import Records
 from plait_coordinator.transactions import State

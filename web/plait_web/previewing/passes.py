@@ -7,7 +7,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from pydantic import BaseModel
 
 from plait_coordinator.authority import Authority
-from plait_coordinator.rules.team import Purpose
+from plait_coordinator.rules.model.team import Purpose
 
 TICKET = "plait_ticket"
 Form = Literal["ticket", "cookie"]

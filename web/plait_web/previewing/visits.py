@@ -10,7 +10,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from plait_coordinator.bus import LEDGER
 from plait_coordinator.coordinator import Coordinator
-from plait_coordinator.previews import Previews
+from plait_coordinator.reviewing.previews import Previews
 from plait_proto.errors import Kind, PlaitError, forbidden
 from plait_proto.ids import HostId
 from plait_proto.racing import first

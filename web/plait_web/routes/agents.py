@@ -4,8 +4,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from plait_coordinator.desk import Desk
-from plait_coordinator.rules import queries, views
-from plait_coordinator.rules.work import Attempt, Work
+from plait_coordinator.rules.model.work import Attempt, Work
+from plait_coordinator.rules.people import queries
+from plait_coordinator.rules.shown import views
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import work_of
 from plait_web.parameters import AttemptNumber, Before, Core, Id, InProject, Limit, Text, relayed

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request, Response
 
-from plait_coordinator.rules.attaching import Attachment, image_type
+from plait_coordinator.rules.model.attaching import Attachment, image_type
 from plait_web.parameters import Core, Id
 
 router = APIRouter(tags=["attachments"])

@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
-from plait_coordinator.review import NewComment
-from plait_coordinator.rules import views
-from plait_coordinator.rules.split import MAX_COMMENT, Name, Text
+from plait_coordinator.reviewing.review import NewComment
+from plait_coordinator.rules.model.split import MAX_COMMENT, Name, Text
+from plait_coordinator.rules.shown import views
 from plait_proto.documents import Document
 from plait_proto.ids import work_of
 from plait_web.parameters import Core, Id

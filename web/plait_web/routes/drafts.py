@@ -1,6 +1,6 @@
 from fastapi import APIRouter
 
-from plait_coordinator.drafts import Draft, DraftEdit, NewDraft
+from plait_coordinator.working.drafts import Draft, DraftEdit, NewDraft
 from plait_web.parameters import Core, Id, InProject, Search
 
 router = APIRouter(prefix="/drafts", tags=["drafts"])

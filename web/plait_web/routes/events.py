@@ -6,8 +6,8 @@ from fastapi import APIRouter, Header, Query
 from fastapi.responses import StreamingResponse
 from fastapi.sse import format_sse_event
 
-from plait_coordinator.rules.events import Entry
-from plait_coordinator.rules.split import Name
+from plait_coordinator.rules.model.split import Name
+from plait_coordinator.rules.shown.events import Entry
 from plait_proto.ids import ID, WorkId
 from plait_web.parameters import Core
 

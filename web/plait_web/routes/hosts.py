@@ -3,9 +3,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from plait_coordinator.hosting import ConsentChange
-from plait_coordinator.rules.actions import ListedHost, of_host
-from plait_coordinator.rules.fleet import Host
+from plait_coordinator.rules.model.fleet import Host
+from plait_coordinator.rules.shown.actions import ListedHost, of_host
+from plait_coordinator.team.hosting import ConsentChange
 from plait_proto.v1 import host_pb2 as pb
 from plait_web.parameters import Core, Id
 

@@ -1,6 +1,6 @@
 from fastapi import APIRouter
 
-from plait_coordinator.rules.split import Name, Persona, Settings
+from plait_coordinator.rules.model.split import Name, Persona, Settings
 from plait_web.parameters import Core
 
 router = APIRouter(prefix="/personas", tags=["personas"])

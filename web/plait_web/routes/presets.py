@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
-from plait_coordinator.requests import Split
-from plait_coordinator.rules.split import Name, Preset
+from plait_coordinator.rules.model.split import Name, Preset
+from plait_coordinator.working.requests import Split
 from plait_web.parameters import Core
 
 router = APIRouter(prefix="/presets", tags=["presets"])

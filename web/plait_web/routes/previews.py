@@ -4,8 +4,8 @@ from urllib.parse import urlsplit
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from plait_coordinator.previews import NewPreview, RunningPreview
-from plait_coordinator.rules.split import Reference
+from plait_coordinator.reviewing.previews import NewPreview, RunningPreview
+from plait_coordinator.rules.model.split import Reference
 from plait_proto.dialling import is_loopback
 from plait_proto.documents import Document
 from plait_web.parameters import Core, Id, InProject, Text, Whole, relayed

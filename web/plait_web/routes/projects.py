@@ -2,8 +2,8 @@ import asyncio
 
 from fastapi import APIRouter
 
-from plait_coordinator.projects import Clone, Link, Marks
 from plait_coordinator.store.projects import Project
+from plait_coordinator.team.projects import Clone, Link, Marks
 from plait_proto.ids import ProjectId
 from plait_web.parameters import Core, Id
 

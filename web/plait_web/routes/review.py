@@ -6,11 +6,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from plait_coordinator.marking import MarksChange
-from plait_coordinator.publishing import Feedback, How, Plan, Publish, Published, Whither
-from plait_coordinator.review import Exact, Looked, NewVerdict, Remark
-from plait_coordinator.rules import views
-from plait_coordinator.rules.split import Reference
+from plait_coordinator.reviewing.marking import MarksChange
+from plait_coordinator.reviewing.publishing import Feedback, How, Plan, Publish, Published, Whither
+from plait_coordinator.reviewing.review import Exact, Looked, NewVerdict, Remark
+from plait_coordinator.rules.model.split import Reference
+from plait_coordinator.rules.shown import views
 from plait_proto.changes import Changes
 from plait_proto.documents import Document
 from plait_proto.ids import work_of

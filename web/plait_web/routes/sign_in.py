@@ -3,9 +3,9 @@ from urllib.parse import urlsplit
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from plait_coordinator.browsers import PAGE
-from plait_coordinator.rules.split import Name
-from plait_coordinator.sign_in import LINK_LIFE
+from plait_coordinator.rules.model.split import Name
+from plait_coordinator.team.browsers import PAGE
+from plait_coordinator.team.sign_in import LINK_LIFE
 from plait_proto.dialling import is_loopback
 from plait_proto.documents import Document
 from plait_web.parameters import Core

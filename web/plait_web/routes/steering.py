@@ -3,11 +3,11 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from plait_coordinator.requests import StartAgain
-from plait_coordinator.rules import views
-from plait_coordinator.rules.attaching import AttachmentIds
-from plait_coordinator.rules.split import Reference, Text
-from plait_coordinator.rules.work import Reply, Work
+from plait_coordinator.rules.model.attaching import AttachmentIds
+from plait_coordinator.rules.model.split import Reference, Text
+from plait_coordinator.rules.model.work import Reply, Work
+from plait_coordinator.rules.shown import views
+from plait_coordinator.working.requests import StartAgain
 from plait_proto.documents import Document
 from plait_proto.ids import work_of
 from plait_web.parameters import Core, Id

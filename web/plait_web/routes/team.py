@@ -3,13 +3,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from plait_coordinator.access import INVITATION_LIFE
 from plait_coordinator.coordinator import Coordinator
-from plait_coordinator.members import MemberChange, NewInvitation, NewMember, NewTeam, NewToken
-from plait_coordinator.rules import actions
-from plait_coordinator.rules.split import Name
-from plait_coordinator.rules.team import Member, Role, Secret, Team
-from plait_coordinator.rules.views import Can
+from plait_coordinator.rules.model.split import Name
+from plait_coordinator.rules.model.team import Member, Role, Secret, Team
+from plait_coordinator.rules.shown import actions
+from plait_coordinator.rules.shown.views import Can
+from plait_coordinator.team.access import INVITATION_LIFE
+from plait_coordinator.team.members import MemberChange, NewInvitation, NewMember, NewTeam, NewToken
 from plait_web.parameters import Core, Id, Whole
 
 router = APIRouter(tags=["team"])

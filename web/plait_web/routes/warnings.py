@@ -1,6 +1,6 @@
 from fastapi import APIRouter
 
-from plait_coordinator.rules import views
+from plait_coordinator.rules.shown import views
 from plait_proto.documents import Document
 from plait_proto.ids import ProjectId
 from plait_web.parameters import Core, Id, InProject

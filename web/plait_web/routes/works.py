@@ -4,11 +4,12 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query
 from pydantic import BaseModel, Field
 
-from plait_coordinator.requests import NewAgents, NewWork, Resolution
-from plait_coordinator.resolving import ByHand, Path, Sides
-from plait_coordinator.rules import queries, views
-from plait_coordinator.rules.attention import Attention
-from plait_coordinator.rules.split import Branch
+from plait_coordinator.rules.model.split import Branch
+from plait_coordinator.rules.people import queries
+from plait_coordinator.rules.shown import views
+from plait_coordinator.rules.shown.attention import Attention
+from plait_coordinator.working.requests import NewAgents, NewWork, Resolution
+from plait_coordinator.working.resolving import ByHand, Path, Sides
 from plait_proto.documents import Document
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import COMMIT, ID, Commit, HostId

@@ -1,0 +1,1 @@
+"""From a combined result to a pull request, for one member."""

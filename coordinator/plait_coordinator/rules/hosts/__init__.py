@@ -1,0 +1,1 @@
+"""What a work asks of its hosts, and what their reports do to it."""

@@ -1,0 +1,1 @@
+"""What is stored: a work, its team and its hosts."""

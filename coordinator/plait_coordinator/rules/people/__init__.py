@@ -1,0 +1,1 @@
+"""What people may ask of a work, and what that does to it."""

@@ -1,0 +1,1 @@
+"""Making, steering and reading works, for one member."""
