@@ -7,7 +7,7 @@ import uvloop
 
 from tests.rig import bubblewrap as bubblewrap_rig
 from tests.rig import tools
-from tests.rig.database import postgres_server
+from tests.rig.database import Postgres, running
 
 # As in the daemon. It is read when gRPC is first imported.
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
@@ -67,8 +67,8 @@ def django():
 
 @pytest.fixture(scope="session")
 def postgres_socket():
-    with postgres_server(_or_skip(tools.postgres)) as folder:
-        yield folder
+    with running(Postgres, _or_skip(tools.postgres)) as server:
+        yield server.folder
 
 
 @pytest.fixture

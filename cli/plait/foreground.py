@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from typing import Any
 
 import structlog
 import uvloop
@@ -16,9 +17,7 @@ from plait_host_agent.membership.enrolment import Enrolment
 from plait_proto.errors import refused
 
 
-def coordinator(
-    home: Home, address: str | None, database: str | None, port: int | None, announce: Callable[[SignIn], None]
-) -> None:
+def coordinator(home: Home, given: dict[str, Any], announce: Callable[[SignIn], None]) -> None:
     from plait_coordinator.coordinator import Coordinator
     from plait_coordinator.settings import Settings
     from plait_web.server import serve
@@ -26,7 +25,7 @@ def coordinator(
     if home.joined:
         raise refused("This home has joined another coordinator.", "Set PLAIT_HOME to another folder to serve one.")
     with Daemon(home, "coordinator").owning() as ready:
-        before, settings = Settings.saved(home.coordinator), Settings.load(home.coordinator, address, database, port)
+        before, settings = Settings.saved(home.coordinator), Settings.load(home.coordinator, **given)
 
         def started(core: Coordinator) -> None:
             old = home.sign_in

@@ -6,7 +6,6 @@ import ipaddress
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -24,7 +23,6 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from plait_proto.dialling import SERVER_NAME
 from plait_proto.errors import invalid
-from plait_proto.files import write_private
 from plait_proto.ids import HostId
 from plait_proto.wire import fingerprint
 
@@ -36,14 +34,14 @@ _ALWAYS = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, 23, 59, 59, t
 
 
 class Authority:
-    def __init__(self, path: Path) -> None:
-        if not path.exists():
+    def __init__(self, kept: bytes | None = None) -> None:
+        if not kept:
             self._key = ec.generate_private_key(ec.SECP256R1())
             signs = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
             # Named like the server, because the enrolment listener shows it for a join code to be checked against.
             extensions = [x509.BasicConstraints(ca=True, path_length=0), signs, _names(SERVER_NAME)]
-            write_private(path, _pem(self._key) + self._sign(_NAME, self._key.public_key(), extensions))
-        self.key_and_certificate = path.read_bytes()
+            kept = _pem(self._key) + self._sign(_NAME, self._key.public_key(), extensions)
+        self.key_and_certificate = kept
         key = load_pem_private_key(self.key_and_certificate, None)
         assert isinstance(key, ec.EllipticCurvePrivateKey)
         self._key = key

@@ -2,22 +2,32 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import suppress
 
-LEDGER = "ledger"
+LEDGER, CONNECTIONS, CHORES = "ledger", "connections", "chores"
 
 
 class Bus:
-    """A topic is the id of a work or of a host, or LEDGER."""
+    """A topic is the id of a work or of a host, or one of the names above."""
 
     def __init__(self) -> None:
         self._listeners: dict[str, dict[asyncio.Event, asyncio.AbstractEventLoop]] = {}
         self._lock = threading.Lock()
         self._closed = False
+        self.pass_on: Callable[[list[str]], object] | None = None  # to other replicas
 
     def publish(self, topics: Iterable[str]) -> None:
         """Safe to call from any thread."""
+        self.wake(topics := list(topics))
+        if topics and (pass_on := self.pass_on):
+            pass_on(topics)
+
+    def wake_all(self) -> None:
+        """For when a wake-up may have been missed. Chores go by the clock alone."""
+        self.wake(self._listeners.keys() - {CHORES})
+
+    def wake(self, topics: Iterable[str]) -> None:
         with self._lock:
             for topic in topics:
                 for event, loop in self._listeners.get(topic, {}).items():
@@ -43,4 +53,4 @@ class Bus:
 
     def close(self) -> None:
         self._closed = True
-        self.publish(list(self._listeners))
+        self.wake(list(self._listeners))

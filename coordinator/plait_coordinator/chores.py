@@ -5,6 +5,7 @@ from contextlib import aclosing
 
 import structlog
 
+from plait_coordinator.bus import CHORES
 from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.rules.model.attaching import GRACE
 from plait_coordinator.rules.shown import events, views
@@ -19,8 +20,9 @@ log = structlog.get_logger()
 async def run(coordinator: Coordinator) -> None:
     """Until the bus closes."""
     state = coordinator.state
-    async with asyncio.TaskGroup() as tasks, aclosing(state.bus.changes("chores", _SECONDS)) as hours:
-        tasks.create_task(deliver(state, coordinator.site))
+    async with asyncio.TaskGroup() as tasks, aclosing(state.bus.changes(CHORES, _SECONDS)) as hours:
+        tasks.create_task(deliver(state, coordinator.site, lambda: coordinator.replica.roll.leads))
+        tasks.create_task(coordinator.replica.run())
         async for _ in hours:
             try:
                 await asyncio.to_thread(tidy, state)

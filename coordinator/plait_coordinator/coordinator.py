@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from plait_coordinator.authority import Authority
+from plait_coordinator.cluster.replica import Replica
 from plait_coordinator.desk import Desk
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.packages import Packages
@@ -20,10 +21,16 @@ from plait_proto.wire import JoinCode
 class Coordinator:
     def __init__(self, folder: Path, settings: Settings) -> None:
         self.folder, self.settings = folder, settings
-        self.authority = Authority(folder / "authority.pem")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         database = Database(settings.database or f"sqlite:///{folder / 'plait.db'}")
-        self.state = State(database, Packages(folder / "packages"))
-        self.access, self.hosts, self.relay = Access(self.state), Hosts(self.state), Relay()
+        with database.writing() as records:
+            self.authority = Authority((kept := records.shared("authority") or "").encode())
+            if not kept:
+                records.share("authority", self.authority.key_and_certificate.decode())
+        self.state = State(database, Packages(settings.packages or folder / "packages"))
+        self.replica = Replica(self.state, self.authority, settings.redis)
+        self.access, self.relay = Access(self.state), Relay(self.replica)
+        self.hosts = Hosts(self.state, self.replica.roll.me)
         self.sign_in = SignIn(self.state)
 
     def desk(self, member: Member) -> Desk:

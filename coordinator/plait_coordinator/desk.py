@@ -110,7 +110,7 @@ class Desk:
 
         def gone(work: Work) -> bool:
             left = [a for a in work.round.agent(agent).attempts if not a.released and not a.live]
-            return not any(attempt.host in self._relay.connections for attempt in left)
+            return not any(attempt.host in self._relay for attempt in left)
 
         return await self._within_reason(work, gone)
 
@@ -120,7 +120,7 @@ class Desk:
 
         def halted(work: Work) -> bool:
             attempt = work.round.agent(agent).current
-            return not (attempt and attempt.live and attempt.pausing and attempt.host in self._relay.connections)
+            return not (attempt and attempt.live and attempt.pausing and attempt.host in self._relay)
 
         return await self._within_reason(work, halted)
 

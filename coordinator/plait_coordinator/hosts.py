@@ -7,6 +7,7 @@ from itertools import groupby
 
 from google.protobuf.json_format import MessageToDict
 
+from plait_coordinator.bus import CONNECTIONS
 from plait_coordinator.rules.hosts import exchange, observing, reports
 from plait_coordinator.rules.model.fleet import Host, Offer, Presence
 from plait_coordinator.rules.model.work import Transfer
@@ -24,8 +25,8 @@ _KEY_SHELF_LIFE = KEY_LIFE - timedelta(days=2)
 
 
 class Hosts:
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, state: State, replica: str = "") -> None:
+        self._state, self.replica = state, replica
 
     def all(self) -> list[Host]:
         with self._state.reading() as records:
@@ -45,6 +46,8 @@ class Hosts:
         with self._state.transaction() as transaction:
             host = transaction.records.host(id)
             _take_offer(transaction, host, offer)
+            transaction.records.connect(id, self.replica)
+            transaction.wake.add(CONNECTIONS)
             behind = transaction.records.flagged_works("behind", id) if host.presence is Presence.LOST else []
             _set_presence(transaction, host, Presence.ONLINE)
             for work_id in dict.fromkeys([*transaction.records.flagged_works("unsettled", id), *behind]):
@@ -58,16 +61,23 @@ class Hosts:
                 transaction.records.save_host(host)
                 transaction.revisit("unsettled", id)
 
-    def disconnected(self, id: HostId) -> None:
-        # It may have left because it was revoked.
-        with suppress(PlaitError), self._state.transaction() as transaction:
-            _set_presence(transaction, transaction.records.host(id), Presence.OFFLINE)
+    def connections(self) -> dict[HostId, str]:
+        with self._state.reading() as records:
+            return records.connections()
+
+    def disconnected(self, id: HostId, replica: str | None = None) -> None:
+        with self._state.transaction() as transaction:
+            if transaction.records.disconnect(id, replica or self.replica):
+                transaction.wake.add(CONNECTIONS)
+                with suppress(PlaitError):  # it may have left because it was revoked
+                    _set_presence(transaction, transaction.records.host(id), Presence.OFFLINE)
 
     def renew_leases(self) -> None:
-        """At start: the time that the coordinator was down is no host's silence."""
+        """Time in which the coordinator or its database was down is no host's silence."""
         with self._state.transaction() as transaction:
+            connected = transaction.records.connections()
             for host in transaction.records.hosts():
-                if host.presence is not Presence.LOST:
+                if host.presence is not Presence.LOST and host.id not in connected:
                     _set_presence(transaction, host, Presence.OFFLINE)
 
     def check_leases(self, seconds: float) -> None:

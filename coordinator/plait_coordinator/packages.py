@@ -9,13 +9,14 @@ from typing import BinaryIO
 
 from plait_coordinator.rules.hosts.exchange import PACKAGE_LIFE
 from plait_proto.ids import checked
+from plait_proto.wire import CHUNK
 
 MAX_BYTES = 16 << 30
 
 
 class Packages:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, location: str | Path) -> None:
+        self.folder = folder = Path(location)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def path(self, transfer: str) -> Path:
@@ -31,6 +32,11 @@ class Packages:
             partial.replace(self.path(transfer))
         finally:
             partial.unlink(missing_ok=True)
+
+    def read(self, transfer: str) -> Iterator[bytes]:
+        with self.path(transfer).open("rb") as file:
+            while chunk := file.read(CHUNK):
+                yield chunk
 
     def delete(self, transfers: Iterable[str]) -> None:
         for transfer in transfers:

@@ -1,11 +1,12 @@
-"""The way by which code and agents' words reach a person: from a host, through this process's memory only."""
+"""The way by which code and agents' words reach a person: from a host, through memory only."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 from typing import Any
 
+from plait_coordinator.cluster.lending import Pipe, piped
+from plait_coordinator.cluster.replica import Replica
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import HostId, new_id
 from plait_proto.v1 import host_pb2 as pb
@@ -14,24 +15,43 @@ from plait_proto.v1 import host_pb2 as pb
 PICK_UP_SECONDS = 5
 
 
-@dataclass(frozen=True)
-class Tunnel:
-    """One TCP connection to a preview's server. Writes to one that has ended are dropped: its reader gets b""."""
-
-    opening: pb.TunnelRequest
-    read: Callable[[], Awaitable[bytes]]
-    write: Callable[[bytes], Awaitable[None]]
-
-
-_Stream = AsyncIterator[pb.AnswerRequest] | Tunnel
+_Stream = AsyncIterator[pb.AnswerRequest] | tuple[pb.TunnelRequest, Pipe]
 
 
 class Relay:
-    def __init__(self) -> None:
-        self.connections: dict[HostId, Callable[[pb.ConnectResponse], None]] = {}
+    def __init__(self, replica: Replica | None = None) -> None:
+        self.connections: dict[HostId, Callable[[pb.ConnectResponse], None]] = {}  # to this process
         self._open: dict[tuple[HostId, str], asyncio.Future[tuple[_Stream, asyncio.Event]]] = {}
+        self._replica = replica
+        if replica:
+            replica.lending.services["ask"] = lambda sent: piped(self._ask(*_unpacked(sent)))
+            replica.lending.services["tunnel"] = lambda sent: self._tunnel(*_unpacked(sent))
+
+    def __contains__(self, host: object) -> bool:
+        """Whether the host is connected, here or to another replica."""
+        return host in self.connections or bool(self._replica and host in self._replica.elsewhere)
 
     async def ask(self, host: HostId, query: pb.Query) -> AsyncGenerator[bytes, None]:
+        far = await self._far(host, query, "ask")
+        async with far or piped(self._ask(host, query)) as pipe:
+            while chunk := await pipe.read():
+                yield chunk
+
+    @asynccontextmanager
+    async def tunnel(self, host: HostId, query: pb.Query) -> AsyncIterator[Pipe]:
+        """One TCP connection to a preview's server."""
+        async with await self._far(host, query, "tunnel") or self._tunnel(host, query) as pipe:
+            yield pipe
+
+    async def _far(self, host: HostId, query: pb.Query, service: str) -> AbstractAsyncContextManager[Pipe] | None:
+        if host in self.connections or not self._replica:
+            return None
+        if host not in self._replica.elsewhere:
+            await self._replica.locate()
+        lender, sent = self._replica.elsewhere.get(host), b"%b %b" % (host.encode(), query.SerializeToString())
+        return self._replica.lending.borrow(lender, service, sent) if lender else None
+
+    async def _ask(self, host: HostId, query: pb.Query) -> AsyncGenerator[bytes, None]:
         """The reply is read straight from the host's stream, so a slow reader slows only that stream."""
         async with self._borrowed(host, query) as messages:
             async for message in messages:
@@ -46,10 +66,10 @@ class Relay:
             return b"".join([chunk async for chunk in chunks])
 
     @asynccontextmanager
-    async def tunnel(self, host: HostId, query: pb.Query) -> AsyncIterator[Tunnel]:
-        async with self._borrowed(host, query) as tunnel:
-            _raise_failure(tunnel.opening)
-            yield tunnel
+    async def _tunnel(self, host: HostId, query: pb.Query) -> AsyncIterator[Pipe]:
+        async with self._borrowed(host, query) as (opening, pipe):
+            _raise_failure(opening)
+            yield pipe
 
     async def answer(self, host: HostId, query: str, stream: _Stream) -> None:
         """Lend a host's stream to whoever asked, until they have read enough."""
@@ -75,6 +95,11 @@ class Relay:
             del self._open[host, id]
             if picked_up.done():
                 picked_up.result()[1].set()
+
+
+def _unpacked(sent: bytes) -> tuple[HostId, pb.Query]:
+    host, _, query = sent.partition(b" ")
+    return HostId(host.decode()), pb.Query.FromString(query)
 
 
 def _silent() -> PlaitError:

@@ -20,12 +20,14 @@ class Settings(BaseModel):
     port: int  # the first of three
     address: str = "127.0.0.1"
     database: str | None = None
+    redis: str | None = None
+    packages: str | None = None  # a folder, or s3://BUCKET/PREFIX
+    retention_days: int | None = Field(default=None, gt=0)
     lease_seconds: float = Field(default=60, gt=0, le=86_400)  # that a host may be away before its attempts are lost
 
     @classmethod
-    def load(
-        cls, folder: Path, address: str | None = None, database: str | None = None, port: int | None = None
-    ) -> Self:
+    def load(cls, folder: Path, address: str | None = None, port: int | None = None, **given: str | int | None) -> Self:
+        """What is given replaces what was kept. An empty text, or 0, clears it."""
         settings = cls.saved(folder) or cls(port=port or _free_ports())
         settings.port = port or settings.port
         if address is not None and _ip(address) is None and not re.fullmatch(r"[A-Za-z0-9.-]{1,253}", address):
@@ -36,8 +38,7 @@ class Settings(BaseModel):
             )
         if address:
             settings.address = "127.0.0.1" if address.lower() == "localhost" else address
-        settings.database = database or settings.database
-        return settings
+        return settings.model_copy(update={name: value or None for name, value in given.items() if value is not None})
 
     @classmethod
     def saved(cls, folder: Path) -> Self | None:

@@ -138,14 +138,18 @@ class State:
         """`role` is the least that a member needs, so a change for which nobody chose one is for admins."""
         if self.member:
             rights.require_role(self.member, role)
-        with self.database.writing(self.member.team if self.member else None) as records:
-            transaction = Transaction(records, self.clock(), self.member)
-            yield transaction
-            transaction.follow_up()
-            if transaction.spent_packages:
-                transaction.wake |= records.drop_keys(transaction.spent_packages)
-            if transaction.events:
-                records.append(transaction.events, transaction.now)
-                transaction.wake.add(LEDGER)
+        wake: set[str] = set()
+        try:
+            with self.database.writing(self.member.team if self.member else None) as records:
+                transaction = Transaction(records, self.clock(), self.member)
+                yield transaction
+                transaction.follow_up()
+                if transaction.spent_packages:
+                    transaction.wake |= records.drop_keys(transaction.spent_packages)
+                if transaction.events:
+                    records.append(transaction.events, transaction.now)
+                    transaction.wake.add(LEDGER)
+                wake = transaction.wake
+        finally:
+            self.bus.publish(wake)  # a commit whose answer was lost may have been stored
         self.packages.delete(transaction.spent_packages)
-        self.bus.publish(transaction.wake)

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import random
 import selectors
 import socket
 import ssl
@@ -26,9 +27,9 @@ class _Relay:
         """From now on the open connections carry nothing, and neither end is told. New ones work."""
         self._silent |= set(self._sockets)
 
-    def cut(self):
-        """Ends the open connections. New ones work."""
-        for each in list(self._sockets):
+    def cut(self, share=1):
+        """Ends the open connections, or about that share of them. New ones work."""
+        for each in [each for each in self._sockets if random.random() < share]:
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
 

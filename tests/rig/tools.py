@@ -132,6 +132,18 @@ def postgres() -> Path:
     raise Unavailable("PostgreSQL is not installed. Install it, or micromamba to have it fetched.")
 
 
+def redis() -> Path:
+    def fetch(folder):
+        create = ("create", "--yes", "--root-prefix", folder / "cache", "--prefix", folder / "env")
+        _run("micromamba", *create, "--override-channels", "-c", "conda-forge", "redis-server")
+
+    if not shutil.which("redis-server") and shutil.which("micromamba"):
+        return _once("redis", fetch) / "env/bin/redis-server"
+    if program := system_program("redis-server", "redis-server"):
+        return program
+    raise Unavailable("Redis is not installed. Install it, or micromamba to have it fetched.")
+
+
 def in_ci():
     return os.environ.get("CI") == "true"
 

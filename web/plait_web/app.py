@@ -69,4 +69,5 @@ def create_app(coordinator: Coordinator) -> FastAPI:
     dashboard.install(app)
     errors.install(app)
     app.add_middleware(Gate, coordinator=coordinator)
+    app.add_middleware(errors.without_a_database)
     return app

@@ -5,7 +5,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from plait_coordinator.store.database import AWAY, DatabaseAway
 from plait_proto.documents import explain
 from plait_proto.errors import Kind, PlaitError, invalid
 
@@ -29,6 +31,28 @@ def status_of(error: PlaitError) -> int:
 def response(error: PlaitError, status: int | None = None) -> JSONResponse:
     headers = {"WWW-Authenticate": "Bearer"} if error.kind is Kind.UNAUTHORIZED else None
     return JSONResponse(error.document(), status or status_of(error), headers)
+
+
+def without_a_database(app: ASGIApp) -> ASGIApp:
+    """Around the gate, which reads it too."""
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        began = False
+
+        async def sending(message: Message) -> None:
+            nonlocal began
+            began = True
+            await send(message)
+
+        try:
+            await app(scope, receive, sending)
+        except* DatabaseAway:
+            if began or scope["type"] != "http":
+                raise ConnectionAbortedError(AWAY) from None
+            hint = "Its log says why. A change may have been stored all the same: look before you repeat it."
+            await response(PlaitError(AWAY, hint, Kind.UNAVAILABLE))(scope, receive, send)
+
+    return answer
 
 
 def install(app: FastAPI) -> None:

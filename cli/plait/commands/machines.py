@@ -92,16 +92,19 @@ def down(as_json: bool) -> None:
 @click.command
 @_address
 @_port
-@click.option("--database", metavar="URL", help="A postgresql:// URL. Default: the last one given, or SQLite.")
+@click.option("--database", metavar="URL", envvar="PLAIT_DATABASE", help="A postgresql:// URL. Default: SQLite.")
+@click.option("--redis", metavar="URL", envvar="PLAIT_REDIS", help="A redis:// URL, for replicas of one database.")
+@click.option("--packages", metavar="PLACE", help="A folder or s3://BUCKET/PREFIX for sealed packages.")
+@click.option("--retention-days", type=click.IntRange(0), help="Delete works that long after they are closed.")
 @options.as_json
-def serve(address: str | None, port: int | None, database: str | None, as_json: bool) -> None:
-    """Run a coordinator in the foreground."""
+def serve(as_json: bool, **given: str | int | None) -> None:
+    """Run a coordinator in the foreground. It remembers its options; an empty one, or 0, clears it."""
     from plait import foreground
 
     def announce(sign_in: SignIn) -> None:
         show(as_json, {"url": sign_in.url, "token": sign_in.token}, f"The coordinator is up at {sign_in.url}.")
 
-    foreground.coordinator(Home.locate(), address, database, port, announce)
+    foreground.coordinator(Home.locate(), given, announce)
 
 
 @host_commands.command

@@ -7,7 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from plait_coordinator.relay import Relay, Tunnel
+from plait_coordinator.cluster.lending import Pipe
+from plait_coordinator.relay import Relay
 from plait_coordinator.rules.model.fleet import Fleet, Host, named
 from plait_coordinator.rules.model.split import Reference
 from plait_coordinator.rules.model.team import Person, Role
@@ -111,7 +112,7 @@ class Previews:
         queries.require_open(work)
         return host.id
 
-    def tunnel(self, id: str, host: HostId) -> AbstractAsyncContextManager[Tunnel]:
+    def tunnel(self, id: str, host: HostId) -> AbstractAsyncContextManager[Pipe]:
         """`host` is from `visible`."""
         return self._relay.tunnel(host, pb.Query(preview=pb.PreviewQuery(id=id, tunnel=True)))
 

@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from plait_coordinator.authority import requested_key
 from plait_coordinator.coordinator import Coordinator
+from plait_coordinator.store.database import AWAY, DatabaseAway
 from plait_proto.errors import Kind, PlaitError, invalid
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.v1 import host_pb2_grpc
@@ -80,6 +81,9 @@ class EnrolmentService(host_pb2_grpc.EnrolmentServiceServicer):
 def _refusing(context: grpc.ServicerContext) -> Iterator[None]:
     try:
         yield
+    except DatabaseAway:
+        context.set_code(grpc.StatusCode.UNAVAILABLE)
+        context.set_details(AWAY)
     except (_Refusal, PlaitError) as error:
         if isinstance(error, _Refusal):
             context.set_code(error.status)

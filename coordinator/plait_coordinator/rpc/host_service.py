@@ -1,32 +1,37 @@
 """The service that enrolled hosts use: their connection, packages, and answers for the relay."""
 
 import asyncio
+import itertools
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, suppress
-from typing import Any
+from typing import Any, TypeVar, TypeVarTuple
 
 import grpc
 
-from plait_coordinator.hosts import Hosts
+from plait_coordinator.cluster.lending import Pipe, piped
+from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.packages import MAX_BYTES
-from plait_coordinator.relay import Relay, Tunnel
-from plait_coordinator.transactions import State
+from plait_coordinator.store.database import AWAY, DatabaseAway
 from plait_coordinator.working import attachments
-from plait_proto.errors import PlaitError
+from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import HostId
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.v1 import host_pb2_grpc
 from plait_proto.wire import CHUNK, mismatch
 
 Context = grpc.aio.ServicerContext[Any, Any]
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 Outbox = asyncio.Queue[pb.ConnectResponse]
 
 
 class HostService(host_pb2_grpc.HostServiceServicer):
-    def __init__(self, state: State, hosts: Hosts, relay: Relay) -> None:
-        self._state, self._hosts, self._relay = state, hosts, relay
+    def __init__(self, core: Coordinator) -> None:
+        self._state, self._hosts, self._relay, self._replica = core.state, core.hosts, core.relay, core.replica
+        core.replica.lending.services["package"] = lambda id: piped(self._stored(id.decode()))
         self._connections: dict[HostId, asyncio.Task[Any]] = {}
+        self._stored_as_here: dict[HostId, asyncio.Task[Any] | None] = {}
         self._turns: dict[HostId, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def Connect(self, requests: AsyncIterator[pb.ConnectRequest], context: Context) -> None:  # type: ignore[override]
@@ -46,6 +51,8 @@ class HostService(host_pb2_grpc.HostServiceServicer):
         except* PlaitError:
             await self._caller(context)  # tells a host that was revoked meanwhile
             raise
+        except* DatabaseAway:
+            await context.abort(grpc.StatusCode.UNAVAILABLE, AWAY)
         finally:
             await _to_the_end(self._leave(host, this))
 
@@ -56,6 +63,7 @@ class HostService(host_pb2_grpc.HostServiceServicer):
         self._relay.connections[host] = outbox.put_nowait
         try:
             await _to_the_end(asyncio.to_thread(self._hosts.connected, host, offer))
+            self._stored_as_here[host] = asyncio.current_task()
             async with asyncio.TaskGroup() as tasks:
                 sending = tasks.create_task(_send(outbox, context))
                 watching = tasks.create_task(self._watch(host, outbox, keys_asked))
@@ -64,6 +72,7 @@ class HostService(host_pb2_grpc.HostServiceServicer):
                 watching.cancel()
         finally:
             del self._relay.connections[host]
+            self._stored_as_here.pop(host, None)
 
     async def _leave(self, host: HostId, connection: asyncio.Task[Any] | None) -> None:
         if self._connections.get(host) is connection:
@@ -73,13 +82,24 @@ class HostService(host_pb2_grpc.HostServiceServicer):
     async def _notice_absence(self, host: HostId) -> None:
         async with self._turns[host]:
             if host not in self._connections:
-                await asyncio.to_thread(self._hosts.disconnected, host)
+                with suppress(DatabaseAway):
+                    await asyncio.to_thread(self._hosts.disconnected, host)
 
     async def check_presence(self) -> None:
-        """Puts right a departure that could not be stored when it happened."""
-        for host in await asyncio.to_thread(self._hosts.all):
-            if host.online and host.id not in self._connections:
-                await self._notice_absence(host.id)
+        """Puts right what could not be stored when it happened, or what a replica that died left behind."""
+        roll, before = self._replica.roll, dict(self._stored_as_here)
+        # Read first: a replica has beaten before it takes a host, so the roll that follows has it.
+        stored = await asyncio.to_thread(self._hosts.connections)
+        await asyncio.to_thread(roll.beat)
+        for host, replica in stored.items():
+            if replica == roll.me and host not in self._connections:
+                await self._notice_absence(host)
+            elif replica != roll.me and replica not in roll.others:
+                await asyncio.to_thread(self._hosts.disconnected, host, replica)
+        # It has dialled another replica, or this one was taken for dead. Cut off, a host dials again.
+        for host, connection in before.items():
+            if stored.get(host) != roll.me and connection:
+                connection.cancel()
 
     async def _receive(
         self, host: HostId, requests: AsyncIterator[pb.ConnectRequest], outbox: Outbox, keys_asked: asyncio.Event
@@ -110,7 +130,7 @@ class HostService(host_pb2_grpc.HostServiceServicer):
     async def Upload(self, requests: AsyncIterator[pb.UploadRequest], context: Context) -> pb.UploadResponse:
         host = await self._caller(context)
         first = await anext(requests, pb.UploadRequest())
-        transfer = await asyncio.to_thread(self._hosts.transfer, first.work_id, first.transfer_id)
+        transfer = await _in_database(context, self._hosts.transfer, first.work_id, first.transfer_id)
         if not transfer or transfer.sender != host or transfer.uploaded_at:
             await context.abort(grpc.StatusCode.NOT_FOUND, "No such package is awaited from this host.")
         try:
@@ -125,28 +145,44 @@ class HostService(host_pb2_grpc.HostServiceServicer):
                     await context.abort(grpc.StatusCode.UNAVAILABLE, "The upload was cut short.")
         except OSError:
             await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "The coordinator cannot store the package.")
-        await asyncio.to_thread(self._hosts.uploaded, first.work_id, transfer.id)
+        await _in_database(context, self._hosts.uploaded, first.work_id, transfer.id)
         return pb.UploadResponse()
 
     async def Download(self, request: pb.DownloadRequest, context: Context) -> AsyncIterator[pb.DownloadResponse]:
         host = await self._caller(context)
         if id := request.attachment_id:
-            content = await asyncio.to_thread(attachments.for_host, self._state, host, request.work_id, id)
+            content = await _in_database(context, attachments.for_host, self._state, host, request.work_id, id)
             for start in range(0, len(content), CHUNK):
                 yield pb.DownloadResponse(chunk=content[start : start + CHUNK])
             if content:
                 return
-        transfer = await asyncio.to_thread(self._hosts.transfer, request.work_id, request.transfer_id)
-        try:
-            if transfer and transfer.receiver == host:
-                with self._state.packages.path(transfer.id).open("rb") as file:
-                    while chunk := await asyncio.to_thread(file.read, CHUNK):
-                        await self._caller(context)
-                        yield pb.DownloadResponse(chunk=chunk)
-                return
-        except FileNotFoundError:
-            pass
+        transfer = await _in_database(context, self._hosts.transfer, request.work_id, request.transfer_id)
+        if transfer and transfer.receiver == host:
+            # Unless replicas share a store, a package is with the one that took it. A lost one is sealed again.
+            others = (
+                self._replica.lending.chunks(at, "package", transfer.id.encode()) for at in self._replica.post.others
+            )
+            for source in itertools.chain([self._stored(transfer.id)], others):
+                began = False
+                try:
+                    async with aclosing(source):
+                        async for chunk in source:
+                            await self._caller(context)
+                            began = True
+                            yield pb.DownloadResponse(chunk=chunk)
+                    return
+                except PlaitError:
+                    if began:
+                        await context.abort(grpc.StatusCode.UNAVAILABLE, "The download was cut short.")
         await context.abort(grpc.StatusCode.NOT_FOUND, "There is no such package for this host.")
+
+    async def _stored(self, id: str) -> AsyncGenerator[bytes, None]:
+        try:
+            chunks = self._state.packages.read(id)
+            while chunk := await asyncio.to_thread(next, chunks, b""):
+                yield chunk
+        except OSError:
+            raise PlaitError("The package cannot be read.", kind=Kind.NOT_FOUND) from None
 
     async def Answer(self, requests: AsyncIterator[pb.AnswerRequest], context: Context) -> pb.AnswerResponse:
         first = await anext(requests, pb.AnswerRequest())
@@ -166,13 +202,21 @@ class HostService(host_pb2_grpc.HostServiceServicer):
                         await context.write(pb.TunnelResponse(chunk=data[start : start + CHUNK]))
 
         first = await anext(requests, pb.TunnelRequest())
-        await self._relay.answer(_common_name(context), first.query_id, Tunnel(first, read, write))
+        await self._relay.answer(_common_name(context), first.query_id, (first, Pipe(read, write, first.port)))
 
     async def _caller(self, context: Context) -> HostId:
         try:
-            return (await asyncio.to_thread(self._hosts.get, _common_name(context))).id
+            return (await _in_database(context, self._hosts.get, _common_name(context))).id
         except PlaitError:
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "This coordinator does not know this host.")
+
+
+async def _in_database(context: Context, step: Callable[[*Ts], T], *args: *Ts) -> T:
+    """With the database away, the host is told to try again."""
+    try:
+        return await asyncio.to_thread(step, *args)
+    except DatabaseAway:
+        await context.abort(grpc.StatusCode.UNAVAILABLE, AWAY)
 
 
 def _common_name(context: Context) -> HostId:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -9,10 +10,12 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import grpc
 import structlog
 
+from plait_coordinator.cluster.roll import Roll
 from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.rpc.enrolment import EnrolmentService
 from plait_coordinator.rpc.host_service import HostService
+from plait_coordinator.store.database import AWAY, DatabaseAway
 from plait_proto.dialling import endpoint
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2_grpc
@@ -32,10 +35,11 @@ def port_taken(port: int) -> PlaitError:
 @asynccontextmanager
 async def listening(coordinator: Coordinator) -> AsyncIterator[None]:
     settings, authority = coordinator.settings, coordinator.authority
+    service, roll = HostService(coordinator), coordinator.replica.roll
+    await service.check_presence()
     coordinator.hosts.renew_leases()
 
     hosts = grpc.aio.server(options=SERVER_OPTIONS)
-    service = HostService(coordinator.state, coordinator.hosts, coordinator.relay)
     host_pb2_grpc.add_HostServiceServicer_to_server(service, hosts)
     pem = authority.for_server(settings.address)
     mutual = grpc.ssl_server_credentials([(pem, pem)], authority.certificate, require_client_auth=True)
@@ -47,6 +51,7 @@ async def listening(coordinator: Coordinator) -> AsyncIterator[None]:
     one_way = grpc.ssl_server_credentials([(authority.key_and_certificate, authority.certificate)])
 
     async with AsyncExitStack() as stack:
+        stack.push_async_callback(asyncio.to_thread, roll.strike, roll.me)
         for server, port, credentials in (
             (hosts, settings.hosts_port, mutual),
             (enrolment, settings.enrolment_port, one_way),
@@ -57,20 +62,27 @@ async def listening(coordinator: Coordinator) -> AsyncIterator[None]:
                 raise port_taken(port) from None
             await server.start()
             stack.push_async_callback(server.stop, None)
-        timer = asyncio.create_task(_keep_time(coordinator.hosts, service, settings.lease_seconds))
+        timer = asyncio.create_task(_keep_time(coordinator.hosts, service, roll, settings.lease_seconds))
         stack.callback(timer.cancel)
         yield
 
 
-async def _keep_time(hosts: Hosts, service: HostService, lease_seconds: float) -> None:
+async def _keep_time(hosts: Hosts, service: HostService, roll: Roll, lease_seconds: float) -> None:
+    last = time.time()
     for tick in itertools.count():
         try:
             await service.check_presence()
+            if time.time() - last > 2 * _TICK_SECONDS:  # frozen, asleep or without a database
+                await asyncio.to_thread(hosts.renew_leases)
+            last = time.time()
             await asyncio.to_thread(hosts.check_leases, lease_seconds)
-            if tick % _TICKS_PER_NOTICE == 0:
+            if roll.leads and tick % _TICKS_PER_NOTICE == 0:
                 await asyncio.to_thread(hosts.send_notices)
             if tick % _TICKS_PER_EXPIRY == 0:
                 await asyncio.to_thread(hosts.expire)
+        except DatabaseAway as away:
+            last = 0
+            log.warning(AWAY, why=str(away))
         except Exception:
-            log.exception("leases and expiry were not checked")  # a database that is away may come back
+            log.exception("leases and expiry were not checked")
         await asyncio.sleep(_TICK_SECONDS)

@@ -16,6 +16,17 @@ from plait_proto.ids import TeamId
 _LOCK_HEAD = sa.update(tables.head).values(cursor=tables.head.c.cursor).returning(tables.head.c.cursor)
 
 
+# A replica that freezes with the head locked loses its session, so that the others go on.
+_SESSION = "SET idle_in_transaction_session_timeout = '10s'"
+_DIALLING = {"connect_timeout": "5", "keepalives_idle": "10", "keepalives_interval": "5", "tcp_user_timeout": "20000"}
+AWAY = "The coordinator cannot use its database."
+_MIGRATING = int.from_bytes(b"plait")
+
+
+class DatabaseAway(Exception):
+    """No PlaitError, which callers take for an answer, such as that a host is unknown. A write may have been stored."""
+
+
 class Database:
     def __init__(self, url: str) -> None:
         try:
@@ -26,9 +37,12 @@ class Database:
             address = address.set(drivername="postgresql+psycopg")
         if address.drivername not in ("sqlite", "postgresql+psycopg"):
             raise invalid(f"Plait runs on SQLite and PostgreSQL, not on {address.drivername}.")
-        self.engine = sa.create_engine(address, hide_parameters=True)
-        if address.drivername == "sqlite":
-            sa.event.listen(self.engine, "connect", _tune_sqlite)
+        if address.drivername == "sqlite" and address.database and Path(address.database).parent.is_dir():
+            Path(address.database).touch(0o600)  # it holds the authority's key
+        self.shareable = address.drivername != "sqlite"
+        dialled = address.set(query={**_DIALLING, **address.query}) if self.shareable else address
+        self.engine = sa.create_engine(dialled, hide_parameters=True, pool_pre_ping=self.shareable)
+        sa.event.listen(self.engine, "connect", _tune_postgresql if self.shareable else _tune_sqlite)
         # SQLite makes a second writer sleep and poll; this hands over at once. The database still decides.
         self._turn = threading.Lock()
         try:
@@ -42,20 +56,29 @@ class Database:
 
     @contextmanager
     def reading(self, team: TeamId | None = None) -> Iterator[Records]:
-        with self.engine.connect() as connection:
+        with _reachable(), self.engine.connect() as connection:
             yield Records(connection, team)
 
     @contextmanager
     def writing(self, team: TeamId | None = None) -> Iterator[Records]:
-        with self._turn, self.engine.begin() as connection:
+        with self._turn, _reachable(), self.engine.begin() as connection:
             connection.execute(_LOCK_HEAD).one()
             yield Records(connection, team)
+
+    @contextmanager
+    def aside(self) -> Iterator[Records]:
+        """For a write that races with no other, and so need not wait its turn."""
+        with _reachable(), self.engine.begin() as connection:
+            yield Records(connection, None)
 
     def close(self) -> None:
         self.engine.dispose()
 
     def _migrate(self) -> None:
         with self.engine.begin() as connection:
+            if self.shareable:  # replicas may start together
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.cast(_MIGRATING, sa.BigInteger))))
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '2min'")
             found = sa.inspect(connection).has_table("alembic_version")
             revision = connection.scalar(sa.text("SELECT version_num FROM alembic_version")) if found else None
             if revision == tables.REVISION:
@@ -70,6 +93,23 @@ class Database:
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
             command.upgrade(settings, "head")
+
+
+@contextmanager
+def _reachable() -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.TimeoutError:
+        raise DatabaseAway("all its connections are busy") from None
+    except sa.exc.DBAPIError as error:
+        if error.connection_invalidated or isinstance(error, sa.exc.OperationalError):
+            raise DatabaseAway(str(error.orig).partition("\n")[0]) from None
+        raise
+
+
+def _tune_postgresql(connection: Any, _record: object) -> None:
+    connection.execute(_SESSION)
+    connection.commit()
 
 
 def _tune_sqlite(connection: Any, _record: object) -> None:

@@ -4,9 +4,12 @@ from plait_coordinator.store.attachments import AttachmentRecords
 from plait_coordinator.store.documents import DocumentRecords
 from plait_coordinator.store.hosts import HostRecords
 from plait_coordinator.store.projects import ProjectRecords
+from plait_coordinator.store.replicas import ReplicaRecords
 from plait_coordinator.store.teams import TeamRecords
 from plait_coordinator.store.works import WorkRecords
 
 
-class Records(TeamRecords, ProjectRecords, HostRecords, WorkRecords, DocumentRecords, AttachmentRecords):
+class Records(
+    TeamRecords, ProjectRecords, HostRecords, WorkRecords, DocumentRecords, AttachmentRecords, ReplicaRecords
+):
     pass

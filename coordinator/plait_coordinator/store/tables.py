@@ -20,6 +20,17 @@ metadata = MetaData()
 # One row. Every writer locks it first, so cursors are committed in order and a reader never skips an event.
 head = Table("head", metadata, Column("cursor", BigInteger, nullable=False))
 
+# What every replica must have alike, such as the certificate authority.
+shared = Table("shared", metadata, Column("name", Text, primary_key=True), Column("value", Text, nullable=False))
+
+replicas = Table(
+    "replicas", metadata, Column("id", Text, primary_key=True), Column("beats", BigInteger, nullable=False)
+)
+
+connections = Table(
+    "connections", metadata, Column("host", Text, primary_key=True), Column("replica", Text, nullable=False)
+)
+
 events = Table(
     "events",
     metadata,

@@ -10,6 +10,7 @@ import structlog
 from plait_coordinator.bus import LEDGER
 from plait_coordinator.ledger import PAGE
 from plait_coordinator.rules.shown.events import ATTENTION
+from plait_coordinator.store.database import DatabaseAway
 from plait_coordinator.transactions import State
 from plait_coordinator.webhooks import messages
 from plait_coordinator.webhooks.posting import Subscription, post
@@ -22,20 +23,19 @@ _TOO_OLD = timedelta(days=1)  # or a receiver that is back would get a flood of 
 log = structlog.get_logger()
 
 
-async def deliver(state: State, site: Callable[[], str]) -> None:
-    """Until the bus closes."""
+async def deliver(state: State, site: Callable[[], str], leads: Callable[[], bool] = lambda: True) -> None:
+    """Until the bus closes. Of several replicas, the one that leads does it."""
     running: dict[str, asyncio.Task[None]] = {}
 
     def wanted() -> dict[str, TeamId]:
         with state.reading() as records:
-            return {each.name: each.team for each in records.filed(WEBHOOKS)}
+            return {each.name: each.team for each in records.filed(WEBHOOKS) if leads()}
 
-    async with asyncio.TaskGroup() as tasks, aclosing(state.bus.changes(WEBHOOKS.kind, 60)) as changes:
+    async with asyncio.TaskGroup() as tasks, aclosing(state.bus.changes(WEBHOOKS.kind, 15)) as changes:
         async for _ in changes:
             try:
                 teams = await asyncio.to_thread(wanted)
-            except Exception:
-                log.exception("the webhooks could not be read")  # a database that is away may come back
+            except DatabaseAway:
                 continue
             for id in [id for id, task in running.items() if id not in teams or task.done()]:
                 running.pop(id).cancel()
@@ -56,6 +56,8 @@ class _Follower:
                 async for _ in changes:
                     while found := await asyncio.to_thread(self._next):
                         await self._try(*found)
+        except DatabaseAway:
+            return  # and is started again
         except Exception:
             log.exception("a webhook has stopped, and will be started again", webhook=self._id)
 

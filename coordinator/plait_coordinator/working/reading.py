@@ -66,7 +66,7 @@ class Reader:
         return pb.Findings.FromString(await self.read(work, holders, pb.Query(findings=True)))
 
     def checkpoint(self, work: Work, attempt: Attempt) -> Item:
-        return queries.checkpoint(work, attempt, self._relay.connections)
+        return queries.checkpoint(work, attempt, self._relay)
 
     def diff(self, work: Work, attempt: Attempt | None, binary: bool) -> Chunks:
         """An attempt's own change, or the combined result."""
@@ -111,7 +111,7 @@ class Reader:
             return
         queries.require_open(work)
         query.work_id, query.project_id = work.id, work.project
-        online = [host for host in holders if host in self._relay.connections]
+        online = [host for host in holders if host in self._relay]
         if not online:
             fleet = await asyncio.to_thread(self._projects.fleet, work.project)
             names = " or ".join(fleet[holder].name for holder in holders)

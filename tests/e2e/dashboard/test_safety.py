@@ -60,7 +60,7 @@ def test_under_a_flood_behind_a_tls_proxy_stop_answers_and_a_cut_leaves_no_gap(b
     alpha("up"), alpha.project()
     flood = f"seq 1 50000; {first}; seq 50001 100000; {last}"
     work = alpha.start(*(agent(f"a{number}", flood) for number in range(8)))
-    (certificate := tmp_path / "proxy.pem").write_bytes(Authority(tmp_path / "ca.pem").for_server("plait.localhost"))
+    (certificate := tmp_path / "proxy.pem").write_bytes(Authority().for_server("plait.localhost"))
     own = urlsplit(alpha.api.url)
     with (
         closing(TlsProxy(own.port, certificate)) as proxy,

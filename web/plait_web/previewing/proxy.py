@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from wsproto import events
 from wsproto.utilities import LocalProtocolError, ProtocolError
 
-from plait_coordinator.relay import Tunnel
+from plait_coordinator.cluster.lending import Pipe
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.racing import first
 
@@ -21,7 +21,7 @@ _PER_HOP = ("connection", "keep-alive", "te", "trailer", "upgrade", "expect", "p
 
 @dataclass
 class Exchange:
-    tunnel: Tunnel
+    tunnel: Pipe
     target: str
     host: str
     headers: Headers

@@ -72,7 +72,7 @@ class Visit:
             await onward(self._scope, receive, send)
             return
         async with previews.tunnel(self._id, host) as tunnel:
-            local = f"localhost:{tunnel.opening.port}"
+            local = f"localhost:{tunnel.port}"
             exchange = proxy.Exchange(
                 tunnel, self._target, local, self._inward(local), lambda got: self._outward(got, local) + added
             )

@@ -22,6 +22,11 @@ def _owned(name: str, table: str, nullable: bool = False, index: bool = False) -
 def upgrade() -> None:
     head = op.create_table("head", sa.Column("cursor", sa.BigInteger, nullable=False))
     op.bulk_insert(head, [{"cursor": 0}])
+    op.create_table("shared", sa.Column("name", sa.Text, primary_key=True), _text("value"))
+    op.create_table(
+        "replicas", sa.Column("id", sa.Text, primary_key=True), sa.Column("beats", sa.BigInteger, nullable=False)
+    )
+    op.create_table("connections", sa.Column("host", sa.Text, primary_key=True), _text("replica"))
     op.create_table(
         "events",
         sa.Column("cursor", sa.BigInteger, primary_key=True, autoincrement=False),
