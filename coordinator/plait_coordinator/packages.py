@@ -1,52 +1,93 @@
-"""Sealed packages on their way between hosts. The coordinator cannot open them."""
+"""Sealed packages on their way between hosts, in a folder or an S3-compatible store. The coordinator cannot open them.
+
+Every call can block. A store that fails raises OSError.
+"""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
+
+import structlog
 
 from plait_coordinator.rules.hosts.exchange import PACKAGE_LIFE
+from plait_proto.errors import invalid
 from plait_proto.ids import checked
 from plait_proto.wire import CHUNK
 
+if TYPE_CHECKING:
+    from plait_coordinator.buckets import Bucket
+
 MAX_BYTES = 16 << 30
+# An operator can name a place that holds other things too.
+_OURS = re.compile(r"w[0-9a-f]{10}-t[0-9][0-9a-z]*(\.[0-9a-f]{8})?")
+log = structlog.get_logger()
 
 
 class Packages:
     def __init__(self, location: str | Path) -> None:
-        self.folder = folder = Path(location)
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._place: _Folder | Bucket
+        if "://" not in str(location):
+            self._place = _Folder(Path(location))
+        elif found := re.fullmatch(r"s3://([a-z0-9][a-z0-9.-]{1,62})((?:/[\w-][\w.-]*)*)/?", str(location)):
+            from plait_coordinator import buckets
 
-    def path(self, transfer: str) -> Path:
-        return self.folder / checked(transfer)
+            self._place = buckets.Bucket(found[1], found[2].strip("/"))
+        else:
+            hint = "Give a folder or s3://BUCKET/PREFIX. Keys and the endpoint go in the AWS_* variables."
+            raise invalid("Packages cannot be kept at that URL.", hint)
 
-    @contextmanager
-    def receiving(self, transfer: str) -> Iterator[BinaryIO]:
-        """The package exists only if the block ends well. It is not synced: a lost one is sealed again."""
-        partial = self.path(transfer).with_suffix(f".{os.urandom(4).hex()}")
-        try:
-            with partial.open("wb") as file:
-                yield file
-            partial.replace(self.path(transfer))
-        finally:
-            partial.unlink(missing_ok=True)
+    def receiving(self, transfer: str) -> AbstractContextManager[BinaryIO]:
+        """The package exists only if the block ends well. Leaving the block is what uploads it to a bucket."""
+        return self._place.receiving(checked(transfer))
 
     def read(self, transfer: str) -> Iterator[bytes]:
-        with self.path(transfer).open("rb") as file:
-            while chunk := file.read(CHUNK):
-                yield chunk
+        """In pieces of at most CHUNK. Asking for the first raises FileNotFoundError if there is no such package."""
+        return self._place.read(checked(transfer))
 
     def delete(self, transfers: Iterable[str]) -> None:
-        for transfer in transfers:
-            self.path(transfer).unlink(missing_ok=True)
+        """Never fails, since it follows a commit. What it leaves, `expire` finds."""
+        try:
+            for transfer in transfers:
+                self._place.delete(checked(transfer))
+        except OSError as error:
+            log.warning("a spent package could not be deleted", error=str(error))
 
     def expire(self, now: datetime) -> None:
         """Catches what a crash left behind."""
-        for entry in self.folder.iterdir():
-            try:
-                if entry.stat().st_mtime < (now - PACKAGE_LIFE).timestamp():
-                    entry.unlink()
-            except FileNotFoundError:
-                continue
+        for name, written in self._place.entries():
+            if written < (now - PACKAGE_LIFE).timestamp() and _OURS.fullmatch(name):
+                self._place.delete(name)
+
+
+class _Folder:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    @contextmanager
+    def receiving(self, name: str) -> Iterator[BinaryIO]:
+        """It is not synced: a lost one is sealed again."""
+        partial = self._path / f"{name}.{os.urandom(4).hex()}"
+        try:
+            with partial.open("wb") as file:
+                yield file
+            partial.replace(self._path / name)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def read(self, name: str) -> Iterator[bytes]:
+        with (self._path / name).open("rb") as file:
+            while chunk := file.read(CHUNK):
+                yield chunk
+
+    def delete(self, name: str) -> None:
+        (self._path / name).unlink(missing_ok=True)
+
+    def entries(self) -> Iterator[tuple[str, float]]:
+        for entry in self._path.iterdir():
+            with suppress(FileNotFoundError):
+                yield entry.name, entry.stat().st_mtime

@@ -224,7 +224,7 @@ def test_attempts_are_lost_only_after_the_lease_and_a_restart_renews_it(core):
     assert statuses(core, works) == ["lost"]
 
 
-def test_a_sender_waits_for_a_key_each_key_serves_once_and_packages_go_within_a_day(core):
+def test_a_sender_waits_for_a_key_each_key_serves_once_and_packages_go_within_a_day(core, tmp_path):
     beta = add_host(core, "beta")
     core.hosts.disconnected(beta)
     finish(core, work := core.works.create(new(core)))
@@ -235,8 +235,8 @@ def test_a_sender_waits_for_a_key_each_key_serves_once_and_packages_go_within_a_
     assert sends() == []
     core.hosts.published(beta, [pb.OneTimeKey(id="one")])
     (send,) = sends()
-    package = core.state.packages.path(send.label.transfer_id)
-    stray = core.state.packages.path("left-by-a-crash")
+    package = tmp_path / "packages" / send.label.transfer_id
+    stray = package.with_suffix(".0123abcd")  # left by a crash
     for path in (package, stray):
         path.write_bytes(b"sealed")
         os.utime(path, (START.timestamp(),) * 2)
