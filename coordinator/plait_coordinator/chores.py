@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import aclosing
+from datetime import timedelta
 
 import structlog
 
@@ -12,8 +13,10 @@ from plait_coordinator.rules.shown import events, views
 from plait_coordinator.rules.shown.attention import attention
 from plait_coordinator.transactions import State
 from plait_coordinator.webhooks.delivering import deliver
+from plait_proto.ids import WorkId
 
 _SECONDS = 3600
+_AT_ONCE = 20  # works forgotten in one transaction, for which every other writer waits
 log = structlog.get_logger()
 
 
@@ -26,6 +29,8 @@ async def run(coordinator: Coordinator) -> None:
         async for _ in hours:
             try:
                 await asyncio.to_thread(tidy, state)
+                if days := coordinator.settings.retention_days:
+                    await forget(state, days)
             except Exception:
                 log.exception("the hourly tidying failed")
 
@@ -40,3 +45,18 @@ def tidy(state: State) -> None:
         if events.waiting(attention(views.view(work), state.clock())).keys() - work.raised:
             with state.transaction() as transaction, transaction.changing(work.id):
                 pass
+
+
+async def forget(state: State, days: int) -> None:
+    def over() -> list[WorkId]:
+        with state.reading() as records:
+            return records.works_over_by(state.clock() - timedelta(days=min(days, 36_500)))
+
+    def delete(ids: list[WorkId]) -> None:
+        with state.transaction() as transaction:
+            transaction.records.forget_works(ids)
+
+    if ids := await asyncio.to_thread(over):
+        for start in range(0, len(ids), _AT_ONCE):
+            await asyncio.to_thread(delete, ids[start : start + _AT_ONCE])
+        log.info("works past their retention were deleted", count=len(ids))
