@@ -24,6 +24,7 @@ _MODULES = {
     "commands.results": "apply recover close discard",
     "commands.initialising": "init prune",
     "commands.machines": "up down serve",
+    "commands.backups": "backup restore",
     "commands.hosts": "link hosts host",
     "commands.consenting": "consent",
     "commands.discussing": "comment comments proposal hand-over take-over",

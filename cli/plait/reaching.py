@@ -53,16 +53,18 @@ def join(home: Home, text: str, name: str, via: str | None, agree: Callable[[Pat
 
 
 def follow(home: Home, via: str | None) -> None:
-    """Find the coordinator of a home that has joined, where it was or at `via`, and keep what was found."""
+    """Find a coordinator that is not this home's, where it was or at `via`, and keep what was found."""
     from plait_host_agent.membership import joining
 
     sign_in, host = home.sign_in, Enrolment.load(home.host)
-    if not (sign_in and sign_in.joined and host):
-        raise invalid("--via is for a machine that has joined another's coordinator.", "Did you mean --address?")
+    # With this home's own coordinator down, one that has its authority was restored from it.
+    if not (sign_in and host and (sign_in.joined or Daemon(home, "coordinator").state() is None)):
+        hint = "Did you mean --address? If this home's coordinator was restored elsewhere, first run `plait down`."
+        raise invalid("--via is for a machine that has joined another's coordinator.", hint)
     expected = fingerprint(ssl.PEM_cert_to_DER_cert(host.authority))
     found = joining.find(*_place(via, host.address, host.port), expected)
     replace(host, address=found.address, port=found.port).save(home.host)
-    home.save(replace(sign_in, url=found.url))
+    home.save(replace(sign_in, url=found.url, joined=True))
 
 
 def _place(via: str | None, address: str, port: int) -> tuple[str, int]:

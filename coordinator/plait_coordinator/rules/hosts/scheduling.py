@@ -91,7 +91,7 @@ def _launch(
 ) -> None:
     number = len(agent.attempts) + 1
     attempt = Attempt(
-        id=ItemId(f"{agent.id}-{number}"),
+        id=ItemId(f"{agent.id}-{number}{work.era}"),
         number=number,
         host=host.id,
         host_name=host.name,

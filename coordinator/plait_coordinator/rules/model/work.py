@@ -242,6 +242,7 @@ class Attempt(BaseModel):
     verdict: Literal["approve", "changes"] | None = None
     ran: bool = False
     released: bool = False  # its host has confirmed that no process of it is left
+    written_off: bool = False  # released by a restore instead, so its host may yet report its end
     reason: str | None = None
     last_action: str | None = None
     files: int | None = None
@@ -477,6 +478,7 @@ class Work(BaseModel):
     raised: list[str] = []  # what waits in Attention, as far as the ledger has said so
     retries: int = 0
     serial: int = 0
+    era: str = ""  # ends the ids that are made after a restore
 
     @property
     def round(self) -> Round:
@@ -484,7 +486,7 @@ class Work(BaseModel):
 
     def new_id(self, kind: str) -> ItemId:
         self.serial += 1
-        return ItemId(f"{self.id}-{kind}{self.serial}")
+        return ItemId(f"{self.id}-{kind}{self.serial}{self.era}")
 
     def attachments_for(self, agent: Agent) -> list[Attachment]:
         given = [*self.attachments, *(each for guidance in agent.guidance for each in guidance.attachments)]

@@ -1,0 +1,17 @@
+"""What a restore does to a work, whose hosts may have gone on since the backup."""
+
+from datetime import datetime
+
+from plait_coordinator.rules.model.work import Status, Work
+
+
+def restored(work: Work, era: str, now: datetime) -> None:
+    # A host keeps an item under its id, so an id that was given twice would replace a finished change.
+    work.era = era
+    work.transfers = []
+    for _, attempt in work.round.attempts():
+        # Its end may have been reported already, and a host does not say that twice.
+        if not attempt.released:
+            attempt.released = attempt.written_off = True
+            if attempt.live:
+                attempt.end(Status.LOST, "the coordinator was restored from a backup", now)
