@@ -4,7 +4,7 @@ import asyncio
 import itertools
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import aclosing, suppress
+from contextlib import ExitStack, aclosing, suppress
 from typing import Any, TypeVar, TypeVarTuple
 
 import grpc
@@ -134,7 +134,8 @@ class HostService(host_pb2_grpc.HostServiceServicer):
         if not transfer or transfer.sender != host or transfer.uploaded_at:
             await context.abort(grpc.StatusCode.NOT_FOUND, "No such package is awaited from this host.")
         try:
-            with self._state.packages.receiving(transfer.id) as file:
+            with ExitStack() as stack:
+                file = stack.enter_context(self._state.packages.receiving(transfer.id))
                 async for request in requests:
                     await asyncio.to_thread(file.write, request.chunk)
                     if file.tell() > MAX_BYTES:
@@ -143,6 +144,7 @@ class HostService(host_pb2_grpc.HostServiceServicer):
                         break
                 else:
                     await context.abort(grpc.StatusCode.UNAVAILABLE, "The upload was cut short.")
+                await asyncio.to_thread(stack.pop_all().close)
         except OSError:
             await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "The coordinator cannot store the package.")
         await _in_database(context, self._hosts.uploaded, first.work_id, transfer.id)
