@@ -4,6 +4,7 @@ import http.client
 import json
 import socket
 import ssl
+import time
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
@@ -15,6 +16,7 @@ from plait_proto.dialling import Unreachable as Unreachable
 from plait_proto.errors import Kind, PlaitError
 
 Json = dict[str, Any]
+PATIENCE = 30  # seconds in all that a call waits when it is told to slow down
 
 
 class SignedOut(PlaitError):
@@ -77,6 +79,12 @@ class Client:
                     if not self._turned_to_tls():
                         raise
                     response = self._exchange(connection, *request)
+                waited = 0
+                # Such a request was not acted on, so any method can be repeated.
+                while response.status == 429 and (waited := waited + (pause := _retry_after(response))) <= PATIENCE:
+                    response.close()
+                    time.sleep(pause)
+                    response = self._exchange(connection, *request)
                 with response:
                     if response.status >= 400:
                         raise _failure(response)
@@ -118,6 +126,11 @@ class Client:
                 self.url = self.url.replace("http:", "https:", 1)
                 return True
         return False
+
+
+def _retry_after(response: http.client.HTTPResponse) -> int:
+    seconds = response.headers.get("Retry-After", "")
+    return max(int(seconds), 1) if seconds.isdecimal() else 1
 
 
 def _failure(response: http.client.HTTPResponse) -> PlaitError:

@@ -8,6 +8,8 @@ from fastapi.security import HTTPBearer
 from plait_coordinator.coordinator import Coordinator
 from plait_web import dashboard, errors, pages
 from plait_web.gate import OPENAPI, Gate
+from plait_web.operating.limits import Limits, counting_streams
+from plait_web.operating.rechecks import Rechecks
 from plait_web.routes import (
     agents,
     attachments,
@@ -40,11 +42,11 @@ def create_app(coordinator: Coordinator) -> FastAPI:
         # Or a variable in the environment could turn it on.
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
         # The gate checks the token; this only describes it.
-        dependencies=[Depends(HTTPBearer(auto_error=False))],
+        dependencies=[Depends(HTTPBearer(auto_error=False)), Depends(counting_streams)],
         responses={"default": {"model": errors.Failure, "description": "What happened, and what to do next."}},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.coordinator = coordinator
+    app.state.coordinator, app.state.limits, app.state.rechecks = coordinator, Limits(), Rechecks(coordinator.state)
     for routes in (
         works,
         agents,

@@ -1,5 +1,7 @@
 """Every failure leaves the API in one shape."""
 
+import math
+
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -24,11 +26,19 @@ class Failure(BaseModel):
     error: Problem
 
 
+class TooMany(PlaitError):
+    def __init__(self, message: str, hint: str, seconds: float) -> None:
+        super().__init__(message, hint, Kind.REFUSED)
+        self.seconds = math.ceil(seconds)
+
+
 def status_of(error: PlaitError) -> int:
     return _STATUS.get(error.kind, 409)
 
 
 def response(error: PlaitError, status: int | None = None) -> JSONResponse:
+    if isinstance(error, TooMany):
+        return JSONResponse(error.document(), 429, {"Retry-After": str(error.seconds)})
     headers = {"WWW-Authenticate": "Bearer"} if error.kind is Kind.UNAUTHORIZED else None
     return JSONResponse(error.document(), status or status_of(error), headers)
 

@@ -46,6 +46,7 @@ class Gate:
             refusal = None if scope["path"] == OPENAPI else await self._refusal(scope, site)
         except PlaitError as error:
             refusal = response(error)
+        refusal = scope["app"].state.limits.refusal(scope) or refusal
         await (refusal or self._app)(scope, receive, _guarded(scope, send))
 
     async def _refusal(self, scope: Scope, site: Site) -> ASGIApp | None:
@@ -93,7 +94,7 @@ def _guarded(scope: Scope, send: Send) -> Send:
             for name, value in _HEADERS.items():
                 headers.setdefault(name, value)
         elif message.get("more_body") and (before := scope.get("member")):
-            now = await scope["identify"]()
+            now = await scope["app"].state.rechecks.holder(scope["secret"][0])
             if not (now and all(map(now.sees_code, [*before.allowed, *before.linked]))):
                 raise ConnectionAbortedError("the member may no longer read this")
         await send(message)

@@ -2,10 +2,11 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from fastapi import Depends, Path, Query, Request
 from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.desk import Desk
@@ -31,7 +32,14 @@ AttemptNumber = Annotated[int | None, Query(ge=1, description="Default: the late
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most works to look at, newest first.")]
 
 
-class Text(StreamingResponse):
+class Stream(StreamingResponse):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Starlette leaves a body that was cut short to the garbage collector, and with it what the body holds.
+        async with aclosing(cast(AsyncGenerator[bytes, None], self.body_iterator)):
+            await super().__call__(scope, receive, send)
+
+
+class Text(Stream):
     media_type = "text/plain"
 
 

@@ -1,7 +1,7 @@
 """The coordinator's process: the API and the hosts' listeners on one event loop."""
 
 import asyncio
-import logging
+import os
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -15,8 +15,13 @@ from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.rpc.listeners import listening, port_taken
 from plait_coordinator.settings import Settings
 from plait_coordinator.team.browsers import Browsers
+from plait_proto.errors import invalid
 from plait_proto.files import write_private
 from plait_web.app import create_app
+from plait_web.operating import logs
+from plait_web.operating.front import Front
+
+GRACE_SECONDS = 10  # for requests under way at shutdown
 
 
 class _Server(uvicorn.Server):
@@ -26,7 +31,7 @@ class _Server(uvicorn.Server):
 
 
 async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator], None], stop: asyncio.Event) -> None:
-    coordinator = Coordinator(folder, settings)
+    notice, coordinator = _notice(), Coordinator(folder, settings)
     with closing(coordinator.state.database), _socket(settings) as listener:
         certificate = None
         if not settings.loopback:
@@ -38,28 +43,34 @@ async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator],
             certificate = folder / f"server-{label}-{coordinator.authority.fingerprint[:8]}.pem"
             if not certificate.exists():
                 write_private(certificate, coordinator.authority.for_server(*names))
+        front = Front(create_app(coordinator))
         config = uvicorn.Config(
-            create_app(coordinator),
+            front,
             ssl_certfile=certificate,
             lifespan="off",
             ws=cast(type[asyncio.Protocol], _websocket),
             ws_per_message_deflate=False,
             access_log=False,
+            log_config=None,
             log_level="warning",
             server_header=False,
-            timeout_graceful_shutdown=2,
+            timeout_graceful_shutdown=GRACE_SECONDS,
         )
         server = _Server(config)
-        logging.getLogger("uvicorn.error").addFilter(_unexpected)
+        logs.adopt_uvicorn()
         async with asyncio.TaskGroup() as tasks:
             async with listening(coordinator):
                 settings.save(folder)
-                tasks.create_task(server.serve([listener]))
+                serving = tasks.create_task(server.serve([listener]))
                 tasks.create_task(chores.run(coordinator))
                 ready(coordinator)
                 await stop.wait()
+                front.stopping = True
+                await asyncio.sleep(notice)
+                front.end_streams()
+                server.should_exit = True
+                await serving  # while hosts are still connected, since a request may wait for one
             coordinator.state.bus.close()
-            server.should_exit = True
 
 
 def _websocket(**state: Any) -> asyncio.Protocol:
@@ -69,9 +80,11 @@ def _websocket(**state: Any) -> asyncio.Protocol:
     return WSProtocol(**state)
 
 
-def _unexpected(record: logging.LogRecord) -> bool:
-    """Raising is the only way to cut a reply short, as when its host goes away."""
-    return not (record.exc_info and isinstance(record.exc_info[1], ConnectionAbortedError))
+def _notice() -> int:
+    """For how long it serves on while unready, so that a load balancer can notice."""
+    if not (seconds := os.environ.get("PLAIT_DRAIN_SECONDS") or "0").isdecimal():
+        raise invalid("PLAIT_DRAIN_SECONDS is not a whole number of seconds.")
+    return int(seconds)
 
 
 def _socket(settings: Settings) -> socket.socket:

@@ -1,6 +1,7 @@
 """Every query, within one transaction."""
 
 from plait_coordinator.store.attachments import AttachmentRecords
+from plait_coordinator.store.census import CensusRecords
 from plait_coordinator.store.documents import DocumentRecords
 from plait_coordinator.store.hosts import HostRecords
 from plait_coordinator.store.projects import ProjectRecords
@@ -19,5 +20,6 @@ class Records(
     AttachmentRecords,
     ReplicaRecords,
     RetentionRecords,
+    CensusRecords,
 ):
     pass

@@ -9,7 +9,7 @@ from fastapi.sse import format_sse_event
 from plait_coordinator.rules.model.split import Name
 from plait_coordinator.rules.shown.events import Entry
 from plait_proto.ids import ID, WorkId
-from plait_web.parameters import Core
+from plait_web.parameters import Core, Stream
 
 router = APIRouter(tags=["events"])
 _EVENTS = "text/event-stream"
@@ -53,6 +53,4 @@ def follow_events(
                 events = [format_sse_event(data_str=entry.model_dump_json(), id=str(entry.cursor)) for entry in page]
                 yield b"".join(events) or format_sse_event(comment="alive")
 
-    return StreamingResponse(
-        body(), media_type=_EVENTS, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    )
+    return Stream(body(), media_type=_EVENTS, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
