@@ -1,4 +1,8 @@
+import asyncio
+import io
 import os
+import tarfile
+from unittest.mock import Mock
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -6,7 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plait_host_agent.exchange.sealing import Refusal, Sealer
+from plait_host_agent.exchange.transfers import Exchange
+from plait_host_agent.folders import Folders
+from plait_host_agent.holdings import notes
+from plait_host_agent.site import Site
 from plait_proto.v1 import host_pb2 as pb
+from plait_proto.wire import fingerprint
 
 SECRET = b"the code itself " * 2000
 
@@ -88,3 +97,34 @@ def test_an_unused_key_is_private_and_is_destroyed_when_it_expires(parties):
     os.utime(alpha.folder / "keys" / old.id, (0, 0))
     alpha.sealer.destroy_expired()
     assert alpha.sealer.key_ids() == {fresh.id}
+
+
+def test_a_well_sealed_but_damaged_archive_is_reported_and_not_held(parties, tmp_path):
+    alpha, beta, _ = parties
+    site = Site("beta", "beta", Folders(tmp_path), Mock(), None, None)
+    site.folders.packages.mkdir()
+    exchange, item = Exchange(site, beta.sealer, Mock()), pb.Item(id="i", report=fingerprint(b"a report"))
+    with tarfile.open(fileobj=(whole := io.BytesIO()), mode="w") as archive:
+        (tmp_path / "note").write_bytes(b"a report")
+        archive.add(tmp_path / "note", item.report)
+    good, key = whole.getvalue(), beta.sealer.new_key()
+    label = pb.Label(transfer_id="t", sender_id="alpha", receiver_id="beta", key_id=key.id, item=item)
+
+    async def receive(plain):
+        transfer = pb.Transfer(label=label, peer=alpha.peer)
+        async with exchange._transferring(transfer) as folder:
+            (folder / "given").write_bytes(plain)
+            sealing = pb.Transfer(label=label, peer=beta.peer, key=key)
+            head = alpha.sealer.seal(sealing, folder / "given", folder / "body")
+            (folder / "sealed").write_bytes(head + (folder / "body").read_bytes())
+            exchange._open(pb.Assignment(work_id="w"), transfer, folder)
+            return notes.get(site.folders, "w", item.report)
+        return site.journal.report.call_args.args[0].transfer_failed.fault
+
+    @given(st.integers(0, 1600), st.integers(0, 255), st.booleans())
+    def intact_or_reported(place, mask, cut):
+        damaged = good[:place] + (b"" if cut else bytes([good[place] ^ mask]) + good[place + 1 :])
+        assert asyncio.run(receive(damaged)) in (b"a report", pb.FAULT_DAMAGED)
+
+    assert asyncio.run(receive(good)) == b"a report"
+    intact_or_reported()

@@ -7,6 +7,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from plait_host_agent.harnesses.base import (
 from plait_host_agent.harnesses.carrying.carrier import Carrier
 from plait_host_agent.harnesses.carrying.claude import Transcripts
 from plait_host_agent.harnesses.environment import environment, withheld_keys
+from plait_host_agent.harnesses.jsonrpc import WRONG_SHAPE
 from plait_host_agent.harnesses.listener import Action, Conversation, Guidance, Listener, Request, Usage
 from plait_host_agent.harnesses.probing import Trial, Unready, objects
 from plait_host_agent.harnesses.streams import JsonLines, Message, Tail, ending, json_line
@@ -232,6 +234,14 @@ class _Session:
             raise
 
     def receive(self, event: Message) -> None:
+        try:
+            self._take(event)
+        except WRONG_SHAPE:
+            self._listener.notice("Passed over an event of an unexpected shape.")
+            if event.get("type") == "result":  # Nothing follows it, so the tool would wait for ever.
+                self._end(None)
+
+    def _take(self, event: Message) -> None:
         match event:
             case {"type": "system", "subtype": "init", "session_id": str(session)}:
                 self._listener.began(Conversation(session, str(self._task.copy)), str(event.get("model", "")))
@@ -264,8 +274,9 @@ class _Session:
             case {"type": "system", "subtype": "api_retry"}:
                 self._retrying(event)
             case {"type": "result"}:
-                if usage := _usage(event):
-                    self._listener.used(usage)
+                with suppress(*WRONG_SHAPE):  # It stays unknown, and the result still counts.
+                    if usage := _usage(event):
+                        self._listener.used(usage)
                 outcome = self._judge(event)
                 if outcome.finished and self._queued:
                     self._between_turns = outcome
@@ -326,7 +337,8 @@ class _Session:
         response: Message = {"subtype": "error", "error": "Plait does not support this request."}
         match request:
             case {"subtype": "can_use_tool", "tool_name": str(name), "input": dict(given)}:
-                response = {"subtype": "success", "response": await self._decide(name, given, request)}
+                with suppress(*WRONG_SHAPE):
+                    response = {"subtype": "success", "response": await self._decide(name, given, request)}
         self._asking.pop(key, None)
         self._child.send(json_line({"type": "control_response", "response": {"request_id": key, **response}}))
 

@@ -23,7 +23,7 @@ T = TypeVar("T")
 Handler = Callable[[Message], Awaitable[Any]]
 
 # What reading a message raises when its fields are not the expected ones. Tools change their protocols weekly.
-WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError)
+WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, OverflowError)
 
 
 class RpcError(Exception):

@@ -25,6 +25,7 @@ _DONE = {
     "other": ("made", "tool call"),
 }
 _MOST_ASKED = 256 << 10
+_MOST_USED = 1e12  # Beyond it a figure is damaged, as are infinity and NaN.
 
 
 def explained(trouble: Trouble, harness: Harness, host: str) -> str:
@@ -136,7 +137,9 @@ class Recorder:
             self._progress.changed(urgent=False)
 
     def used(self, usage: Usage) -> None:
-        known = {name: max(amount, 0) for name, amount in asdict(usage).items() if amount is not None}
+        known = {
+            name: max(amount, 0) for name, amount in asdict(usage).items() if amount is not None and amount < _MOST_USED
+        }
         for name, amount in known.items():
             setattr(self._state.usage, name, getattr(self._state.usage, name) + amount)
         self._transcript.write("usage", "", **known)

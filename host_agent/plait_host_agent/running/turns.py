@@ -21,6 +21,7 @@ from plait_proto.agents import Trouble
 T = TypeVar("T")
 # When a tool does not say when its limit lifts: the first wait, which doubles up to the longest.
 _FIRST_WAIT, _LONGEST_WAIT = 30, 1800
+_A_MONTH = 31 * 86400  # A tool may name any time, even infinity.
 _OWN_WAIT = 8  # that a tool may spend on a limit, where it cannot be paused or resumed
 
 
@@ -58,7 +59,7 @@ class Turns:
                 # Even a time that the tool names is stretched while limits follow each other with nothing done between.
                 limits = limits + 1 if self.progress.state.last_action == before else 1
                 backoff = min((_FIRST_WAIT if outcome.retry_after is None else 1) * 2 ** (limits - 1), _LONGEST_WAIT)
-                await self._sit_out(max(outcome.retry_after or 0, backoff))
+                await self._sit_out(min(max(backoff, outcome.retry_after or 0), _A_MONTH))
             elif (
                 outcome.finished
                 and self.recorder.conversation

@@ -59,6 +59,8 @@ class Events:
     def words(self, item: Message) -> None:
         kind: Stream = "thinking" if item["type"] == "reasoning" else "text"
         text = item["text"] if kind == "text" else "\n".join(item.get("summary") or item.get("content") or ())
+        if not isinstance(text, str):
+            raise TypeError(text)
         if item["id"] in self._streamed:
             self._streamed.remove(item["id"])
             self._listener.stream(kind, "\n")
@@ -132,7 +134,7 @@ def _cause(error: Message) -> tuple[str, int | None]:
     info = error.get("codexErrorInfo")
     if not isinstance(info, dict):
         return str(info), None
-    name = next(iter(info))
+    name = next(iter(info), "")
     return name, info[name].get("httpStatusCode")
 
 
@@ -158,7 +160,7 @@ def _describe(item: Message) -> tuple[Action, str]:
 def script_of(command: str) -> str:
     """Without the shell that Codex puts around it. Any other program in that place stays in view."""
     with suppress(ValueError):
-        match shlex.split(command):
+        match shlex.split(command or ""):  # Given None, it would read this process's input.
             case [shell, "-c" | "-lc", script] if _SYSTEM_SHELL.fullmatch(shell):
                 return script
     return command
