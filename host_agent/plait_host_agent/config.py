@@ -25,6 +25,13 @@ class HostConfig(Document):
     always_on: bool | None = None  # by default, if it has no battery
 
 
+class LimitsConfig(Document):
+    memory_gb: float | None = Field(default=None, gt=0, allow_inf_nan=False)  # by default, half of the host's
+    processes: int = Field(default=1000, ge=1)
+    minutes: float = Field(default=480, gt=0, allow_inf_nan=False)
+    free_disk_mb: float = Field(default=100, ge=1, allow_inf_nan=False)
+
+
 class ConfinementConfig(Document):
     enabled: bool = True
     writable: tuple[str, ...] = ()
@@ -51,6 +58,7 @@ class HarnessConfig(Document):
 
 class Config(Document):
     host: HostConfig = HostConfig()
+    limits: LimitsConfig = LimitsConfig()
     confinement: ConfinementConfig = ConfinementConfig()
     harnesses: dict[str, HarnessConfig] = Field(default={})
 

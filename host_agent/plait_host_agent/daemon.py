@@ -1,6 +1,7 @@
 """The host agent: it dials its coordinator, again and again, while its attempts go on regardless."""
 
 import asyncio
+import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -55,9 +56,11 @@ async def run(folders: Folders, enrolment: Enrolment, ready: Callable[[], None],
             connection = Connection(site, sealer, reconciler, line)
             dialling = tasks.create_task(connection.keep_up(enrolment, done := asyncio.Event()))
             tidying = tasks.create_task(site.projects.keep_tidy(site.offers.host_config))
+            watching = tasks.create_task(site.space.watch(reconciler.space_changed))
             ready()
             await stop.wait()
             tidying.cancel()
+            watching.cancel()
             await reconciler.shut_down()
             await connection.flush()
             done.set()
@@ -169,6 +172,7 @@ class Connection:
                 await offers.outdated.wait()
 
         async def publish(count: int) -> None:
+            await self._site.space.room()
             keys = await asyncio.to_thread(lambda: [self._sealer.new_key() for _ in range(min(count, _MOST_KEYS))])
             outbox.put_nowait(pb.ConnectRequest(keys=pb.OneTimeKeys(keys=keys)))
 
@@ -185,7 +189,8 @@ class Connection:
                             listed = set(message.desired.key_ids)
                             self._note(Dialled())
                         case "acknowledged":
-                            self._site.journal.acknowledge(message.acknowledged)
+                            with suppress(sqlite3.OperationalError):  # a later one covers it
+                                self._site.journal.acknowledge(message.acknowledged)
                             self._acknowledged.set()
                         case "query":
                             tasks.create_task(self._answer(message.query))

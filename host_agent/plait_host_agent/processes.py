@@ -18,6 +18,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
@@ -209,12 +210,45 @@ async def thaw(marker: str) -> None:
     _Family(marker, ours=marker in _sessions.values()).thaw()
 
 
+def census() -> dict[str, list[psutil.Process]]:
+    """The processes of every open `spawn`, by marker, in one pass that is cheap enough to repeat."""
+    sessions, found = _sessions.copy(), defaultdict(list)
+    limits = {_limit_for(marker): marker for marker in sessions.values()}
+    for pid in psutil.pids():
+        try:
+            if sys.platform == "linux" and _MARK_BY_LIMIT:
+                marker = limits.get(resource.prlimit(pid, _RLIMIT_LOCKS)[0])
+            else:
+                marker = _marker_of(psutil.Process(pid))
+            if marker := marker or sessions.get(os.getsid(pid)):
+                found[marker].append(psutil.Process(pid))
+        except _GONE:
+            continue
+    return found
+
+
+def kill(members: Sequence[psutil.Process]) -> None:
+    _send(signal.SIGKILL, members)
+
+
+@lru_cache(8192)
+def _marker_of(process: psutil.Process) -> str | None:
+    try:
+        return process.environ().get(MARKER_VARIABLE)
+    except _GONE:
+        return None
+
+
+def _limit_for(marker: str) -> int:
+    return int.from_bytes(hashlib.sha256(marker.encode()).digest()[:7]) | 1 << 56
+
+
 class _Family:
     """The processes that descend from one start."""
 
     def __init__(self, marker: str, ours: bool = False) -> None:
         self._marker = marker
-        self._limit = int.from_bytes(hashlib.sha256(marker.encode()).digest()[:7]) | 1 << 56
+        self._limit = _limit_for(marker)
         self._ours = ours
         # Remembered, because one that is known only through its parent is orphaned when that parent ends.
         self._members: set[psutil.Process] = set()

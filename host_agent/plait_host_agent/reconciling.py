@@ -18,6 +18,7 @@ from plait_host_agent.previews.running import Previews
 from plait_host_agent.running import attachments
 from plait_host_agent.running.attempt import SHUT_DOWN, Attempt, release
 from plait_host_agent.site import Site
+from plait_host_agent.space import Space
 from plait_host_agent.warning.lookout import Lookout
 from plait_host_agent.workshop import bench, runs
 from plait_proto.errors import PlaitError
@@ -45,8 +46,8 @@ class Reconciler:
         for clearing in bench.leftovers(self._site):
             self._tasks.create_task(clearing)
         for begun in self._site.journal.unended():
-            self.attempts[begun.id] = attempt = Attempt(self._site, begun)
-            self._runs[begun.id] = self._tasks.create_task(self._own(begun.id, attempt.recover()))
+            self.attempts[begun.id] = Attempt(self._site, begun)
+            self._runs[begun.id] = self._tasks.create_task(self._own(begun.id, self.attempts[begun.id].recover()))
 
     def reconcile(self, desired: pb.Desired) -> None:
         if self._closing:
@@ -59,7 +60,9 @@ class Reconciler:
         for id, (assignment, order) in orders.items():
             if id not in self._runs and self._site.journal.state(id) is None:
                 begun = Begun(id, assignment.work_id, assignment.project_id, order.fence, order.launch.writer)
-                self.attempts[id] = attempt = Attempt(self._site, begun)
+                if not (attempt := self._admit(begun, order)):
+                    continue
+                self.attempts[id] = attempt
                 launch = order.launch if order.HasField("launch") else None
                 self._runs[id] = self._tasks.create_task(self._own(id, attempt.run(launch, assignment)))
         for id, attempt in self.attempts.items():
@@ -76,7 +79,7 @@ class Reconciler:
         for key in self._jobs.keys() - jobs.keys():
             self._jobs.pop(key).cancel()
         for key in jobs.keys() - self._jobs.keys():
-            self._jobs[key] = self._tasks.create_task(_until_done(key, jobs[key]))
+            self._jobs[key] = self._tasks.create_task(_until_done(key, jobs[key], self._site.space))
 
     async def shut_down(self) -> None:
         """End the attempts, with their files kept. Their reports wait in the journal if they cannot go now."""
@@ -86,6 +89,21 @@ class Reconciler:
         for job in self._jobs.values():
             job.cancel()
         await asyncio.gather(*self._runs.values(), self.previews.shut_down())
+
+    def space_changed(self, problem: str) -> None:
+        self._site.offers.unable = problem and f"It takes no new work, as {problem}."
+        self._site.offers.outdated.set()
+        if not problem and self._desired.assignments:
+            self.reconcile(self._desired)
+
+    def _admit(self, begun: Begun, order: pb.AttemptOrder) -> Attempt | None:
+        """None while the disk is full: the order was given before the coordinator knew."""
+        try:
+            return Attempt(self._site, begun) if order.stop or not self._site.space.problem else None
+        except OSError as error:
+            if self._site.space.explains(error):
+                return None
+            raise
 
     def _open(self, id: str) -> None:
         for copy in self._site.projects[id].copies.ids():
@@ -142,6 +160,7 @@ class Reconciler:
         self.reconcile(self._desired)  # an attempt or its guidance waits for it
 
     async def _run(self, assignment: pb.Assignment, order: pb.RunOrder) -> None:
+        await self._site.space.room()
         with self._site.awake.hold():
             await runs.run(self._site, assignment, order)
 
@@ -164,11 +183,12 @@ class Reconciler:
         site.projects.needs_tidying(project)
 
 
-async def _until_done(key: str, job: Job) -> None:
+async def _until_done(key: str, job: Job, space: Space) -> None:
     """A job reports the failures that it expects. Any other, such as a full disk, must not end the daemon."""
     while True:
         try:
             return await job()
-        except Exception:
-            log.exception("a job failed, and will be tried again", job=key)
+        except Exception as error:
+            if not space.explains(error):
+                log.exception("a job failed, and will be tried again", job=key)
             await asyncio.sleep(_RETRY_SECONDS)

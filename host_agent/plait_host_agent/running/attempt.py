@@ -2,13 +2,14 @@
 
 import asyncio
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
 import structlog
 
-from plait_host_agent import declared, mcp, processes
+from plait_host_agent import declared, limits, mcp, processes
 from plait_host_agent.declared import Server
 from plait_host_agent.equipment import Equipment
 from plait_host_agent.harnesses.base import Harness, Outcome
@@ -55,10 +56,13 @@ class Attempt:
             try:
                 outcome = Outcome(False, "its host has no record of it")
                 outcome = await self._perform(launch, assignment) if launch else outcome
-            except Exception:
-                log.exception("an attempt broke", attempt=self._begun.id)
+            except Exception as error:
+                if not self._site.space.explains(error):
+                    log.exception("an attempt broke", attempt=self._begun.id)
                 await self._sweep()
                 outcome = Outcome(False, "its host could not run it; the host's log says why")
+        if not (outcome.finished or self.steering.stopped) and (problem := self._site.space.problem):
+            outcome = replace(outcome, reason=f"{outcome.reason}, and {problem}")
         await self._conclude(outcome)
 
     async def recover(self) -> None:
@@ -101,9 +105,11 @@ class Attempt:
             return Outcome(False, f"{harness.title} cannot ask before every command, which {site.name} requires")
         project = project_file(assignment)
         try:
-            prepared = await site.projects.run(
+            prepare = partial(
                 preparing.prepare, site, begun, launch, equipment, permission, self.confined, project.local_files
             )
+            if not (prepared := await self._prepare(prepare)):
+                return Outcome(False, steering.stopped or SHUT_DOWN)
             equipment = await asyncio.to_thread(equipment.for_copy, prepared.copy)
         except (PlaitError, OSError) as error:
             return Outcome(False, "its copy could not be made", str(error))
@@ -129,6 +135,24 @@ class Attempt:
             if project.setup and (failure := await self._set_up(bench, assignment)):
                 return failure
             return await self._converse(launch, harness, prepared, conversation, servers, equipment)
+
+    async def _prepare(self, prepare: Callable[[], Prepared]) -> Prepared | None:
+        """None if it was stopped while it waited for space."""
+        while not self.steering.stopped:
+            try:
+                return await self._site.projects.run(prepare)
+            except (PlaitError, OSError) as error:
+                if not self._site.space.explains(error):
+                    raise
+            await unless(self.steering, bool, self._site.space.room())
+        return None
+
+    def _say_full(self) -> None:
+        """If the journal still takes it. The host's offer says so in any case."""
+        report = pb.Report(work_id=self._begun.work, running=self._progress.state)
+        report.running.last_action = f"waiting, as {self._site.space.problem}"
+        with suppress(sqlite3.Error):
+            self._site.journal.report(report)
 
     async def _set_up(self, bench: Bench, assignment: pb.Assignment) -> Outcome | None:
         """How the attempt ends, if the agent cannot start."""
@@ -188,12 +212,17 @@ class Attempt:
         turns = Turns(
             harness, task, prepared.going_on, servers, stall_seconds, recorder, progress, steering, site.awake
         )
-        async with asyncio.TaskGroup() as tasks:
+        guarded = limits.enforced(
+            task.marker, equipment.config.limits, lambda: steering.order.pause or progress.state.asks, steering.stop
+        )
+        async with guarded as guard, asyncio.TaskGroup() as tasks:
             beside = [progress.keep_reporting(site.journal), rolling.pack_when_asked(steering, progress, pack)]
             running = list(map(tasks.create_task, beside + ([rolling.follow(prepared.copy)] if begun.writer else [])))
             outcome = await turns.run()
             for each in running:
                 each.cancel()
+        if guard.reached:
+            outcome = Outcome(False, guard.reached, outcome.detail, outcome.report)
         progress.state.trouble = outcome.trouble or ""
         reason = explain(outcome.trouble) if outcome.trouble else outcome.reason
         if outcome.report and harness.abilities.conversation:
@@ -208,10 +237,15 @@ class Attempt:
                 ended.interrupted = outcome.reason in (RESTARTED, SHUT_DOWN)
                 site.journal.report(pb.Report(work_id=begun.work, ended=ended), holding=ended.item)
                 break
-            except (OSError, sqlite3.Error) as error:
+            except (checkpoints.NoSpace, OSError, sqlite3.Error) as error:
                 # The copy is untouched, so freeing the disk is all that it takes to go on.
                 log.error("an attempt's end cannot be stored yet", attempt=begun.id, error=str(error))
-                await asyncio.sleep(_RETRY_SECONDS)
+                if not site.space.explains(error):
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    continue
+                self._say_full()
+                if not await site.space.room():
+                    return None  # the next daemon recovers it
             except Exception:
                 log.exception("an attempt's end could not be recorded", attempt=begun.id)
                 ended = pb.Ended(attempt_id=begun.id, fence=begun.fence, item=pb.Item(id=begun.id), copy_kept=True)

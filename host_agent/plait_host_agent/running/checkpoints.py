@@ -19,6 +19,10 @@ from plait_proto.words import counted
 _TAIL = 32 << 10
 
 
+class NoSpace(Exception):
+    """The checkpoint can be taken once there is room."""
+
+
 def record(site: Site, attempt: Begun, outcome: Outcome, last: pb.Running) -> pb.Ended:
     ended = pb.Ended(attempt_id=attempt.id, fence=attempt.fence, last=last)
     details = pb.Details(error=outcome.detail.encode(errors="replace").decode(), conversation=_talk(site, attempt))
@@ -35,6 +39,8 @@ def record(site: Site, attempt: Begun, outcome: Outcome, last: pb.Running) -> pb
                 ended.copy_kept = bool(snapshot.omissions or snapshot.unmerged)
                 fault = _fault(snapshot, last.refused, details)
         except (PlaitError, OSError) as error:
+            if site.space.explains(error) and site.projects[attempt.project].copies.find(attempt.id):
+                raise NoSpace(error) from error
             fault, ended.copy_kept = "its files could not be checkpointed", True
             details.error = f"{error}\n{details.error}".encode(errors="replace").decode().strip()
     # A person is still in it.

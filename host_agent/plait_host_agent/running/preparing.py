@@ -10,7 +10,7 @@ from plait_host_agent.equipment import Equipment
 from plait_host_agent.harnesses.base import Harness, Task
 from plait_host_agent.harnesses.listener import Conversation
 from plait_host_agent.holdings import notes
-from plait_host_agent.holdings.copies import Copy
+from plait_host_agent.holdings.copies import Copy, remove_tree
 from plait_host_agent.journal import Begun
 from plait_host_agent.running import attachments, prompt
 from plait_host_agent.site import Site
@@ -51,6 +51,7 @@ def prepare(
     note = partial(notes.get, site.folders, begun.work)
     brief, folder = site.folders.attempt(begun.work, begun.id) / "brief", temp(site, begun.id)
     brief.write_bytes(launch.brief.encode())
+    remove_tree(folder)  # of a try that ran out of space
     folder.mkdir(mode=0o700)
     details = pb.Details.FromString(note(launch.resume.item.details))
     if details.unmerged:

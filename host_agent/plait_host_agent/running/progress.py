@@ -38,8 +38,10 @@ class Progress:
             report = pb.Report(work_id=self._work, running=self.state)
             if self.resumes_at:
                 report.running.resumes_in = max(0, round(self.resumes_at - time.time()))
-            with suppress(sqlite3.Error):  # a full disk is no reason to end the agent
+            try:
                 journal.report(report)
+            except sqlite3.Error:  # a full disk is no reason to end the agent, nor to lose its question
+                self._changed.set()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CALM_SECONDS):
                     await self._urgent.wait()

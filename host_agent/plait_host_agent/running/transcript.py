@@ -1,7 +1,9 @@
 """What an attempt said and did: one JSON event on each line of a file that can be followed while it grows."""
 
 import json
+import os
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 
 from plait_host_agent.changes import Changes
@@ -23,7 +25,7 @@ class Transcript:
     def __init__(self, path: Path) -> None:
         self.path = path
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = path.open("ab")
+        self._file = path.open("ab", buffering=0)
         self._shift = 0  # How far cuts have moved the text towards the start of the file.
         self._changed = Changes()
 
@@ -32,11 +34,13 @@ class Transcript:
         pieces = (text[start : start + _CHUNK] for start in range(0, len(text) or 1, _CHUNK))
         lines = (json.dumps({"kind": kind, "text": piece, **more}, ensure_ascii=False) + "\n" for piece in pieces)
         data = "".join(lines).encode(errors="replace")
-        if self._file.tell() + len(data) > LIMIT:
-            self._cut(self.path.read_bytes() + data)
-        else:
-            self._file.write(data)
-            self._file.flush()
+        size = self._file.seek(0, os.SEEK_END)
+        # On a full disk the event is lost, and the agent goes on.
+        with suppress(OSError):
+            if size + len(data) > LIMIT:
+                self._cut(self.path.read_bytes() + data)
+            elif self._file.write(data) < len(data):
+                self._file.truncate(size)
         self._changed.wake()
 
     def close(self) -> None:
@@ -71,5 +75,5 @@ class Transcript:
         draft.write_bytes(kept)
         draft.replace(self.path)
         self._file.close()
-        self._file = self.path.open("ab")
+        self._file = self.path.open("ab", buffering=0)
         self._shift += len(whole) - len(kept)

@@ -11,7 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
-from plait_host_agent import processes
+from plait_host_agent import limits, processes
 from plait_host_agent.config import HarnessConfig
 from plait_host_agent.equipment import Equipment
 from plait_host_agent.harnesses.base import Wrap, exit_reason
@@ -70,14 +70,15 @@ class Bench:
     transcript: Transcript
     checkouts: tuple[Path, ...]  # the project's own
     output: str = ""  # the end of the last command's
+    exceeded: str = ""  # the limit at which the last command was killed
     steps: list[Done] = field(default_factory=list)
 
     @asynccontextmanager
     async def spawn(
-        self, command: str, env: Mapping[str, str] = {}, *, blind: bool = False
+        self, command: str, env: Mapping[str, str] = {}, *, blind: bool = False, timed: bool = True
     ) -> AsyncIterator[processes.Child]:
         """Run it for the length of the block. A `blind` one cannot read the checkout, if it is confined."""
-        redact, self.output = Redactor(self.equipment.secrets()), ""
+        redact, self.output, self.exceeded = Redactor(self.equipment.secrets()), "", ""
         decoder, lines = codecs.getincrementaldecoder("utf-8")(errors="replace"), Lines(redact)
 
         def receive(data: bytes) -> None:
@@ -88,9 +89,12 @@ class Bench:
                 self.output = ending(self.output + text, _TAIL)
                 self.transcript.write("stdout", text)
 
+        def exceed(reason: str) -> None:
+            self.exceeded = reason
+
         # Or a script of several lines would pass whenever its last one does.
         flags = "-ec" if "\n" in command.strip() else "-c"
-        async with processes.spawn(
+        started = processes.spawn(
             # One pipe keeps the two streams in order.
             ["/bin/sh", "-c", f'exec /bin/sh {flags} "$0" 2>&1', command],
             cwd=self.copy.path,
@@ -99,7 +103,11 @@ class Bench:
             stdout=receive,
             stderr=lambda data: receive(data) if data else None,
             wrap=self._wrap(blind) if self.confined else None,
-        ) as child:
+        )
+        async with (
+            limits.enforced(self.marker, self.equipment.config.limits, lambda: not timed, exceed),
+            started as child,
+        ):
             child.send(b"", last=True)
             yield child
 
@@ -111,7 +119,7 @@ class Bench:
                 try:
                     async with asyncio.timeout(60 * (minutes or self.project.timeout_minutes)):
                         status = await child.wait()
-                    reason = exit_reason(status) if status else ""
+                    reason = self.exceeded or (exit_reason(status) if status else "")
                 except TimeoutError:
                     reason = TIMED_OUT
         except processes.ProcessError as error:

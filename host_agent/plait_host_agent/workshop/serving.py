@@ -24,7 +24,7 @@ async def serve(bench: Bench, command: str, seconds: float, use: Callable[[str],
 
     async def until_exit(child: Child) -> None:
         status = await child.wait()
-        raise Failed(f"its server {exit_reason(status)}" if status else "its server exited")
+        raise Failed(bench.exceeded or (f"its server {exit_reason(status)}" if status else "its server exited"))
 
     async def attend() -> None:
         deadline = time.monotonic() + seconds
@@ -37,7 +37,7 @@ async def serve(bench: Bench, command: str, seconds: float, use: Callable[[str],
     if not bench.ports:
         raise PlaitError("No port is free.")
     # Or some dev servers open a browser on the host.
-    async with bench.spawn(command, {"BROWSER": "none"}) as child:
+    async with bench.spawn(command, {"BROWSER": "none"}, timed=False) as child:
         await first(until_exit(child), attend())
 
 

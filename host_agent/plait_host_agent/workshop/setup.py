@@ -54,7 +54,8 @@ async def _cached(bench: Bench, command: str, assignment: pb.Assignment) -> Done
         return await bench.run(SETUP, command)
     bench.transcript.write("notice", "Its dependencies were restored from the setup cache.")
     done = await bench.run(SETUP, command)
-    if done.reason == TIMED_OUT or (not done.failed and all(os.path.lexists(copy.path / path) for path in expected)):
+    worked = not done.failed and all(os.path.lexists(copy.path / path) for path in expected)
+    if worked or done.reason == TIMED_OUT or bench.exceeded:
         return done
     bench.transcript.write("notice", "Setup did not do its work on top of the cache, so it runs again without it.")
     await in_thread(_undo, copy, before)

@@ -168,3 +168,14 @@ async def test_a_check_never_passes_by_importing_from_the_checkout(shop, tmp_pat
 
     assert await outcome(good) == ["passed", "failed", "passed"]
     assert await outcome(broken) == ["failed", "failed", "passed"]
+
+
+async def test_a_check_that_reaches_a_limit_of_the_host_fails_with_its_name(shop, monkeypatch):
+    monkeypatch.setattr("plait_host_agent.limits.SAMPLE_SECONDS", 0.05)
+    shop.folders.config.write_text("[limits]\nprocesses = 12\n")
+    many = "for _ in $(seq 15); do sleep 30 & done; wait"
+    ran = await shop.run({"checks": [{"name": "many", "run": many}, {"name": "few", "run": "true"}]})
+    assert [("`limits.processes`" in step.reason, step.state) for step in ran.steps] == [
+        (True, "failed"),
+        (False, "passed"),
+    ]

@@ -1,0 +1,82 @@
+"""A runaway agent and a full disk. The disk is a small tmpfs that only the host's daemon sees."""
+
+import shutil
+import subprocess
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+
+from plait.home import Home
+from tests.rig.machines import SCRIPTED, agent, eventually
+
+
+def test_an_agent_at_a_limit_fails_with_its_files_kept_and_the_other_finishes(machine):
+    alpha = machine("alpha", config=f"{SCRIPTED}[limits]\nprocesses = 12\n")
+    alpha.project()
+    runaway = "echo kept > a; for _ in $(seq 15); do sleep 30 & done; wait"
+    work = alpha.start(agent("runaway", runaway), agent("calm", "echo b > b"))
+    failed = alpha.until(work, "runaway", status="failed")
+    assert "limit of 12 processes, which is `limits.processes`" in failed["reason"]
+    assert "+kept" in alpha("diff", work["id"], "--agent", "runaway").stdout
+    alpha.until(work, "calm", status="finished")
+
+
+@pytest.fixture
+def cramped(make_machine, tmp_path):
+    """A machine whose host has 24 MB of disk."""
+    if sys.platform != "linux":
+        pytest.skip("only Linux lets a test mount a disk of its own")
+    alpha = make_machine(tmp_path / "alpha", config=f"{SCRIPTED}[limits]\nfree_disk_mb = 1\n")
+    (root := alpha.home.host.root).mkdir()
+    script = 'mount -t tmpfs -o size=24m,mode=700 small "$0" && echo && read _'
+    holder = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script, root]
+    with subprocess.Popen(holder, env=alpha.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        alpha.project({"big": "x" * 4_000_000})
+        alpha.prefix = ["nsenter", f"-t{process.pid}", "-U", "-m", "--preserve-credentials", "env", "-C", alpha.cwd]
+        alpha.home = Home(Path(f"/proc/{process.pid}/root{alpha.home.path}"))
+        with closing(alpha):
+            alpha("up", "--name", "alpha")
+            yield alpha
+
+
+def fill(alpha, leaving=0):
+    root = alpha.home.host.root
+    assert shutil.disk_usage(root).total == 24 << 20
+    with suppress(OSError), (root / "filler").open("ab", buffering=0) as file:
+        file.write(bytes(shutil.disk_usage(root).free - leaving))
+    return root / "filler"
+
+
+def problem(alpha):
+    return next(each for each in alpha.api.get("/api/hosts")[0]["offer"]["harnesses"] if each["name"] == "scripted")[
+        "problem"
+    ]
+
+
+def test_a_full_disk_is_named_stops_new_work_and_loses_nothing(cramped, gate):
+    alpha, held = cramped, gate()
+    named = f"the disk at {alpha.env['PLAIT_HOME']}/host on alpha is full"
+    alpha.configure(f"{SCRIPTED}[host]\nspares = 0\n[limits]\nfree_disk_mb = 1\n")
+    filler = fill(alpha, leaving=3_000_000)
+    # Overwriting takes no new space, so the agent succeeds and only its checkpoint cannot.
+    script = f"echo one > a; {held}; printf two 1<> a; seq 9999"
+    work = alpha.start(agent("writer", script))
+    eventually(lambda: named in problem(alpha))
+    filler.unlink()
+    held.reached()
+    eventually(lambda: "+one" in alpha("diff", work["id"], "--agent", "writer", expect=None).stdout)
+
+    fill(alpha)
+    held.open()
+    eventually(lambda: named in problem(alpha))
+    refused = alpha("run", "More", "--team", alpha.team_file([agent("next", "true")]), "--yes", expect=None)
+    assert refused.returncode and named in " ".join(refused.stderr.split())
+    assert "+one" in alpha("diff", work["id"], "--agent", "writer").stdout
+
+    filler.unlink()
+    alpha.until(work, "writer", status="finished")
+    assert "+two" in alpha("diff", work["id"], "--agent", "writer").stdout
+    eventually(lambda: not problem(alpha))
