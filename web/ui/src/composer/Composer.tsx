@@ -2,7 +2,7 @@ import { useNavigate } from "@tanstack/react-router";
 import { useState } from "react";
 import { api, at, body, cache, queryOptions, type Schema, useQuery } from "../api/client";
 import { me, ownHost, useHosts, useProjects } from "../api/queries";
-import { Attaching } from "../kit/Attaching";
+import { Attaching, useUploading } from "../kit/Attaching";
 import { type Action, offer, useCommands } from "../kit/actions";
 import { Actions, Button, Copyable } from "../kit/Buttons";
 import { Field } from "../kit/Field";
@@ -49,7 +49,7 @@ function Editor({ projects, draft }: { projects: Schema["Project"][]; draft?: Sc
     ? { ...draft, branch: draft.branch ?? "", files: draft.attachments }
     : { project: filters.project ?? projects[0]?.id ?? "", request: "", branch: "", agents: [], files: [] };
   const [now, keep] = useKept(`compose ${draft?.id ?? "new"}`, saved);
-  const set = (change: Partial<Composition>) => keep({ ...now, ...change });
+  const set = (change: Partial<Composition>) => keep((now) => ({ ...now, ...change }));
   const { project, request, agents } = now;
   const linked = projects.find(({ id }) => id === project)?.hosts ?? [];
   const hosts = (useHosts().data ?? []).filter(({ id }) => linked.includes(id));
@@ -86,7 +86,7 @@ function Editor({ projects, draft }: { projects: Schema["Project"][]; draft?: Sc
         : api.POST("/api/drafts", { body: content }),
     );
     cache.setQueryData(queryOptions("get", "/api/drafts/{draft}", at({ draft: kept.id })).queryKey, kept);
-    keep(undefined);
+    keep((latest) => (latest === now || !draft ? undefined : { ...latest, version: kept.version }));
     setFilters({ draft: kept.id });
     toast("The draft is saved. Teammates can edit it.");
   }
@@ -117,7 +117,8 @@ function Editor({ projects, draft }: { projects: Schema["Project"][]; draft?: Sc
       api.DELETE("/api/drafts/{draft}", at({ draft: id })).then(() => navigate({ to: "/works" })),
     );
 
-  const may = me().can.create;
+  const uploading = useUploading();
+  const may = me().can.create ?? uploading;
   const unplanned = plan.error
     ? "The split cannot run as it is."
     : plan.isPlaceholderData || !plan.data
@@ -150,7 +151,11 @@ function Editor({ projects, draft }: { projects: Schema["Project"][]; draft?: Sc
         </div>
       )}
       <div className="card stack">
-        <Attaching project={project} files={now.files} set={(files) => set({ files })}>
+        <Attaching
+          project={project}
+          files={now.files}
+          set={(change) => keep((now) => ({ ...now, files: change(now.files) }))}
+        >
           <Field
             label="Request"
             kind="area"

@@ -22,13 +22,15 @@ export interface Composition {
   version?: number;
 }
 
+/** What others wait for each one by. While it is typed, a name can be empty or pass through another's. */
+const handles = (agents: Part[]) =>
+  agents.map(({ name }, at) => (name && agents.filter((each) => each.name === name).length === 1 ? name : `#${at}`));
+
 /** The agent changed, or with null removed, and the others still waiting for the right ones. */
 export function replaced(agents: Part[], index: number, next: Part | null): Part[] {
-  const old = agents[index]?.name;
-  const follows = (name: string) => (name === old ? (next ? [next.name ?? ""] : []) : [name]);
-  return agents.flatMap((agent, at) =>
-    at === index ? (next ?? []) : { ...agent, after: agent.after?.flatMap(follows) },
-  );
+  const changed = next ? agents.with(index, next) : agents.toSpliced(index, 1);
+  const [old, now] = [handles(agents).filter((_, at) => next || at !== index), handles(changed)];
+  return changed.map((agent) => ({ ...agent, after: agent.after?.flatMap((name) => now[old.indexOf(name)] ?? []) }));
 }
 
 export function added(agents: Part[]): Part[] {
@@ -37,9 +39,10 @@ export function added(agents: Part[]): Part[] {
   return [...agents, { name: `agent${number}`, responsibility: "implement", brief: "", harness: agents[0]?.harness }];
 }
 
-/** As it is sent: without the blank lines that typing leaves in a list. */
+/** As it is sent: without the blank lines and handles that typing leaves. */
 export const tidied = (agents: Part[]) =>
   agents.map((agent) => ({
     ...agent,
+    after: agent.after?.filter((name) => !name.startsWith("#")),
     allowed_paths: agent.allowed_paths?.filter((path) => path.trim()),
   })) as Schema["AgentSpec-Input"][];

@@ -2,17 +2,22 @@ import { Paperclip, X } from "lucide-react";
 import { type ReactNode, type SyntheticEvent, useState } from "react";
 import { send } from "../api/client";
 import { explain } from "./actions";
+import { signal } from "./signal";
 
 export interface Attached {
   id: string;
   name: string;
 }
 
+const uploads = signal(0);
+/** Why nothing can be sent yet. */
+export const useUploading = () => (uploads.useValue() ? "A file is still being attached." : null);
+
 /** Takes the files that are pasted into its fields, dropped on them or chosen. */
 export function Attaching(props: {
   project: string;
   files: Attached[];
-  set: (files: Attached[]) => void;
+  set: (change: (files: Attached[]) => Attached[]) => void;
   children: ReactNode;
 }) {
   const [note, setNote] = useState("");
@@ -20,18 +25,19 @@ export function Attaching(props: {
   async function add(event: SyntheticEvent, chosen: FileList | null) {
     if (!chosen?.length) return;
     event.preventDefault();
-    const files = [...props.files];
+    uploads.set(uploads.get() + 1);
     try {
       for (const file of [...chosen]) {
         setNote(`Attaching ${file.name}…`);
         const url = `/api/projects/${props.project}/attachments?${new URLSearchParams({ name: file.name })}`;
-        files.push(await (await send(new Request(url, { method: "POST", body: file }))).json());
-        props.set([...files]);
+        const added = await (await send(new Request(url, { method: "POST", body: file }))).json();
+        props.set((files) => [...files, added]);
       }
       setNote("");
     } catch (error) {
       setNote(explain(error));
     }
+    uploads.set(uploads.get() - 1);
   }
 
   return (
@@ -60,7 +66,7 @@ export function Attaching(props: {
               type="button"
               className="plain"
               aria-label={`Remove ${file.name}`}
-              onClick={() => props.set(props.files.filter(({ id }) => id !== file.id))}
+              onClick={() => props.set((files) => files.filter(({ id }) => id !== file.id))}
             >
               <X />
             </button>

@@ -1,6 +1,6 @@
 import { type KeyboardEvent, type ReactNode, type SyntheticEvent, useState } from "react";
 import { reread } from "../api/live";
-import { type Attached, Attaching } from "./Attaching";
+import { type Attached, Attaching, useUploading } from "./Attaching";
 import { explain } from "./actions";
 import { close, current, show } from "./Dialog";
 import { Field, type FieldSpec } from "./Field";
@@ -25,20 +25,22 @@ export function Form<Name extends string>(spec: FormSpec<Name>) {
   const [typed, setTyped] = useKept<Record<string, string>>(spec.id, {});
   const [files, setFiles] = useKept<Attached[]>(`${spec.id} files`, []);
   const [state, setState] = useState<{ busy?: true; error?: string }>({});
+  const uploading = useUploading();
+  const why = spec.why ?? (spec.attach && uploading);
   const values = Object.fromEntries(fields.map(([name, field]) => [name, typed[name] ?? field.initial ?? ""]));
 
   async function submit(event: SyntheticEvent) {
     event.preventDefault();
     if (state.busy) return;
-    if (spec.why) return setState({ error: spec.why });
+    if (why) return setState({ error: why });
     setState({ busy: true });
     try {
       await spec.run(
         values as Record<Name, string>,
         files.map(({ id }) => id),
       );
-      setTyped(undefined);
-      setFiles(undefined);
+      setTyped((now) => (now === typed ? undefined : now));
+      setFiles((now) => (now === files ? undefined : now.filter((file) => !files.includes(file))));
       setState({});
     } catch (error) {
       setState({ error: explain(error) });
@@ -70,7 +72,7 @@ export function Form<Name extends string>(spec: FormSpec<Name>) {
       )}
       <div className="row end">
         {spec.why && <small className="grow">{spec.why}</small>}
-        <button type="submit" className={spec.tone ?? "primary"} aria-busy={!!state.busy} aria-disabled={!!spec.why}>
+        <button type="submit" className={spec.tone ?? "primary"} aria-busy={!!state.busy} aria-disabled={!!why}>
           {spec.submit}
         </button>
       </div>

@@ -1,26 +1,29 @@
-import { useState } from "react";
 import { me } from "../api/queries";
+import { signal } from "./signal";
 import { toast } from "./Toasts";
 
-const slot = (key: string) => `${me().member.id} ${key}`;
-export const forget = (key: string) => localStorage.removeItem(slot(key));
+// One value for a key, so that two forms or two tabs never write over each other's text.
+const values = new Map<string, ReturnType<typeof signal<unknown>>>();
+const read = (slot: string) => JSON.parse(localStorage.getItem(slot) ?? "null");
+addEventListener("storage", ({ key }) => key && values.get(key)?.set(read(key)));
 
-function read<T>(key: string): { key: string; value?: T } {
-  return { key, value: JSON.parse(localStorage.getItem(slot(key)) ?? "null") ?? undefined };
-}
+/** After an `await`, give a function: the person may have typed on. */
+type Change<T> = T | undefined | ((now: T) => T | undefined);
 
 /** State that outlasts a reload. Setting `undefined` forgets it. */
-export function useKept<T>(key: string, initial: T): [T, (value: T | undefined) => void] {
-  const [state, setState] = useState(() => read<T>(key));
-  if (state.key !== key) setState(read<T>(key));
-  function set(value: T | undefined) {
-    setState({ key, value });
+export function useKept<T>(key: string, initial: T): [T, (change: Change<T>) => void] {
+  const slot = `${me().member.id} ${key}`;
+  const kept = values.get(slot) ?? signal<unknown>(read(slot));
+  values.set(slot, kept);
+  function set(change: Change<T>) {
+    const value = change instanceof Function ? change((kept.get() ?? initial) as T) : change;
+    kept.set(value);
     try {
-      if (value === undefined) forget(key);
-      else localStorage.setItem(slot(key), JSON.stringify(value));
+      if (value === undefined) localStorage.removeItem(slot);
+      else localStorage.setItem(slot, JSON.stringify(value));
     } catch {
       toast("This browser's storage is full, so a reload would lose what you are typing.");
     }
   }
-  return [state.value ?? initial, set];
+  return [(kept.useValue() ?? initial) as T, set];
 }
