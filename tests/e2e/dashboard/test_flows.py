@@ -37,7 +37,8 @@ def test_from_the_composer_to_a_pull_request_published_on_a_phone(browse, alpha,
     page.get_by_text("shot.txt", exact=True).wait_for()
     press(page, "Run as Several Agents…")
     press(page, "Remove review")
-    page.get_by_role("group", name="Agent implement").get_by_label("Name").fill("api")
+    for typed in "test", "", "api":  # through the other's name, which must not take over what waits for it
+        page.get_by_label("Name", exact=True).first.fill(typed)
     for name, brief in ("api", "grep -c shot.txt > api.txt"), ("test", "cp api.txt test.txt"):
         page.get_by_role("group", name=f"Agent {name}").get_by_label("Brief").fill(brief)
     page.get_by_role("group", name="Agent test").get_by_label("Host").select_option("beta")
@@ -80,6 +81,8 @@ def test_a_conflict_is_resolved_in_the_page_and_a_reload_loses_no_edit(browse, a
     press(page, "Take both")
     editor = page.get_by_label("The whole file")
     editor.fill(editor.input_value() + "mine\n")
+    press(page, "All from b")
+    press(page, "Edited")
     page.reload()
 
     press(page, "Resolve by hand and go on")
@@ -102,7 +105,11 @@ def test_a_commenters_guidance_reaches_the_agent_once_the_driver_accepts_it(brow
     expect(commenter.locator(".toast")).to_contain_text("needs the role editor")
     commenter.get_by_label("Guidance for a").fill("Use tabs")
     commenter.reload()
-    press(commenter, "Propose")
+    commenter.get_by_label("Guidance for a").wait_for()
+    commenter.keyboard.press("g")
+    press(commenter.get_by_role("dialog"), "Propose")
+    expect(commenter.get_by_role("dialog")).to_have_count(0)
+    expect(commenter.get_by_label("Guidance for a")).to_be_empty()
     expect(driver.get_by_text(f"{name} proposes: Use tabs", exact=False)).to_be_visible()
     expect(driver).to_have_title(re.compile(r"\(\d+\) Plait"))
     driver.get_by_role("button", name="Accept", exact=True).wait_for()
@@ -173,6 +180,25 @@ def test_an_agent_is_steered_from_its_row_and_filters_live_in_the_url(browse, al
     choose(page, row, "a", "Start Again")
 
     eventually(lambda: alpha.work(work)["status"] == "combined")
+
+
+def test_an_owner_consents_in_attention_and_cannot_approve_a_diff_that_no_host_shows(browse, machine):
+    alpha, beta = machine("alpha"), machine("beta")
+    alpha("up", "--name", "alpha")
+    beta.join(alpha, "bob", "editor")
+    beta.clone(alpha.project())
+    work, page = alpha.start(agent("a", "echo new > a.txt", host="beta")), browse(alpha, "bob")
+
+    press(page, "Agree for this work")
+
+    alpha("wait")
+    page.goto(f"/works/{work['id']}/review")
+    expect(page.get_by_role("region", name="Diff")).to_contain_text("a.txt")
+    alpha.kill(), beta.kill()
+    expect(page.get_by_text("This is out of date. No host")).to_be_visible()
+    page.reload()
+    expect(page.get_by_text("This cannot be shown")).to_be_visible()
+    expect(page.get_by_role("button", name="Approve", exact=True)).to_be_disabled()
 
 
 def test_two_people_edit_a_draft_and_neither_loses_their_words(browse, alpha, member):

@@ -12,7 +12,7 @@ import "./kit/tokens.css";
 import "./kit/kit.css";
 import { Agents } from "./agents/Agents";
 import { cache, Failure } from "./api/client";
-import { follow } from "./api/live";
+import { connection, follow } from "./api/live";
 import { meQuery } from "./api/queries";
 import { Attention } from "./attention/Attention";
 import { explain } from "./kit/actions";
@@ -27,14 +27,19 @@ const root = createRootRoute({
   search: { middlewares: [retainSearchParams<Filters>(["project"])] },
 });
 
-const team = () => import("./team/pages");
+/** The router reloads when a page's script is missing. With no coordinator, that would leave the browser's error page. */
+function missing(error: unknown): never {
+  throw connection.get() === "lost" ? new Failure("The coordinator did not answer.", "Reload once it is back.") : error;
+}
+
+const team = () => import("./team/pages").catch(missing);
 const pages = {
   "/": Attention,
   "/works": Works,
   "/agents": Agents,
-  "/new": lazyRouteComponent(() => import("./composer/Composer"), "Composer"),
-  "/works/$work": lazyRouteComponent(() => import("./work/WorkPage"), "WorkPage"),
-  "/works/$work/review": lazyRouteComponent(() => import("./review/ReviewPage"), "ReviewPage"),
+  "/new": lazyRouteComponent(() => import("./composer/Composer").catch(missing), "Composer"),
+  "/works/$work": lazyRouteComponent(() => import("./work/WorkPage").catch(missing), "WorkPage"),
+  "/works/$work/review": lazyRouteComponent(() => import("./review/ReviewPage").catch(missing), "ReviewPage"),
   "/hosts": lazyRouteComponent(team, "Hosts"),
   "/harnesses": lazyRouteComponent(team, "Harnesses"),
   "/personas": lazyRouteComponent(team, "Personas"),

@@ -1,5 +1,6 @@
-import type { Agent } from "../api/client";
+import type { Agent, Work } from "../api/client";
 
+export const hasEnded = ({ status }: Work) => status === "closed" || status === "discarded";
 export const statusOf = (agent: Agent) => (agent.left_out ? "left_out" : agent.status);
 export const isLive = (agent: Agent) => agent.attempts.at(-1)?.ended_at === null;
 

@@ -1,8 +1,10 @@
 import { agentActions, askActions, guidance, proposalActions } from "../agents/actions";
-import { type Agent, api, at, type Schema, type Work } from "../api/client";
+import { type Agent, api, at, cache, type Schema, type Work } from "../api/client";
+import { hostsQuery } from "../api/queries";
 import { type Action, offer } from "../kit/actions";
 import { ask, confirm } from "../kit/Form";
-import { fixActions, handOverActions, publishActions, resolveActions } from "../review/actions";
+import { fixActions, publishActions, resolveActions } from "../review/actions";
+import { handOverActions } from "../work/actions";
 
 export type Entry = Schema["Attention"];
 
@@ -58,6 +60,10 @@ export function settling(entry: Entry, work: Work): Action[] {
       return fixActions(work);
     case "publish":
       return publishActions(work);
+    // The entry can be ahead of its work, and Stop must not stand where Allow is about to.
+    case "approval":
+    case "question":
+    case "proposal":
     case "review":
     case "forgotten":
     case "open":
@@ -84,7 +90,10 @@ function chosen({ action, after, agent: id }: Schema["Choice"], work: Work): Act
 }
 
 function consenting(work: Work, { host, confined }: Schema["Asked"]): Action[] {
-  const say = (body: Schema["ConsentChange"]) => api.POST("/api/hosts/{host}/consent", { ...at({ host }), body });
+  async function say(body: Schema["ConsentChange"]) {
+    const named = (await cache.fetchQuery(hostsQuery)).find(({ name, revoked }) => name === host && !revoked);
+    await api.POST("/api/hosts/{host}/consent", { ...at({ host: named?.id ?? host }), body });
+  }
   const warning = `${host} cannot confine agents. Those of ${work.driver} could read and change all that you can there.`;
   const agree = (body: Partial<Schema["ConsentChange"]>) => () =>
     confined

@@ -1,6 +1,7 @@
 import { X } from "lucide-react";
 import type { ReactNode } from "react";
 import { signal } from "./signal";
+import { Toasts } from "./Toasts";
 
 // One for the whole page, so that it outlasts the row that opened it.
 const shown = signal<{ title: string; content: ReactNode; wide: boolean } | null>(null);
@@ -15,25 +16,26 @@ function open(dialog: HTMLDialogElement) {
   return () => void setTimeout(() => shown.get() || before?.focus());
 }
 
+/** It holds the toasts too, which would otherwise be behind it. */
 export function Dialog() {
   const dialog = shown.useValue();
+  if (!dialog) return <Toasts />;
   return (
-    dialog && (
-      <dialog
-        key={dialog.title}
-        ref={open}
-        onClose={close}
-        aria-label={dialog.title}
-        className={dialog.wide ? "wide" : ""}
-      >
-        <header className="row">
-          <h2 className="grow">{dialog.title}</h2>
-          <button type="button" className="plain" aria-label="Close" onClick={close}>
-            <X />
-          </button>
-        </header>
-        {dialog.content}
-      </dialog>
-    )
+    <dialog
+      key={dialog.title}
+      ref={open}
+      onClose={close}
+      aria-label={dialog.title}
+      className={dialog.wide ? "wide" : ""}
+    >
+      <header className="row">
+        <h2 className="grow">{dialog.title}</h2>
+        <button type="button" className="plain" aria-label="Close" onClick={close}>
+          <X />
+        </button>
+      </header>
+      {dialog.content}
+      <Toasts />
+    </dialog>
   );
 }

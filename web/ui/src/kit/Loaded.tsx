@@ -1,4 +1,5 @@
 import type { ReactNode } from "react";
+import { connection } from "../api/live";
 import { explain } from "./actions";
 import { Button } from "./Buttons";
 import { Message } from "./Message";
@@ -9,7 +10,7 @@ interface Query<T> {
   refetch: () => unknown;
 }
 
-/** What has been read stays on the page when reading it again fails: the banner says that it is out of date. */
+/** What has been read stays on the page when reading it again fails, and is said to be out of date. */
 export function Loaded<T>({
   query,
   empty,
@@ -19,8 +20,18 @@ export function Loaded<T>({
   empty?: ReactNode;
   children: (data: T) => ReactNode;
 }) {
+  const live = connection.useValue() === "live"; // otherwise the banner says so
   if (query.data !== undefined)
-    return empty && Array.isArray(query.data) && !query.data.length ? empty : children(query.data);
+    return (
+      <>
+        {live && !!query.error && (
+          <p className="note warn" role="status">
+            This is out of date. <Message text={explain(query.error)} />
+          </p>
+        )}
+        {empty && Array.isArray(query.data) && !query.data.length ? empty : children(query.data)}
+      </>
+    );
   if (!query.error)
     return (
       <p className="loading" role="status">

@@ -54,7 +54,8 @@ addEventListener("keydown", (event) => {
   const action = Object.values(commands.get())
     .flat()
     .findLast(({ key }) => key === event.key);
-  if (!action) return;
+  // A key that is held down only moves.
+  if (!action || (event.repeat && !"jkn[]".includes(event.key))) return;
   event.preventDefault();
   take(action);
 });

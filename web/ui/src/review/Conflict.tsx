@@ -10,6 +10,7 @@ import { resolveActions } from "./actions";
 import { highlight } from "./highlight";
 
 type Resolved = Schema["ResolvedFile"];
+const MOST_SHOWN = 20_000;
 // Git may put the base's lines between the two sides.
 const BLOCK = /^<{7} .*\r?\n([\s\S]*?)(?:^\|{7} .*\r?\n[\s\S]*?)?^={7}\r?\n([\s\S]*?)^>{7} .*\r?\n?/gm;
 
@@ -18,7 +19,8 @@ export function Conflict({ work, conflict }: { work: Work; conflict: Schema["Con
   const [resolved, setResolved] = useKept<Resolved[]>(`conflict ${conflict.id}`, []);
   const paths = conflict.paths ?? [];
   const path = paths.find((each) => each === file) ?? paths[0];
-  const left = paths.filter((each) => !resolved.some(({ path, text }) => path === each && !text?.match(BLOCK))).length;
+  const done = resolved.filter(({ take, text }) => take !== "text" || !text?.match(BLOCK)).map(({ path }) => path);
+  const left = paths.length - done.length;
   async function finish() {
     await api.POST("/api/works/{work}/conflict", {
       ...at({ work: work.id }),
@@ -44,10 +46,7 @@ export function Conflict({ work, conflict }: { work: Work; conflict: Schema["Con
               label="File"
               value={path}
               set={(file) => set({ file })}
-              options={paths.map((each) => [
-                each,
-                resolved.some(({ path }) => path === each) ? `${each} (resolved)` : each,
-              ])}
+              options={paths.map((each) => [each, done.includes(each) ? `${each} (resolved)` : each])}
             />
           ) : (
             <h3>
@@ -83,14 +82,15 @@ function ConflictedFile(props: {
   const query = useQuery(
     "get",
     "/api/works/{work}/conflict",
-    { params: { path: { work }, query: { path } } },
+    // The id only keys the cache: the next conflict may be in the same file.
+    { params: { path: { work }, query: { path } }, conflict: conflict.id },
     { gcTime: 0 },
   );
   const names = [conflict.against.join(", ") || "the base", conflict.agent];
   return (
     <Loaded query={query}>
       {({ marked, ours, theirs }) => {
-        const text = resolved?.take === "text" ? (resolved.text ?? "") : marked;
+        const text = resolved?.text ?? marked;
         // A text area gives every line the ending LF.
         const edit = (text: string) =>
           set({ path, take: "text", text: marked?.includes("\r\n") ? text.replace(/\r?\n/g, "\r\n") : text });
@@ -126,7 +126,7 @@ function ConflictedFile(props: {
               set={(chosen) =>
                 chosen === whole.text
                   ? edit(text ?? "")
-                  : set({ path, take: chosen === whole.ours ? "ours" : "theirs" })
+                  : set({ ...resolved, path, take: chosen === whole.ours ? "ours" : "theirs" })
               }
             />
             {text !== null && (resolved?.take ?? "text") === "text" && (
@@ -151,8 +151,9 @@ function Sides({ path, names, texts }: { path: string; names: string[]; texts: (
             {texts[side] == null ? (
               <i>Deleted, or not text that this page can show.</i>
             ) : (
-              highlight(path, texts[side].slice(0, 20_000))
+              highlight(path, texts[side].slice(0, MOST_SHOWN))
             )}
+            {Number(texts[side]?.length) > MOST_SHOWN && <i>… The rest is not shown.</i>}
           </pre>
         </figure>
       ))}

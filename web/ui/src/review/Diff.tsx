@@ -20,7 +20,11 @@ import { layOut, type Row } from "./layout";
 export function Diff({ work, agent }: { work: Work; agent?: Agent }) {
   const [{ since }] = useFilters();
   const query = useChanges(work, agent, !!since);
-  return <Loaded query={query}>{(changes) => <Files work={work} agent={agent?.name} changes={changes} />}</Loaded>;
+  return (
+    <Loaded query={query}>
+      {(changes) => <Files key={since} work={work} agent={agent?.name} changes={changes} />}
+    </Loaded>
+  );
 }
 
 const HEIGHTS = { file: 45, hunk: 28, lines: 20, remark: 28, comment: 70 };
@@ -46,8 +50,14 @@ function Files({ work, agent, changes }: { work: Work; agent?: string; changes: 
   const reveal = useEffectEvent((file: string) => go(rows.findIndex(({ key }) => key === file)));
   useEffect(() => void (file && reveal(file)), [file]);
   function markRead() {
-    const unread = rows.slice(top()).find((row) => !marks.has(row.file.key))?.file;
-    return unread && mark(keysOf(unread), true);
+    const from = top();
+    const index = rows.findIndex((row, at) => at >= from && !marks.has(row.file.key));
+    const unread = rows[index]?.file;
+    if (!unread) return;
+    // What is below it moves up as it folds, and must not pass by unseen.
+    const seen = loaded.has(unread.key) && index <= (scroller.current?.range?.endIndex ?? 0);
+    go(rows.findIndex(({ key }) => key === unread.path));
+    return seen && mark(keysOf(unread), true);
   }
   useCommands([
     { label: "Next file", key: "j", run: () => next("file") },

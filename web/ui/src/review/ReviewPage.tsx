@@ -1,5 +1,5 @@
 import { Link } from "@tanstack/react-router";
-import { statusOf } from "../agents/words";
+import { hasEnded, statusOf } from "../agents/words";
 import { type Agent, api, at, type Schema, useQuery, type Work } from "../api/client";
 import { offer, useCommands } from "../kit/actions";
 import { Actions } from "../kit/Buttons";
@@ -44,6 +44,8 @@ function Review({ work }: { work: Work }) {
     );
   }
   if (result.conflict) content = <Conflict work={work} conflict={result.conflict} />;
+  if (hasEnded(work))
+    content = <Empty title={`This work is ${work.status}`} text="Its hosts no longer hold its code." />;
   return (
     <>
       <Warnings work={work} />
@@ -59,7 +61,7 @@ function Review({ work }: { work: Work }) {
           {work.agents
             .filter(({ verdict, left_out }) => verdict && !left_out)
             .map((agent) => (
-              <Findings key={agent.id} agent={agent} visible={!!work.sees_code} />
+              <Findings key={agent.id} agent={agent} visible={!!work.sees_code && !hasEnded(work)} />
             ))}
         </aside>
         {content}
@@ -185,7 +187,7 @@ function Decision({ work }: { work: Work }) {
         )}
       {accepted?.override && <small>Overridden: {accepted.override}</small>}
       {actions.length > 0 && <Actions actions={actions} />}
-      {result.commit && !result.applied && (
+      {result.commit && !result.applied && !hasEnded(work) && (
         <small>
           To try it in your checkout:
           <br />

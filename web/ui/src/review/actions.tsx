@@ -1,7 +1,7 @@
-import { api, at, body, cache, queryOptions, type Schema, type Work } from "../api/client";
-import { me, ownHost } from "../api/queries";
+import { api, at, body, type Schema, type Work } from "../api/client";
+import { ownHost } from "../api/queries";
 import { type Action, offer } from "../kit/actions";
-import { ask, confirm } from "../kit/Form";
+import { ask } from "../kit/Form";
 import { toast } from "../kit/Toasts";
 import { counted, lines } from "../kit/words";
 
@@ -40,14 +40,16 @@ export function markSeen(work: string, { start, commit }: Schema["Changes"], age
 }
 
 /** Of the diff that is on the page. The coordinator refuses it if there is a newer one. */
-export function approveActions({ id, can, result }: Work, shown?: Schema["Changes"]): Action[] {
+export function approveActions({ id, can }: Work, shown?: Schema["Changes"]): Action[] {
   const path = at({ work: id });
   async function approve() {
-    if (shown) await markSeen(id, shown);
-    await api.PUT("/api/works/{work}/approval", { ...path, body: { commit: shown?.commit ?? result.commit ?? "" } });
+    if (!shown) return;
+    await markSeen(id, shown);
+    await api.PUT("/api/works/{work}/approval", { ...path, body: { commit: shown.commit } });
   }
+  const why = can.approve === null && !shown ? "The diff is not on the page." : can.approve;
   return [
-    ...offer(can.approve, "Approve", approve, { tone: "primary" }),
+    ...offer(why, "Approve", approve, { tone: "primary" }),
     ...offer(can.unapprove, "Withdraw approval", () => api.DELETE("/api/works/{work}/approval", path)),
   ];
 }
@@ -82,7 +84,7 @@ export function publishActions(work: Work): Action[] {
   return [...acceptActions(work), ...offer(work.can.publish, label, () => publish(work), { tone })];
 }
 
-const hostFor = async (work: Work) => (await ownHost(work.project))[0]?.id ?? "";
+export const hostFor = async (work: Work) => (await ownHost(work.project))[0]?.id ?? "";
 
 async function publish(work: Work) {
   const [path, host, commit] = [at({ work: work.id }), await hostFor(work), work.result.commit];
@@ -130,45 +132,4 @@ async function publish(work: Work) {
       toast((await body(api.PUT("/api/works/{work}/publication", { ...path, body: how }))).todo || "It is published.");
     },
   });
-}
-
-export function handOverActions({ id, can, offered_to }: Work): Action[] {
-  const path = at({ work: id });
-  const drive = (member: string) => api.PUT("/api/works/{work}/driver", { ...path, body: { member } });
-  async function handOver() {
-    const options = (await cache.fetchQuery(queryOptions("get", "/api/members"))).map(({ name }) => name);
-    ask("Hand over", {
-      id: `driver ${id}`,
-      fields: { member: { label: "Ask this editor to drive", options, required: true } },
-      submit: "Offer",
-      run: ({ member }) => drive(member),
-    });
-  }
-  return [
-    ...offer(can.take_over, "Take over", () => drive(me().member.name)),
-    ...(offered_to
-      ? offer(null, "End the offer", () => api.DELETE("/api/works/{work}/driver/offer", path))
-      : offer(can.hand_over, "Hand over…", handOver)),
-  ];
-}
-
-export function workActions(work: Work): Action[] {
-  const { can, id } = work;
-  const path = at({ work: id });
-  const update = async () => api.POST("/api/works/{work}/update", { ...path, body: { host: await hostFor(work) } });
-  const observe = () => api.PUT("/api/works/{work}/observer", { ...path, body: { on: !work.observer } });
-  const discard = () =>
-    confirm(
-      "Discard this work?",
-      "Its checkpoints, notes and copies are deleted on every host, with any result that is not applied or published.",
-      "Discard",
-      () => api.DELETE("/api/works/{work}", { params: { ...path.params, query: { confirm: true } } }),
-    );
-  return [
-    ...offer(can.update, "Update from its target branch", update),
-    ...offer(can.steer, `Turn the observer ${work.observer ? "off" : "on"}`, observe),
-    ...handOverActions(work),
-    ...offer(can.close, "Close", () => api.POST("/api/works/{work}/close", path)),
-    ...offer(can.discard, "Discard…", discard, { tone: "danger" }),
-  ];
 }

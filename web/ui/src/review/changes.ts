@@ -1,6 +1,6 @@
 // A diff is read as a list of files first, and their lines as they come into view.
 import { useQueries } from "@tanstack/react-query";
-import { useState } from "react";
+import { useMemo, useRef, useState } from "react";
 import { isLive } from "../agents/words";
 import {
   type Agent,
@@ -45,18 +45,28 @@ export function useLines(work: string, agent: string | undefined, new_only: bool
       return found;
     }
     const queryKey = ["lines", work, agent, new_only, batch.map(({ key, agents }) => key + agents).join()];
-    return { queryKey, queryFn, enabled: batch.length > 0, staleTime: Infinity, retry: 2 };
+    // No event reads lines again, and their host may come back.
+    const refetchInterval = ({ state }: { state: { error: unknown } }) => !!state.error && 3000;
+    return { queryKey, queryFn, enabled: batch.length > 0, staleTime: Infinity, retry: 2, refetchInterval };
   });
   const want = (index: number) => {
     const number = Math.floor(index / BATCH);
     setBatches((known) => (known.includes(number) ? known : [...known, number]));
   };
-  return { ...useQueries({ queries, combine }), want };
+  const { read, error } = useQueries({ queries, combine });
+  // One changed file has its whole batch read again. The others stay, so that the reader keeps their place.
+  const before = useRef(new Map<string, File>());
+  const loaded = useMemo(() => {
+    const known = new Map([...before.current, ...read.map((file) => [file.key, file] as const)]);
+    const listed = new Set(files.map(({ key }) => key));
+    before.current = new Map([...known].filter(([key]) => listed.has(key)));
+    return before.current;
+  }, [files, read]);
+  return { loaded, error, want };
 }
 
 function combine(results: { data?: File[]; error: unknown }[]) {
-  const loaded = new Map(results.flatMap(({ data }) => data ?? []).map((file) => [file.key, file]));
-  return { loaded, error: results.find(({ error }) => error)?.error };
+  return { read: results.flatMap(({ data }) => data ?? []), error: results.find(({ error }) => error)?.error };
 }
 
 export function useReadMarks(work: string) {

@@ -7,7 +7,6 @@ import { useCommands } from "../kit/actions";
 import { Dialog } from "../kit/Dialog";
 import { Field } from "../kit/Field";
 import { useFilters } from "../kit/filters";
-import { Toasts } from "../kit/Toasts";
 import mark from "./mark.svg";
 import { useAnnounced } from "./notifications";
 import { openPalette } from "./palette";
@@ -74,7 +73,6 @@ export function Shell() {
         <Outlet />
       </main>
       <Dialog />
-      <Toasts />
     </div>
   );
 }

@@ -14,7 +14,11 @@ export function useAnnounced() {
       if (fresh && !document.hasFocus() && window.Notification?.permission === "granted") {
         // A lock screen shows it, so it says nothing of the code.
         const body = entry.work ? `Work ${entry.work}` : "";
-        new Notification(title(entry), { body, tag: identity(entry) }).onclick = () => window.focus();
+        try {
+          new Notification(title(entry), { body, tag: identity(entry) }).onclick = () => window.focus();
+        } catch {
+          // Chrome on Android grants the permission, yet lets only a service worker use it.
+        }
       }
     }
     known.current = new Set(data.map(identity));

@@ -2,7 +2,7 @@ import { useNavigate } from "@tanstack/react-router";
 import { Command } from "cmdk";
 import { asking, useQuery } from "../api/client";
 import { type Action, commands, take } from "../kit/actions";
-import { close, show } from "../kit/Dialog";
+import { close, current, show } from "../kit/Dialog";
 import { firstLine } from "../kit/words";
 
 export const openPalette = () => show("Commands", <Palette />);
@@ -10,7 +10,7 @@ export const openPalette = () => show("Commands", <Palette />);
 addEventListener("keydown", (event) => {
   if (event.key !== "k" || !(event.metaKey || event.ctrlKey)) return;
   event.preventDefault();
-  openPalette();
+  if (!current()) openPalette(); // a dialog may hold a secret that is shown only once
 });
 
 function Palette() {

@@ -96,8 +96,8 @@ function Tokens() {
           (await body(api.POST("/api/tokens", { body: { name, days: Number(days) || null } }))).token,
         ),
     });
-  const revoke = (token: string) =>
-    confirm("Revoke it?", "Whatever uses it is signed out at once.", "Revoke", () =>
+  const revoke = (token: string, name: string) =>
+    confirm(`Revoke “${name || token}”?`, "Whatever uses it is signed out at once.", "Revoke", () =>
       api.DELETE("/api/tokens/{token}", at({ token })),
     );
   return (
@@ -112,7 +112,7 @@ function Tokens() {
               Kind: ({ purpose }) => purpose,
               Made: ({ created_at }) => <small>{when(created_at)}</small>,
               Ends: ({ expires_at }) => <small>{expires_at ? when(expires_at) : "when revoked"}</small>,
-              "": ({ id }) => <Actions actions={[{ label: "Revoke…", run: () => revoke(id) }]} />,
+              "": ({ id, name }) => <Actions actions={[{ label: "Revoke…", run: () => revoke(id, name) }]} />,
             }}
           />
         )}

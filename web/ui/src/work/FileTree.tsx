@@ -1,4 +1,5 @@
 import { Folder, TriangleAlert } from "lucide-react";
+import { hasEnded } from "../agents/words";
 import { type Agent, at, useQuery, type Work } from "../api/client";
 import { useFilters } from "../kit/filters";
 import { Loaded } from "../kit/Loaded";
@@ -58,7 +59,13 @@ export function FileTree({ work, agent }: { work: Work; agent: Agent }) {
       )}
       {!work.sees_code && <p className="quiet">Paths are for those who may see the code.</p>}
       {work.sees_code && (
-        <Loaded query={claims}>{() => !rows.length && <p className="quiet">No file has changed yet.</p>}</Loaded>
+        <Loaded query={claims}>
+          {() =>
+            !rows.length && (
+              <p className="quiet">{hasEnded(work) ? `This work is ${work.status}.` : "No file has changed yet."}</p>
+            )
+          }
+        </Loaded>
       )}
       <Rows label="Changed files" rows={rows} height={() => 28}>
         {(row) => (

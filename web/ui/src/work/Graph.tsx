@@ -87,6 +87,7 @@ export function Graph(props: {
           <button
             type="button"
             key={name}
+            title={name}
             className="two-lines"
             aria-pressed={name === props.chosen}
             onClick={() => props.choose?.(name)}

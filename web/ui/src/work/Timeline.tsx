@@ -43,7 +43,7 @@ export function Timeline({ work }: { work: Work }) {
   return (
     <section className="timeline" aria-label="Timeline">
       {lanes.map(({ name, spans }) => (
-        <div key={name}>
+        <div key={name} title={name}>
           <span className="clip">{name}</span>
           <div>
             {spans.map(({ what, tone, from, to }) => {

@@ -25,10 +25,7 @@ async function read(url: string, signal: AbortSignal, show: (blocks: Block[]) =>
       if (!signal.aborted) show([...blocks]);
     });
   }
-  // One that has said nothing yet sends nothing.
-  const quiet = setTimeout(draw, 300);
   for (let next = await text?.read(); next && !next.done; next = await text?.read()) {
-    clearTimeout(quiet);
     const lines = (pending + next.value).split("\n");
     pending = lines.pop() ?? "";
     for (const line of lines) gather(blocks, JSON.parse(line));
@@ -54,12 +51,16 @@ export function Transcript({ url }: { url: string }) {
       }
     }
     keepReading();
-    return () => stop.abort();
+    // Not even the headers come before its first words.
+    const quiet = setTimeout(() => setState((state) => ({ blocks: [], ...state })), 1500);
+    return () => {
+      clearTimeout(quiet);
+      stop.abort();
+    };
   }, [url, tail, away]);
+  if (error && !blocks?.length) return <Empty title="This cannot be shown yet" text={error} />;
   if (!blocks)
-    return error ? (
-      <Empty title="This cannot be shown yet" text={error} />
-    ) : (
+    return (
       <p className="loading" role="status">
         Loading…
       </p>

@@ -8,7 +8,7 @@ import { show } from "../kit/Dialog";
 import { Loaded } from "../kit/Loaded";
 import { Status } from "../kit/Status";
 import { cost, firstLine } from "../kit/words";
-import { workActions } from "../review/actions";
+import { workActions } from "./actions";
 import { addAgent } from "./adding";
 import { Discussion } from "./Discussion";
 import "./work.css";

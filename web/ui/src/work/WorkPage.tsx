@@ -38,6 +38,7 @@ function Panes({ work }: { work: Work }) {
             <button
               type="button"
               key={agent.id}
+              title={agent.name}
               className="two-lines"
               aria-pressed={agent === chosen}
               onClick={() => choose(agent.name)}
