@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from plait.client import Client, Json
+from plait.client import Client, Json, SignedOut
 from plait.daemons import Daemon, machine_name
 from plait.home import Home, SignIn
 from plait_host_agent.membership.enrolment import Enrolment
@@ -111,6 +111,8 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
+    except SignedOut:
+        sys.exit("error: The secret's token or this host is revoked. Renew the secret, or delete this host's home.")
     except PlaitError as error:
         sys.exit(f"error: {error.message} {error.hint}")
     except subprocess.CalledProcessError as error:
