@@ -51,6 +51,7 @@ def test_no_page_has_a_serious_fault_of_access_or_overflows(browse, machine, gat
         press(page, "Show a QR code")
         page.get_by_role("img", name="QR code").wait_for()
         found += faults(page, "dialog")
+        press(page, "Close")
         page.keyboard.press("Control+k")
         page.get_by_text("Record who reads orders").wait_for()
         found += faults(page, "palette")
