@@ -131,5 +131,6 @@ def test_the_combined_tree_or_the_conflict_does_not_depend_on_who_finished_first
 ):
     git = RealGit(tmp_path_factory.mktemp("git"), dict(zip("abcdefgh", lines, strict=True)))
     first, second = (run_out(Simulation(*agents, git=git), random).view.result for _ in range(2))
-    assert first == second
+    # A conflict's id counts the combinations before it.
+    assert first.model_dump(exclude={"conflict": {"id"}}) == second.model_dump(exclude={"conflict": {"id"}})
     assert first.status in ("combined", "conflict")

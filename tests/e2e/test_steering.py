@@ -3,6 +3,7 @@
 import socket
 import sys
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -144,6 +145,8 @@ def test_integration_stops_at_the_first_conflict_and_says_who_which_files_and_wh
         "agent": "ui",
         "against": ["api"],
         "count": 1,
+        "id": ANY,
+        "in_lock_files": False,
         "paths": ["app.txt"],
         "files": [{"path": "app.txt", "kind": "text", "lines": [[2, 6]]}],
     }

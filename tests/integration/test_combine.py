@@ -40,8 +40,8 @@ def pair(project, first, second):
 def test_no_writers_give_the_base_and_a_chain_gives_its_last_commit(project):
     one = project.writer("one", {"a": "1"})
     two = project.writer("two", {"a": "2"}, one.commit)
-    assert project.combine() == Combined(project.base, [], None)
-    assert project.combine(one, two) == Combined(two.commit, ["one", "two"], None)
+    assert project.combine() == Combined(project.base, [], None, [])
+    assert project.combine(one, two) == Combined(two.commit, ["one", "two"], None, [one.commit, two.commit])
 
 
 def test_writers_that_changed_nothing_are_combined_and_add_nothing(project):

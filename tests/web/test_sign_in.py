@@ -100,7 +100,7 @@ def test_a_link_survives_being_fetched_and_signs_one_browser_in(alpha, browse, n
 
     page = browser.use(url)
 
-    assert f"signed in as <b>{name}</b>, viewer" in page.text
+    assert (page.url.path, f"signed in as <b>{name}</b>, viewer" in browser.get("/sign-in").text) == ("/", True)
     assert "default-src 'none'" in page.headers["content-security-policy"]
     assert (browser.who(), browser.get("/api/works").status_code) == (name, 200)
     assert ("was used already" in late.use(url).text, late.who()) == (True, None)

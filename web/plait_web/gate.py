@@ -1,7 +1,6 @@
 """What every request passes before its body is read: where it comes from, who sends it, and the limit on its size."""
 
 import asyncio
-from functools import partial
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import HTTPConnection
@@ -65,8 +64,7 @@ class Gate:
             raise forbidden("This request does not come from one of the coordinator's own pages.", hint)
         secret = token.strip() if bearer else session if site.own_page else ""
         scope["secret"] = fingerprint(secret.encode()), "token" if bearer else "session"
-        identify = partial(asyncio.to_thread, self._coordinator.access.holder, *scope["secret"])
-        scope["member"], scope["identify"] = await identify(), identify
+        scope["member"] = await asyncio.to_thread(self._coordinator.access.holder, *scope["secret"])
         if not (scope["member"] or page):
             hint = (
                 "Send the one that `plait up --json` prints, as `Authorization: Bearer TOKEN`."
