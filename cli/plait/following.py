@@ -6,8 +6,9 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 
 from plait import screens, standing
-from plait.client import Client, Json, Unreachable
+from plait.client import Client, Json
 from plait.output import indented, inert, say, show
+from plait_proto.errors import Kind, PlaitError
 
 _EXIT = {
     "combined": 0,
@@ -58,14 +59,16 @@ def until_sent(client: Client, id: str) -> Json:
 
 
 def _states(client: Client, id: str) -> Generator[Json, None, None]:
-    """The work after each change. A restart of the coordinator is waited out."""
+    """The work after each change. A restart of the coordinator, or of its database, is waited out."""
     cursor, deadline = 0, None
     while True:
         try:
             for events in client.events(id, cursor):
                 yield client.get(f"/api/works/{id}")
                 cursor, deadline = events[-1]["cursor"], None
-        except Unreachable:
+        except PlaitError as error:
+            if error.kind is not Kind.UNAVAILABLE:
+                raise
             if deadline is None:
                 say("The coordinator is not answering. Waiting for it; `plait up` on its machine starts it.")
                 cursor, deadline = 0, time.monotonic() + _PATIENCE_SECONDS

@@ -7,7 +7,7 @@ from plait_host_agent.site import Site
 from plait_integration import attributing
 from plait_integration.store import Store
 from plait_proto.changes import FileChange
-from plait_proto.errors import invalid
+from plait_proto.errors import invalid, refused
 from plait_proto.ids import checked, commit_id
 from plait_proto.project_file import FORMAT
 from plait_proto.v1 import host_pb2 as pb
@@ -25,6 +25,8 @@ async def annotate(site: Site, project: str, work: str, query: pb.Annotate) -> p
         for hunk in file.hunks or ():
             for (old, new, line), writer in zip(attributing.numbered(hunk), hunk.writers, strict=True):
                 if at.line == (old if at.side == "old" else new):
+                    if at.quote not in ("", line):
+                        raise refused("That line has changed since you looked.", "Comment on it as it is now.")
                     at.quote = line
                     text = f"On line {at.line} of {at.path}{' as it was' * (at.side == 'old')}:\n{line}\n\n{query.text}"
                     item = pb.Item(id=checked(query.item_id), report=notes.put(site.folders, work, text.encode()))

@@ -56,8 +56,9 @@ def test_work_events_code_and_previews_cross_replicas_and_outlast_redis_and_the_
         hold.open()
         parts.postgres.start()
 
-        assert [each["attempt"] for each in two.json("wait", work["id"])["agents"][:2]] == [1, 1]
+        two.until(work, "b", status="finished")
         parts.redis.start()
+        assert [each["attempt"] for each in two.json("wait", work["id"], timeout=60)["agents"][:2]] == [1, 1]
         eventually(lambda: two("diff", work["id"], expect=None).returncode == 0)
 
 

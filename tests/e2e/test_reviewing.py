@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+from plait_proto.errors import PlaitError
 from tests.rig.machines import agent, eventually, named
 from tests.rig.repos import commit
 
@@ -62,6 +65,9 @@ def test_comments_on_lines_reach_their_writers_and_a_second_look_shows_only_what
     shown = alpha("review").stdout
     assert shown.index("@@ by a @@") < shown.index("    1 +a") < shown.index("@@ by b @@") < shown.index("   20 +b")
     assert "not in this diff" in alpha("comment", "x", "--at", "app.txt:10", expect=2).stderr
+    with pytest.raises(PlaitError, match="line has changed"):
+        at = {"path": "app.txt", "line": 20, "quote": "+as it was before"}
+        alpha.api.post(f"/api/works/{work['id']}/comments", {"text": "x", "at": at})
     assert "Noted for b" in alpha("comment", "Name it better", "--at", "app.txt:20").stdout
     assert "(not sent): Name it better" in alpha("review").stdout
     assert named(alpha.work(work), "b")["attempt"] == 1
@@ -70,6 +76,8 @@ def test_comments_on_lines_reach_their_writers_and_a_second_look_shows_only_what
 
     work = alpha.json("wait")
     assert alpha.files(work)["told-b"] == "On line 20 of app.txt:\n+b\n\nName it better"
+    with pytest.raises(PlaitError, match="new attempt"):
+        alpha.api.post(f"/api/agents/{named(work, 'b')['id']}/verdict", {"verdict": "approve", "attempt": 1})
     assert "changed since you looked" in alpha("approve", expect=1).stderr
     assert [file["path"] for file in alpha.json("review")["changes"]["files"]] == ["told-b"]
     assert len(alpha.json("review", "--all")["changes"]["files"]) == 2

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,6 +21,12 @@ class Browser(httpx2.Client):
         headers = {"Sec-Fetch-Site": "same-origin", **options.pop("headers", {})}
         super().__init__(base_url=url, headers=headers, trust_env=False, follow_redirects=True, timeout=60, **options)
         self.origin = url
+
+    def request(self, *args, **options):
+        """Tests that try every route without a sign-in reach the limit for one address."""
+        while (response := super().request(*args, **options)).status_code == 429:
+            time.sleep(0.01)
+        return response
 
     def submit(self, path, **fields):
         return self.post(path, data=fields, headers={"Origin": self.origin})

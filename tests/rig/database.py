@@ -6,7 +6,7 @@ import signal
 import stat
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -67,5 +67,6 @@ def running(kind, programs):
         try:
             yield server
         finally:
-            server.process.send_signal(signal.SIGINT)
+            with suppress(psutil.NoSuchProcess):
+                server.process.send_signal(signal.SIGINT)
             server.process.wait()

@@ -109,7 +109,8 @@ class Team:
 
     def deeds(self):
         """The newest entry that a person caused in each team's ledger. Hosts add others whenever they like."""
-        return [self.do(caller, "GET /audit?limit=1") for caller in ("operator", "stranger")]
+        pages = (self.do(caller, "GET /audit?limit=30") for caller in ("operator", "stranger"))
+        return [next((entry for entry in page if entry["actor"] != "observer"), None) for page in pages]
 
 
 @pytest.fixture(scope="module")

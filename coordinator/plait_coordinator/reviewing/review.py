@@ -33,6 +33,7 @@ class Line(Document):
     path: str = Field(pattern=r"^[^\x00]{1,4096}$")
     line: int = Field(ge=1, lt=2**31)
     side: Literal["old", "new"] = "new"
+    quote: str = Field(default="", max_length=2100, description="With its sign. It is refused if it reads otherwise.")
 
 
 class NewComment(Document):
@@ -46,6 +47,7 @@ class NewVerdict(Document):
         description="The driver's `reject` leaves the agent out. `send_back` sends it your comments and the text."
     )
     text: Remark | None = None
+    attempt: int | None = Field(default=None, description="The one that you mean. It is refused if there is a newer.")
 
 
 class Looked(Document):
@@ -128,6 +130,8 @@ class Review(Changing):
             queries.require_open(work)
             rights.require_code(self._me, work.project)
             attempt, agent, now = queries.attempt(work, name, None), work.round.agent(name), transaction.now
+            if new.attempt not in (None, attempt.number):
+                raise refused(f"{agent.name} has made a new attempt since you looked.", "Look at it again.")
             verdict = Verdict(by=self._me.name, verdict=new.verdict, attempt=attempt.number, at=now)
             agent.verdicts = [*(each for each in agent.verdicts if each.by != verdict.by), verdict]
             transaction.record(f"review.{new.verdict}", work, agent=agent.name, attempt=attempt.number)

@@ -164,6 +164,7 @@ class HostService(host_pb2_grpc.HostServiceServicer):
             others = (
                 self._replica.lending.chunks(at, "package", transfer.id.encode()) for at in self._replica.post.others
             )
+            unreachable = False
             for source in itertools.chain([self._stored(transfer.id)], others):
                 began = False
                 try:
@@ -173,9 +174,13 @@ class HostService(host_pb2_grpc.HostServiceServicer):
                             began = True
                             yield pb.DownloadResponse(chunk=chunk)
                     return
-                except PlaitError:
+                except PlaitError as error:
+                    # Out of reach is not lost: sealing it again would only use up the transfer's tries.
+                    unreachable |= began or error.kind is not Kind.NOT_FOUND
                     if began:
-                        await context.abort(grpc.StatusCode.UNAVAILABLE, "The download was cut short.")
+                        break
+            if unreachable:
+                await context.abort(grpc.StatusCode.UNAVAILABLE, "The package is out of reach for now.")
         await context.abort(grpc.StatusCode.NOT_FOUND, "There is no such package for this host.")
 
     async def _stored(self, id: str) -> AsyncGenerator[bytes, None]:
@@ -183,8 +188,9 @@ class HostService(host_pb2_grpc.HostServiceServicer):
             chunks = self._state.packages.read(id)
             while chunk := await asyncio.to_thread(next, chunks, b""):
                 yield chunk
-        except OSError:
-            raise PlaitError("The package cannot be read.", kind=Kind.NOT_FOUND) from None
+        except OSError as error:
+            kind = Kind.NOT_FOUND if isinstance(error, FileNotFoundError) else Kind.UNAVAILABLE
+            raise PlaitError("The package cannot be read.", kind=kind) from None
 
     async def Answer(self, requests: AsyncIterator[pb.AnswerRequest], context: Context) -> pb.AnswerResponse:
         first = await anext(requests, pb.AnswerRequest())

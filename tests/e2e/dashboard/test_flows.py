@@ -48,7 +48,9 @@ def test_from_the_composer_to_a_pull_request_published_on_a_phone(browse, alpha,
 
     press(page, "Create Work and Agents")
 
-    page.get_by_role("link", name="Integration and review").click()
+    page.get_by_role("link", name="Integration and review").wait_for()
+    page.get_by_role("link", name="Attention").click()
+    page.get_by_role("navigation", name="Results to review").get_by_role("link", name="Add two files").click()
     expect(page.get_by_role("region", name="Diff")).to_contain_text("test.txt")
     press(page, "Approve")
     phone = browse(alpha, **PHONE)

@@ -74,13 +74,19 @@ async def test_the_cache_keeps_to_its_budget_and_is_pruned(shop):
         assert len(os.listdir(shop.folders.setups)) == left
 
 
-async def test_what_uv_and_pnpm_installed_in_one_copy_uses_the_code_of_the_next(shop, tmp_path, monkeypatch):
-    (tmp_path / "bin").mkdir()
+@pytest.fixture(scope="module")
+def programs():
+    """Fetched before `shop` empties the environment, which says where packages come from."""
     try:
-        for name, program in monorepo.programs().items():
-            (tmp_path / "bin" / name).symlink_to(program)
+        return monorepo.programs()
     except tools.Unavailable as error:
         pytest.skip(str(error))
+
+
+async def test_what_uv_and_pnpm_installed_in_one_copy_uses_the_code_of_the_next(programs, shop, tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    for name, program in programs.items():
+        (tmp_path / "bin" / name).symlink_to(program)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     shop.base, setup = shop.commit(monorepo.FILES), "pnpm install && cd api && uv sync"
     await passes(shop, setup)

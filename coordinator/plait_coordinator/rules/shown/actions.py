@@ -81,7 +81,7 @@ def _of_work(member: Member, work: Work, view: views.Work, fleet: Fleet) -> Tabl
         "hand_over": (True, partial(rights.require_hand_over, member, work, None)),
         "take_over": (not view.drives, partial(rights.require_hand_over, member, work, member)),
         "close": (approving.is_safe_elsewhere(work), ending),
-        "discard": (True, ending),
+        "discard": (not any(attempt.live for _, attempt in work.round.attempts()), ending),
     }
 
 

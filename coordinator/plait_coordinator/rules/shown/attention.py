@@ -46,7 +46,7 @@ def attention(work: views.Work, now: datetime) -> Iterator[Attention]:
         return
     entry = partial(Attention, work=work.id, member=work.driver)
     if work.offered_to:
-        reason = f"you are asked to drive it in place of {work.driver}; --decline says no"
+        reason = f"you are asked to drive it in place of {work.driver}"
         yield entry(kind="offer", member=work.offered_to, reason=reason, command=f"plait take-over {work.id}")
     if conflict := work.result.conflict:
         yield entry(

@@ -13,6 +13,7 @@ import { firstLine } from "../kit/words";
 import "./attention.css";
 import { type Entry, identity, settling, title } from "./entries";
 import { FirstRun } from "./FirstRun";
+import { Results } from "./Results";
 
 const IN_REVIEW = ["conflict", "check", "changes", "forge", "review", "publish", "forgotten"];
 
@@ -41,6 +42,7 @@ export function Attention() {
   );
   return (
     <Page title="Attention" lead="What needs you, the most urgent first." tools={tools} fills>
+      <Results />
       <Loaded query={query} empty={none}>
         {() => (
           <Rows label="Attention" rows={rows} height={() => 150}>

@@ -99,7 +99,11 @@ function comment({ work, agent }: Subject, path: string, line: Line) {
       },
     },
     submit: "Add comment",
-    run: ({ text }) => api.POST("/api/works/{work}/comments", { ...at({ work }), body: { text, agent, at: place } }),
+    run: ({ text }) =>
+      api.POST("/api/works/{work}/comments", {
+        ...at({ work }),
+        body: { text, agent, at: { ...place, quote: line.sign + line.text } },
+      }),
   });
 }
 

@@ -70,8 +70,9 @@ function Review({ work }: { work: Work }) {
   );
 }
 
-function verdicts({ id, name, can }: Agent) {
-  const judge = (body: Schema["NewVerdict"]) => api.POST("/api/agents/{agent}/verdict", { ...at({ agent: id }), body });
+function verdicts({ id, name, can, attempt }: Agent) {
+  const judge = (body: Schema["NewVerdict"]) =>
+    api.POST("/api/agents/{agent}/verdict", { ...at({ agent: id }), body: { ...body, attempt } });
   const sendBack = () =>
     ask(`Send ${name} back`, {
       id: `back ${id}`,

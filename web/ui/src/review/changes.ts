@@ -72,11 +72,15 @@ function combine(results: { data?: File[]; error: unknown }[]) {
 export function useReadMarks(work: string) {
   const { data } = useQuery("get", "/api/works/{work}/read", at({ work }));
   const { queryKey } = queryOptions("get", "/api/works/{work}/read", at({ work }));
-  async function mark(keys: string[], read: boolean) {
+  // Shown at once, and not read back: an older answer would undo the marks that came after it.
+  function mark(keys: string[], read: boolean) {
     cache.setQueryData(queryKey, (old: string[] = []) =>
       read ? [...old, ...keys] : old.filter((key) => !keys.includes(key)),
     );
-    await api.PATCH("/api/works/{work}/read", { ...at({ work }), body: { keys, read } });
+    api.PATCH("/api/works/{work}/read", { ...at({ work }), body: { keys, read } }).catch((error) => {
+      toast(explain(error));
+      reread(work);
+    });
   }
   return [data, mark] as const;
 }
