@@ -63,16 +63,18 @@ def changes(
     store: Store, start: Commit, parts: Parts, paths: Sequence[str], hunks: bool, since: str | None = None
 ) -> list[FileChange]:
     """Of `paths`, or of all. With `since`, a tree, only what differs from that."""
-    entries = _diff(store, since or start, parts[-1][1], ["--numstat"])
+    # Renames are found among all files. Counting lines reads each, so that waits until the paths are known.
+    entries = _diff(store, since or start, parts[-1][1], ["--numstat"] * (not (paths or hunks)))
     if paths:
         wanted = set(paths)
         entries = [entry for entry in entries if readable(entry.new) in wanted]
     names = sorted({name for entry in entries for name in (entry.old, entry.new)}) if paths else []
     files = _histories(store, start, parts, names, hunks) if entries else {}
-    if hunks and entries:
-        patches = {each.new: each.patch for each in _diff(store, since or start, parts[-1][1], ["--patch"], names)}
-        for entry in entries:
-            entry.patch = patches.get(entry.new, b"")
+    if (paths or hunks) and entries:
+        flags = ["--numstat", *["--patch"] * hunks]
+        read = {each.new: each for each in _diff(store, since or start, parts[-1][1], flags, names)}
+        for entry in (entry for entry in entries if entry.new in read):
+            entry.counts, entry.patch = read[entry.new].counts, read[entry.new].patch
     return [_file(entry, files.get(entry.new, _Lines()), hunks, not since) for entry in entries]
 
 

@@ -31,7 +31,8 @@ from plait_web.routes import (
 )
 
 
-def create_app(coordinator: Coordinator) -> FastAPI:
+def described() -> FastAPI:
+    """The routes, with nothing behind them."""
     app = FastAPI(
         title="Plait",
         version=version("plait"),
@@ -46,7 +47,6 @@ def create_app(coordinator: Coordinator) -> FastAPI:
         responses={"default": {"model": errors.Failure, "description": "What happened, and what to do next."}},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.coordinator, app.state.limits, app.state.rechecks = coordinator, Limits(), Rechecks(coordinator.state)
     for routes in (
         works,
         agents,
@@ -67,6 +67,12 @@ def create_app(coordinator: Coordinator) -> FastAPI:
     ):
         app.include_router(routes.router, prefix="/api")
     app.include_router(previews.router, prefix="/api")
+    return app
+
+
+def create_app(coordinator: Coordinator) -> FastAPI:
+    app = described()
+    app.state.coordinator, app.state.limits, app.state.rechecks = coordinator, Limits(), Rechecks(coordinator.state)
     app.include_router(pages.router)
     dashboard.install(app)
     errors.install(app)
