@@ -28,7 +28,7 @@ class _Entry:
     old: bytes
     new: bytes
     raw: list[str]  # both modes, both blobs, and the status
-    counts: list[bytes] = field(default_factory=list)
+    counts: list[bytes] = field(default_factory=lambda: [b"0", b"0"])
     patch: bytes = b""
 
 

@@ -1,4 +1,5 @@
 // A diff is read as a list of files first, and their lines as they come into view.
+
 import { useQueries } from "@tanstack/react-query";
 import { useMemo, useRef, useState } from "react";
 import { isLive } from "../agents/words";
@@ -14,6 +15,9 @@ import {
   useQuery,
   type Work,
 } from "../api/client";
+import { reread } from "../api/live";
+import { explain } from "../kit/actions";
+import { toast } from "../kit/Toasts";
 
 export type File = Schema["FileChange"];
 const BATCH = 20;
