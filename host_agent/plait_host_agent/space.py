@@ -70,7 +70,7 @@ class Space:
                     tell(told := problem)
                     log.warning(problem or "the disk has room again")
                 self._changed.wake()
-                await asyncio.sleep(_LOOK_SECONDS if problem else 2 * _LOOK_SECONDS)
+                await asyncio.sleep(_LOOK_SECONDS if problem else 5 * _LOOK_SECONDS)
         finally:
             self._closed = True
             self._changed.wake()

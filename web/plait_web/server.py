@@ -25,6 +25,13 @@ GRACE_SECONDS = 10  # for requests under way at shutdown
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.ending = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        await self.ending.wait()  # its own looks ten times a second, which is most of what an idle coordinator costs
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # the caller owns the signals
@@ -54,6 +61,7 @@ async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator],
             log_config=None,
             log_level="warning",
             server_header=False,
+            date_header=False,
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
         server = _Server(config)
@@ -68,7 +76,7 @@ async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator],
                 front.stopping = True
                 await asyncio.sleep(notice)
                 front.end_streams()
-                server.should_exit = True
+                server.ending.set()
                 await serving  # while hosts are still connected, since a request may wait for one
             coordinator.state.bus.close()
 
