@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import closing
+from unittest.mock import ANY
 
 import pytest
 
@@ -170,7 +171,7 @@ def test_only_one_who_has_the_files_or_an_admins_word_sees_code(team, tmp_path):
     work = bob.run(agent("a", "echo 1 > secret.txt"), agent("b", "echo 2 > secret.txt"), expect=3)
     project = work["project"]
     assert cat.json("status", work["id"])["result"]["conflict"] == {
-        "agent": "b", "against": ["a"], "count": 1, "paths": None, "files": None,
+        "agent": "b", "against": ["a"], "count": 1, "paths": None, "files": None, "id": ANY, "in_lock_files": False,
     }  # fmt: skip
     for member in cat, ann:
         assert "may not see" in member("diff", work["id"], "--agent", "a", expect=1).stderr
