@@ -81,3 +81,14 @@ def postgres_url(postgres_socket):
         server.execute(f"CREATE DATABASE {name}")
         yield f"postgresql+psycopg://plait@/{name}?host={postgres_socket}&port=5432"
         server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tools that are slowest to start share one ACP client. By default each gets a part of the contract only."""
+    for item in items:
+        slow = item.name.endswith(("[opencode]", "[hermes]", "[gemini]"))
+        in_contract = item.path.match("harnesses/test_contract.py")
+        basic = item.name.startswith(("test_an_agent_changes_only_its_copy", "test_a_person_is_asked"))
+        if (slow and in_contract and not basic) or item.name.endswith("[git URL]"):
+            item.add_marker("thorough")

@@ -68,20 +68,20 @@ async def listening(coordinator: Coordinator) -> AsyncIterator[None]:
 
 
 async def _keep_time(hosts: Hosts, service: HostService, roll: Roll, lease_seconds: float) -> None:
-    last = time.time()
+    last = time.monotonic()
     for tick in itertools.count():
         try:
             await service.check_presence()
-            if time.time() - last > 2 * _TICK_SECONDS:  # frozen, asleep or without a database
+            if time.monotonic() - last > 2 * _TICK_SECONDS:  # frozen, or without a database
                 await asyncio.to_thread(hosts.renew_leases)
-            last = time.time()
+            last = time.monotonic()
             await asyncio.to_thread(hosts.check_leases, lease_seconds)
             if roll.leads and tick % _TICKS_PER_NOTICE == 0:
                 await asyncio.to_thread(hosts.send_notices)
             if tick % _TICKS_PER_EXPIRY == 0:
                 await asyncio.to_thread(hosts.expire)
         except DatabaseAway as away:
-            last = 0
+            last = float("-inf")
             log.warning(AWAY, why=str(away))
         except Exception:
             log.exception("leases and expiry were not checked")
