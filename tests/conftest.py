@@ -88,7 +88,8 @@ def pytest_collection_modifyitems(items):
     """The tools that are slowest to start share one ACP client. By default each gets a part of the contract only."""
     for item in items:
         slow = item.name.endswith(("[opencode]", "[hermes]", "[gemini]"))
-        in_contract = item.path.match("harnesses/test_contract.py")
+        long = item.name.startswith(("test_settings_that_were_written", "test_guidance_outlasts_a_pause"))
+        in_contract = long or item.path.match("harnesses/test_contract.py")
         basic = item.name.startswith(("test_an_agent_changes_only_its_copy", "test_a_person_is_asked"))
         if (slow and in_contract and not basic) or item.name.endswith("[git URL]"):
             item.add_marker("thorough")
