@@ -24,8 +24,7 @@ def program() -> Path:
 
 def _fetch():
     def from_conda(folder):
-        create = ("create", "--yes", "--root-prefix", folder / "cache", "--prefix", folder / "env")
-        tools._run("micromamba", *create, "--override-channels", "-c", "conda-forge", "bubblewrap>=0.8")
+        tools.from_conda_forge(folder, "bubblewrap>=0.8")
 
     if tools.apt_install("bubblewrap"):
         return "/usr/bin/bwrap"

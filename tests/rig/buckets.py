@@ -13,8 +13,7 @@ RCLONE_VERSION = "1.73.3"
 
 def rclone():
     def fetch(folder):
-        create = ("create", "--yes", "--root-prefix", folder / "cache", "--prefix", folder / "env")
-        tools._run("micromamba", *create, "--override-channels", "-c", "conda-forge", f"rclone={RCLONE_VERSION}")
+        tools.from_conda_forge(folder, f"rclone={RCLONE_VERSION}")
 
     if shutil.which("micromamba"):
         return tools._once(f"rclone-{RCLONE_VERSION}", fetch) / "env/bin/rclone"

@@ -43,8 +43,7 @@ def at_start(machine, code):
 
 def library() -> Path:
     def from_conda(folder):
-        create = ("create", "--yes", "--root-prefix", folder / "cache", "--prefix", folder / "env")
-        tools._run("micromamba", *create, "--override-channels", "-c", "conda-forge", "libfaketime=0.9.8")
+        tools.from_conda_forge(folder, "libfaketime=0.9.8")
 
     if sys.platform != "linux":
         raise tools.Unavailable("The clock is set only on Linux.")

@@ -122,8 +122,7 @@ def postgres() -> Path:
         return installed
 
     def fetch(folder):
-        create = ("create", "--yes", "--root-prefix", folder / "cache", "--prefix", folder / "env")
-        _run("micromamba", *create, "--override-channels", "-c", "conda-forge", f"postgresql={POSTGRES_VERSION}")
+        from_conda_forge(folder, f"postgresql={POSTGRES_VERSION}")
 
     if shutil.which("micromamba"):
         return _once(f"postgres-{POSTGRES_VERSION}", fetch) / "env" / "bin"
@@ -134,14 +133,19 @@ def postgres() -> Path:
 
 def redis() -> Path:
     def fetch(folder):
-        create = ("create", "--yes", "--root-prefix", folder / "cache", "--prefix", folder / "env")
-        _run("micromamba", *create, "--override-channels", "-c", "conda-forge", "redis-server")
+        from_conda_forge(folder, "redis-server")
 
     if not shutil.which("redis-server") and shutil.which("micromamba"):
         return _once("redis", fetch) / "env/bin/redis-server"
     if program := system_program("redis-server", "redis-server"):
         return program
     raise Unavailable("Redis is not installed. Install it, or micromamba to have it fetched.")
+
+
+def from_conda_forge(folder, package):
+    """Its programs land in `folder`/env/bin."""
+    create = ("create", "--yes", "--root-prefix", folder / "cache", "--prefix", folder / "env")
+    _run("micromamba", *create, "--override-channels", "-c", "conda-forge", package)
 
 
 def in_ci():
