@@ -15,7 +15,7 @@ _MIGRATIONS = [
     CREATE TABLE reports (sequence INTEGER PRIMARY KEY AUTOINCREMENT, report BLOB NOT NULL);
     CREATE TABLE attempts (
         id TEXT PRIMARY KEY, work TEXT NOT NULL, project TEXT NOT NULL, fence INTEGER NOT NULL,
-        writer INTEGER NOT NULL, state TEXT NOT NULL
+        writer INTEGER NOT NULL, state TEXT NOT NULL, ended BLOB
     );
     CREATE TABLE items (work TEXT NOT NULL, id TEXT NOT NULL, item BLOB NOT NULL, PRIMARY KEY (work, id));
     CREATE TABLE peers (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, identity_key BLOB NOT NULL, refused BLOB);
@@ -50,16 +50,24 @@ class Journal:
     def report(self, report: pb.Report, holding: pb.Item | None = None) -> None:
         """Queue a report. What it says is stored with it, so the two cannot disagree after a crash."""
         with self._db:
-            self._db.execute("INSERT INTO reports (report) VALUES (?)", [report.SerializeToString()])
+            self._db.execute("INSERT INTO reports (report) VALUES (?)", [data := report.SerializeToString()])
             if holding:
                 row = report.work_id, holding.id, holding.SerializeToString()
                 self._db.execute("INSERT OR REPLACE INTO items VALUES (?, ?, ?)", row)
             if report.HasField("ended"):
                 state = "kept" if report.ended.copy_kept else "ended"
-                self._db.execute("UPDATE attempts SET state = ? WHERE id = ?", [state, report.ended.attempt_id])
+                query = "UPDATE attempts SET state = ?, ended = ? WHERE id = ?"
+                self._db.execute(query, [state, data, report.ended.attempt_id])
             if report.dropped:
                 self._db.execute("DELETE FROM items WHERE work = ?", [report.work_id])
                 self._db.execute("DELETE FROM attempts WHERE work = ?", [report.work_id])
+        self._changed.wake()
+
+    def repeat_end(self, attempt: str) -> None:
+        """Queue its last report again, if it has ended."""
+        with self._db:
+            query = "INSERT INTO reports (report) SELECT ended FROM attempts WHERE id = ? AND ended IS NOT NULL"
+            self._db.execute(query, [attempt])
         self._changed.wake()
 
     async def reports_after(self, sequence: int) -> list[pb.Report]:
@@ -99,7 +107,7 @@ class Journal:
 
     def begin(self, attempt: Begun) -> None:
         with self._db:
-            self._db.execute("INSERT INTO attempts VALUES (?, ?, ?, ?, ?, 'begun')", astuple(attempt))
+            self._db.execute("INSERT INTO attempts VALUES (?, ?, ?, ?, ?, 'begun', NULL)", astuple(attempt))
 
     def state(self, attempt: str) -> str | None:
         """One of begun, ended, and kept: it has ended, and its copy must stay."""

@@ -37,7 +37,7 @@ class Offers:
     def __init__(self, folders: Folders, journal: Journal, tasks: asyncio.TaskGroup) -> None:
         self._folders, self._journal, self._tasks = folders, journal, tasks
         self.outdated = asyncio.Event()  # the coordinator should be sent the offer again
-        self.unable = ""  # why no harness can run now
+        self.unable = ""  # why it can take no new work now
         self._probes: dict[str, tuple[object, asyncio.Task[Standing]]] = {}
         self._trial: tuple[config.ConfinementConfig, asyncio.Task[str]] | None = None
 
@@ -60,8 +60,7 @@ class Offers:
             offer.consent.MergeFrom(pb.Consent(**consent.load(self._folders).model_dump()))
         except PlaitError as error:
             offer.problem = str(error)
-        for harness in offer.harnesses if self.unable else ():
-            harness.ready, harness.checking, harness.problem = False, False, self.unable
+        offer.unable = self.unable
         offer.doubts.extend(key.hex() for key in self._journal.doubts())
         return offer
 

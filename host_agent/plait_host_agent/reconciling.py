@@ -91,7 +91,7 @@ class Reconciler:
         await asyncio.gather(*self._runs.values(), self.previews.shut_down())
 
     def space_changed(self, problem: str) -> None:
-        self._site.offers.unable = problem and f"It takes no new work, as {problem}."
+        self._site.offers.unable = problem
         self._site.offers.outdated.set()
         if not problem and self._desired.assignments:
             self.reconcile(self._desired)
@@ -133,6 +133,9 @@ class Reconciler:
     def _jobs_of(self, assignment: pb.Assignment) -> Iterator[tuple[str, Job]]:
         if assignment.seek_base:
             yield f"seek {assignment.work_id} {assignment.seek_base}", partial(self._exchange.seek_base, assignment)
+        for order in assignment.attempts:
+            if order.stop:
+                yield f"repeat {order.attempt_id}", partial(self._repeat_end, order.attempt_id)
         for order in assignment.combinations:
             yield f"combine {order.combination_id}", partial(combining.run, self._site, assignment, order)
         for run in assignment.runs:
@@ -154,6 +157,10 @@ class Reconciler:
             )
         if assignment.drop:
             yield f"drop {assignment.work_id}", partial(self._drop, assignment)
+
+    async def _repeat_end(self, attempt: str) -> None:
+        """A coordinator that was restored from a backup has forgotten an end that it once acknowledged."""
+        self._site.journal.repeat_end(attempt)
 
     async def _fetch(self, work: str, attachment: pb.Attachment) -> None:
         await self._exchange.fetch(work, attachment)

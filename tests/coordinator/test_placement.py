@@ -273,3 +273,14 @@ def test_stop_in_the_middle_of_a_move_stops_the_agent():
     run.command(commands.stop, "a", START)
     a = run.settle().agent("a")
     assert (a.status, a.move.state, run.running) == ("stopped", "failed", {})
+
+
+def test_a_host_whose_disk_is_full_gets_no_agent_check_or_combination_until_it_has_room():
+    run = Simulation(spec("a"), spec("b", "a"), spec("c", "a", host="alpha"), file={"checks": ["test"]}).settle()
+    run.fleet["alpha"].offer.unable = "alpha is full"
+    run.end("a")
+    assert (run.agent("b").host, run.agent("c").reason) == ("beta", "alpha is full")
+    assert {each.host for each in (*run.work.round.runs, *run.work.round.combinations)} == {"beta"}
+    run.fleet["alpha"].offer.unable = ""
+    run.advance()
+    assert run.end("b").end("c").view.status == "combined"

@@ -51,9 +51,7 @@ def fill(alpha, leaving=0):
 
 
 def problem(alpha):
-    return next(each for each in alpha.api.get("/api/hosts")[0]["offer"]["harnesses"] if each["name"] == "scripted")[
-        "problem"
-    ]
+    return alpha.api.get("/api/hosts")[0]["offer"]["unable"]
 
 
 def test_a_full_disk_is_named_stops_new_work_and_loses_nothing(cramped, gate):
@@ -75,6 +73,8 @@ def test_a_full_disk_is_named_stops_new_work_and_loses_nothing(cramped, gate):
     refused = alpha("run", "More", "--team", alpha.team_file([agent("next", "true")]), "--yes", expect=None)
     assert refused.returncode and named in " ".join(refused.stderr.split())
     assert "+one" in alpha("diff", work["id"], "--agent", "writer").stdout
+    assert named in alpha.until(work, "writer", status="running")["reason"]
+    assert "online, takes no work" in alpha("hosts").stdout
 
     filler.unlink()
     alpha.until(work, "writer", status="finished")

@@ -17,7 +17,7 @@ def test_a_laptop_follows_its_backup_to_postgresql_and_keeps_what_is_newer(machi
     restored = server.json("restore", file, "--database", postgres_url)
     with server.serving():
         laptop("up", "--via", f"127.0.0.1:{restored['port']}")
-        assert named(laptop.work(work), "a")["status"] == "lost"
+        assert laptop.until(work, "a", status="finished")["attempts"][0]["checkpoint"] == first["checkpoint"]
         laptop.api.post(f"/api/agents/{named(work, 'a')['id']}/start", {"fresh": True})
         again = laptop.until(work, "a", status="finished", attempt=2)["attempts"][1]
         laptop("down")

@@ -26,14 +26,14 @@ def hosts(as_json: bool) -> None:
         ready = ", ".join(harness["name"] for harness in offer["harnesses"] if harness["ready"])
         known = host["pinned"] = pins.get(name.lower())
         shown = known or f"{host['fingerprint']} (not pinned yet)"
-        presence = host["presence"] + ", draining" * host["draining"]
+        presence = host["presence"] + ", draining" * host["draining"] + ", takes no work" * bool(offer["unable"])
         rows.append(
             (name, host["owner"]["name"], presence, offer["max_agents"], ready, ", ".join(offer["labels"]), shown)
         )
         if known not in (None, host["fingerprint"]):
             faults.append(f"The identity key of {name} has CHANGED. To look and confirm: plait host trust {name}")
         faults += [f"{name} cannot confine its agents: {offer['unconfined']}"] if offer["unconfined"] else []
-        faults += [f"{name}: {offer['problem']}"] if offer["problem"] else []
+        faults += [f"{name}: {fault}" for fault in (offer["problem"], offer["unable"]) if fault]
     header = ("HOST", "OWNER", "PRESENCE", "SLOTS", "HARNESSES", "LABELS", "FINGERPRINT")
     unused = ["OWNER"] * (len({row[1] for row in rows}) < 2) + ["LABELS"] * (not any(row[5] for row in rows))
     text = "\n".join([table(header, rows, without=unused), "", *faults]).strip()

@@ -151,7 +151,7 @@ class Previews:
         def own(host: Host) -> bool:
             return host.owner.id == self._me.id
 
-        hosts = [host for host in fleet.values() if host.online and not host.draining and on in (None, host.name)]
+        hosts = [host for host in fleet.values() if host.online and not host.closed and on in (None, host.name)]
         if able := [host for host in hosts if own(host) or (host.takes(work) and host.id in item.holders)]:
             source = attempt.host if attempt and attempt.live else None
             return min(able, key=lambda host: (host.id != source, host.id not in item.holders, not own(host)))

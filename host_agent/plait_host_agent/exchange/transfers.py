@@ -77,6 +77,7 @@ class Exchange:
         if self._site.journal.item(work, item.id) == item:
             return self._hold(work, item)
         await self._until_trusted(transfer.peer)
+        await self._site.space.room()
         async with self._receiving, self._transferring(transfer) as folder:
 
             async def download() -> None:
@@ -153,6 +154,8 @@ class Exchange:
             with tempfile.TemporaryDirectory(dir=self._site.folders.packages, ignore_cleanup_errors=True) as folder:
                 yield Path(folder)
         except (Refusal, PlaitError, OSError, tarfile.TarError, grpc.aio.AioRpcError) as error:
+            if self._site.space.explains(error):
+                raise  # to be tried again here, since a report would use up one of the transfer's few tries
             label = transfer.label
             log.warning("a package did not get through", transfer=label.transfer_id, error=str(error))
             failed = pb.TransferFailed(transfer_id=label.transfer_id, fault=_fault(error))

@@ -225,6 +225,7 @@ class Offer(_message.Message):
     CONSENT_FIELD_NUMBER: _builtins.int
     DOUBTS_FIELD_NUMBER: _builtins.int
     PROTOCOL_FIELD_NUMBER: _builtins.int
+    UNABLE_FIELD_NUMBER: _builtins.int
     max_agents: _builtins.int
     problem: _builtins.str
     """What is wrong with the host's configuration, if anything."""
@@ -234,6 +235,8 @@ class Offer(_message.Message):
     always_on: _builtins.bool
     protocol: _builtins.int
     """In a connection's first offer."""
+    unable: _builtins.str
+    """Why it can take no new work for now, such as a full disk."""
     @_builtins.property
     def harnesses(self) -> _containers.RepeatedCompositeFieldContainer[Global___Harness]: ...
     @_builtins.property
@@ -262,10 +265,11 @@ class Offer(_message.Message):
         consent: Global___Consent | None = ...,
         doubts: _abc.Iterable[_builtins.str] | None = ...,
         protocol: _builtins.int = ...,
+        unable: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["consent", b"consent"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["always_on", b"always_on", "consent", b"consent", "doubts", b"doubts", "harnesses", b"harnesses", "labels", b"labels", "max_agents", b"max_agents", "max_permission", b"max_permission", "problem", b"problem", "protocol", b"protocol", "servers", b"servers", "unconfined", b"unconfined"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["always_on", b"always_on", "consent", b"consent", "doubts", b"doubts", "harnesses", b"harnesses", "labels", b"labels", "max_agents", b"max_agents", "max_permission", b"max_permission", "problem", b"problem", "protocol", b"protocol", "servers", b"servers", "unable", b"unable", "unconfined", b"unconfined"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -19,6 +19,7 @@ def assignments(work: Work, fleet: Fleet) -> dict[HostId, pb.Assignment]:
         if not attempt.released:
             # A lost attempt that nothing has replaced goes on, should its host come back.
             wanted = attempt.live or (attempt.status is Status.LOST and attempt is agent.current)
+            wanted &= not attempt.written_off
             launch = _launch(work, agent, attempt) if wanted and not attempt.ran else None
             to[attempt.host].attempts.add(
                 attempt_id=attempt.id,

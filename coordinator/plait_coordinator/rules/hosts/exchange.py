@@ -153,7 +153,7 @@ def _doubter(one: Host, other: Host) -> tuple[Host, Host] | None:
 
 
 def delay(work: Work, host: HostId, wanted: Iterable[ItemId], fleet: Fleet) -> str | None:
-    """The offline host that keeps these items from `host`, in words."""
+    """The offline host or the full disk that keeps these items from `host`, or it from using them, in words."""
     if not fleet[host].online:
         return f"{fleet[host].name} is offline"
     on_the_way = {t.item for t in work.transfers if t.receiver == host and t.uploaded_at}
@@ -161,4 +161,4 @@ def delay(work: Work, host: HostId, wanted: Iterable[ItemId], fleet: Fleet) -> s
         sources = item.holders or [work.origin]
         if item.id not in on_the_way and not any(fleet[source].online for source in sources):
             return f"waits for {item.title} from {fleet[sources[0]].name}, which is offline"
-    return None
+    return fleet[host].offer.unable or None

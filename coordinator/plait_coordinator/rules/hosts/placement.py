@@ -14,7 +14,7 @@ def choose_keepers(work: Work, fleet: Fleet) -> None:
         host
         for host in by_preference(fleet, work)
         if host.takes(work)
-        and (host.id in (work.origin, *work.keepers) or not host.draining)
+        and (host.id in (work.origin, *work.keepers) or not host.closed)
         and (host.id in (work.origin, *work.keepers) or host.presence is not Presence.LOST or host.name in named)
     ]
     # Hosts that run agents get most of the work anyway, so they come before the others.
@@ -33,7 +33,7 @@ def slots(work: Work, host: HostId) -> int:
 def place(work: Work, agent: Agent, start: ItemId, fleet: Fleet) -> Host | str:
     """The host for this agent, or why there is none yet."""
     able = _able(work, agent, fleet)
-    if not (active := [host for host in able if host.takes(work, agent) and not host.draining]):
+    if not (active := [host for host in able if host.takes(work, agent) and not host.closed]):
         return _unwanted(work, agent, able)
     if free := [host for host in active if is_free(work, host)]:
         # Its conversation is on the host that it last ran on.
@@ -68,14 +68,12 @@ def obstacle(work: Work, agent: Agent, host: Host) -> str | None:
         return f"{host.owner.name} has not agreed to run it on {host.name}{_unguarded(agent, host)}"
     if not host.suits(agent):
         return f"{host.name} lacks its harness, an MCP server or a label"
-    if host.draining:
-        return f"{host.name} is draining"
-    return None if has_room(work, host) else f"{host.name} has no free slot"
+    return host.closed or (None if has_room(work, host) else f"{host.name} has no free slot")
 
 
 def elsewhere(work: Work, agent: Agent, fleet: Fleet, but: HostId) -> bool:
     """Whether another host could run it now, or as soon as it has a slot."""
-    others = (host for host in _able(work, agent, fleet) if host.id != but and host.online and not host.draining)
+    others = (host for host in _able(work, agent, fleet) if host.id != but and host.online and not host.closed)
     return any(host.takes(work, agent) and host.suits(agent) for host in others)
 
 
@@ -111,12 +109,8 @@ def _unwanted(work: Work, agent: Agent, able: list[Host]) -> str:
     if not able:
         labels = f" with the labels {', '.join(agent.labels)}" if agent.labels else ""
         return f"the project has no host{f' {agent.host}' if agent.host else ''}{labels} any more"
-    if not (undecided := [host for host in able if host.id not in work.declined and not host.draining]):
-        return (
-            f"{able[0].name} is draining"
-            if able[0].draining
-            else f"{able[0].owner.name} declined to run it on {able[0].name}"
-        )
+    if not (undecided := [host for host in able if host.id not in work.declined and not host.closed]):
+        return able[0].closed or f"{able[0].owner.name} declined to run it on {able[0].name}"
     agent.asked = [asked(agent, host) for host in undecided]
     first = undecided[0]
     return f"waits for {first.owner.name} to agree to run it on {first.name}{_unguarded(agent, first)}"

@@ -51,7 +51,7 @@ def _open_attempt(work: Work, host: HostId, report: pb.Running | pb.Rolled | pb.
     found = work.round.attempt(report.attempt_id)
     if not found or (found[1].host, found[1].number) != (host, report.fence):
         return None
-    return found if not found[1].released or (found[1].written_off and isinstance(report, pb.Ended)) else None
+    return None if found[1].released else found
 
 
 def _running(work: Work, host: HostId, report: pb.Running, now: datetime) -> None:
@@ -100,7 +100,7 @@ def _ended(work: Work, host: HostId, report: pb.Ended, now: datetime) -> None:
         return
     agent, attempt = found
     resting = attempt.pause or attempt.resumes_at or attempt.asks
-    attempt.released, attempt.written_off, attempt.copy_kept = True, False, report.copy_kept
+    attempt.released, attempt.copy_kept = True, report.copy_kept
     _progress(agent, attempt, report.last, now)
     attempt.verdict = "changes" if report.verdict == "changes" else "approve" if report.verdict else None
     attempt.omitted, attempt.resumes_at = report.omitted, None

@@ -10,8 +10,7 @@ def restored(work: Work, era: str, now: datetime) -> None:
     work.era = era
     work.transfers = []
     for _, attempt in work.round.attempts():
-        # Its end may have been reported already, and a host does not say that twice.
-        if not attempt.released:
-            attempt.released = attempt.written_off = True
-            if attempt.live:
-                attempt.end(Status.LOST, "the coordinator was restored from a backup", now)
+        # It cannot go on, since its host may have had orders that the backup lacks.
+        attempt.written_off = not attempt.released
+        if attempt.live:
+            attempt.end(Status.LOST, "the coordinator was restored from a backup", now)

@@ -45,13 +45,15 @@ def _place(work: Work, run: Run, fleet: Fleet, now: datetime) -> None:
     if run.host and (fleet[run.host].presence is Presence.LOST or not fleet[run.host].takes(work)):
         run.host = None
     if not run.host:
-        willing = [host for host in by_preference(fleet, work) if host.takes(work) and not host.draining]
+        takers = [host for host in by_preference(fleet, work) if host.takes(work)]
+        willing = [host for host in takers if not host.closed]
         # Only the checkout that the request came from is known to have the hook.
         if run.job.kind == "finish" and any(host.id == work.origin and host.online for host in willing):
             willing = [fleet[work.origin]]
         if not (free := [host for host in willing if placement.is_free(work, host)]):
             run.blocked, run.queued_for = not willing, [host.id for host in willing]
-            run.reason = placement.queueing(willing) if willing else "no host takes this work"
+            closed = takers[0].closed if takers else "no host takes this work"
+            run.reason = placement.queueing(willing) if willing else closed
             return
         # The tools that a project needs are surest to be where its agents have run.
         used = {attempt.host for _, attempt in work.round.attempts() if attempt.ran}

@@ -153,7 +153,7 @@ def _watch(work: Work, agent: Agent, fleet: Fleet, now: datetime) -> None:
     if not (attempt := agent.current) or attempt.released:
         return
     host = fleet[attempt.host]
-    if attempt.status is Status.LOST and host.online:
+    if attempt.status is Status.LOST and host.online and not attempt.written_off:
         attempt.status, attempt.ended_at = Status.STARTING, None
     if not attempt.live:
         return
@@ -200,10 +200,11 @@ def _combine(work: Work, agents: list[Agent], near: str | None, fleet: Fleet) ->
         return combination
     needs = exchange.combination_needs(combination)
     hosts = [h for h in by_preference(fleet, work) if h.id in work.keepers or (h.name == near and h.takes(work))]
-    if not any(host.id == combination.host and host.online for host in hosts):
+    if not any(host.id == combination.host and host.online and not host.offer.unable for host in hosts):
         if not hosts:
             combination.status, combination.reason = "failed", "no host keeps this work any more"
             return combination
+        hosts = [host for host in hosts if host.online and not host.offer.unable] or hosts
         best = min(hosts, key=lambda h: (not h.online, h.name != near, len(exchange.missing(work, h.id, needs))))
         combination.host = best.id
     assert combination.host

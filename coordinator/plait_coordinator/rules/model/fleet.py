@@ -41,6 +41,7 @@ class Offer(BaseModel):
     max_agents: int = 0
     harnesses: list[Harness] = []
     problem: str = ""
+    unable: str = Field(default="", description="Why it can take no new work for now, such as a full disk.")
     max_permission: Permission = Permission.UNATTENDED
     unconfined: str = Field(default="", description="Why the host cannot confine, if it cannot.")
     servers: list[str] = []
@@ -76,6 +77,11 @@ class Host(BaseModel):
     @property
     def online(self) -> bool:
         return self.presence is Presence.ONLINE
+
+    @property
+    def closed(self) -> str:
+        """Why it is given no new work, if it is not."""
+        return f"{self.name} is draining" if self.draining else self.offer.unable
 
     @property
     def capacity(self) -> int:

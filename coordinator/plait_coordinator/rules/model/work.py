@@ -242,7 +242,7 @@ class Attempt(BaseModel):
     verdict: Literal["approve", "changes"] | None = None
     ran: bool = False
     released: bool = False  # its host has confirmed that no process of it is left
-    written_off: bool = False  # released by a restore instead, so its host may yet report its end
+    written_off: bool = False  # by a restore: its host is to stop it, or to say again how it ended
     reason: str | None = None
     last_action: str | None = None
     files: int | None = None

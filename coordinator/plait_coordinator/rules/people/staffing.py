@@ -84,9 +84,9 @@ def first_choice(agent: AgentSpec, fleet: Fleet, work: Work) -> tuple[Host, Harn
         lacking = f"{agent.name} needs the labels {', '.join(agent.labels)}, which {agent.host or 'each host'} lacks."
         message = lacking if agent.labels else "No host has linked this project."
         raise NotOffered(agent.harness, message, f"{hint} A host lists its labels in config.toml.".strip())
-    hosts.sort(key=lambda host: (not host.takes(work), host.draining))
-    if hosts[0].offer.problem:
-        raise NotOffered(agent.harness, f"On {hosts[0].name}: {hosts[0].offer.problem}", "")
+    hosts.sort(key=lambda host: (not host.takes(work), bool(host.closed)))
+    if problem := hosts[0].offer.problem or hosts[0].offer.unable:
+        raise NotOffered(agent.harness, f"On {hosts[0].name}: {problem}", "")
     return _harness(agent.harness, sorted(hosts, key=lambda host: not set(agent.mcp or ()) <= set(host.offer.servers)))
 
 

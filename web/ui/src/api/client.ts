@@ -17,9 +17,21 @@ export class Failure extends Error {
   }
 }
 
+/** Seconds in all that a request waits when it is told to slow down. */
+const PATIENCE = 30;
+
+/** A request that got a 429 was not acted on, so any method can be repeated. */
+async function patiently(request: Request, waited = 0): Promise<Response> {
+  const response = await fetch(request.clone());
+  const pause = Math.max(Number(response.headers.get("Retry-After")) || 0, 1);
+  if (response.status !== 429 || waited + pause > PATIENCE) return response;
+  await new Promise((resume) => setTimeout(resume, pause * 1000));
+  return patiently(request, waited + pause);
+}
+
 /** As `fetch`, but any answer other than success is thrown in the coordinator's own words. */
 export async function send(request: Request): Promise<Response> {
-  const response = await fetch(request).catch((cause) => {
+  const response = await patiently(request).catch((cause) => {
     throw request.signal.aborted ? cause : new Failure("The coordinator does not answer.", "Check your connection.");
   });
   if (response.ok) return response;

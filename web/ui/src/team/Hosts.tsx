@@ -86,6 +86,7 @@ export function Hosts() {
                   <>
                     {counted(offer.max_agents, "slot")},{" "}
                     {offer.unconfined ? `not confined: ${offer.unconfined}` : "confined"}
+                    {offer.unable && <p className="bad">It takes no new work, as {offer.unable}.</p>}
                     {offer.problem && <p className="bad">{offer.problem}</p>}
                   </>
                 ),
