@@ -18,7 +18,7 @@ from plait_coordinator.rules.model.team import Role
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, rights
 from plait_coordinator.rules.people.staffing import NotOffered
-from plait_coordinator.rules.shown import views
+from plait_coordinator.rules.shown import shapes, views
 from plait_coordinator.rules.shown.attention import Attention, AttentionKind, attention, of_hosts, urgent
 from plait_coordinator.team.hosting import ConsentChange, Hosting
 from plait_coordinator.team.members import Members
@@ -55,7 +55,7 @@ class Desk:
         self.read_marks = Marking(state)
         self.previews = Previews(state, relay, self.projects, self.reader, self.takeover)
 
-    async def preview(self, new: NewWork) -> views.Preview:
+    async def preview(self, new: NewWork) -> shapes.Preview:
         work = await self._plan(new, self.works.preview, preview=True)
         return views.preview(work, (await asyncio.to_thread(self.works.fleet, new, True))[0])
 
@@ -124,13 +124,13 @@ class Desk:
 
         return await self._within_reason(work, halted)
 
-    async def warnings(self, project: ProjectId | None) -> list[views.WorkWarning]:
+    async def warnings(self, project: ProjectId | None) -> list[shapes.WorkWarning]:
         """Of open works. One that is about two of them comes once."""
         works = await asyncio.to_thread(self.works.watched, project)
         found = await asyncio.gather(*(self.reader.warnings(work, views.view(work)) for work in works))
         return list({each.id: each for some in reversed(found) for each in reversed(some)}.values())[::-1]
 
-    async def claims(self, project: ProjectId) -> list[views.Claim]:
+    async def claims(self, project: ProjectId) -> list[shapes.Claim]:
         await asyncio.to_thread(self.projects.fleet, project)
         rights.require_code(self.me, project)
         works = await asyncio.to_thread(self.works.watched, project)

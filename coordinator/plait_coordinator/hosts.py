@@ -10,7 +10,7 @@ from google.protobuf.json_format import MessageToDict
 from plait_coordinator.bus import CONNECTIONS
 from plait_coordinator.rules.hosts import exchange, observing, reports
 from plait_coordinator.rules.model.fleet import Host, Offer, Presence
-from plait_coordinator.rules.model.work import Transfer
+from plait_coordinator.rules.model.item import Transfer
 from plait_coordinator.rules.shown import events
 from plait_coordinator.rules.shown.attention import of_hosts
 from plait_coordinator.transactions import State, Transaction

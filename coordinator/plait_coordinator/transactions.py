@@ -14,7 +14,7 @@ from plait_coordinator.rules.model.fleet import Fleet, Host, Presence
 from plait_coordinator.rules.model.team import Member, Role
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import rights
-from plait_coordinator.rules.shown import events, views
+from plait_coordinator.rules.shown import events, shapes, views
 from plait_coordinator.rules.shown.attention import attention
 from plait_coordinator.rules.shown.events import Event
 from plait_coordinator.store.database import Database
@@ -76,7 +76,7 @@ class Transaction:
                 with self.changing(id):
                     pass
 
-    def _advance(self, work: Work, fleet: Fleet, before: views.Work | None) -> None:
+    def _advance(self, work: Work, fleet: Fleet, before: shapes.Work | None) -> None:
         comparer = work.watch.host
         scheduling.advance(work, fleet, self.now)
         if work.watch.host not in (None, comparer) and not fleet[HostId(work.watch.host or "")].compares:

@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plait_coordinator.rules.hosts import moving
+from plait_coordinator.rules.model.attempt import Status
 from plait_coordinator.rules.model.fleet import Presence
-from plait_coordinator.rules.model.work import Status, Work
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import commands, steering
 from plait_coordinator.rules.people.staffing import Defaults
 from plait_integration.combining.combine import Writer, combine

@@ -2,9 +2,9 @@ from datetime import timedelta
 
 import pytest
 
+from plait_coordinator.rules.model.attempt import Reply
 from plait_coordinator.rules.model.fleet import Presence
 from plait_coordinator.rules.model.split import Choice, Persona
-from plait_coordinator.rules.model.work import Reply
 from plait_coordinator.rules.people import commands, steering
 from plait_coordinator.rules.people.staffing import Defaults
 from plait_coordinator.rules.shown.attention import attention

@@ -9,10 +9,12 @@ from pydantic import BaseModel, Field
 
 from plait_coordinator.cluster.lending import Pipe
 from plait_coordinator.relay import Relay
+from plait_coordinator.rules.model.attempt import Attempt
 from plait_coordinator.rules.model.fleet import Fleet, Host, named
+from plait_coordinator.rules.model.item import Item
 from plait_coordinator.rules.model.split import Reference
 from plait_coordinator.rules.model.team import Person, Role
-from plait_coordinator.rules.model.work import Attempt, Item, Work
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import queries, rights
 from plait_coordinator.team.projects import Projects
 from plait_coordinator.transactions import State

@@ -7,10 +7,12 @@ from pydantic import BaseModel, Field
 
 from plait_coordinator.rules.hosts import checking, reports
 from plait_coordinator.rules.hosts.assignments import following
+from plait_coordinator.rules.model.attempt import Status
 from plait_coordinator.rules.model.judgement import Publication
+from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.split import Branch, Reference
 from plait_coordinator.rules.model.team import Role
-from plait_coordinator.rules.model.work import Agent, Status, Work
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, editing, queries, rights
 from plait_coordinator.rules.shown import standing
 from plait_coordinator.transactions import State

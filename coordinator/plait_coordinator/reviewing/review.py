@@ -8,12 +8,13 @@ from pydantic import Field, TypeAdapter
 
 from plait_coordinator.rules.hosts import checking
 from plait_coordinator.rules.model.fleet import Fleet
+from plait_coordinator.rules.model.item import Item
 from plait_coordinator.rules.model.judgement import Look, Verdict
 from plait_coordinator.rules.model.split import INTEGRATION, MAX_COMMENT, Reference, Text
 from plait_coordinator.rules.model.team import Role
-from plait_coordinator.rules.model.work import Item, Work
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, commands, fixing, queries, rights
-from plait_coordinator.rules.shown.views import Comment
+from plait_coordinator.rules.shown.shapes import Comment
 from plait_coordinator.transactions import State, Transaction
 from plait_coordinator.working.changing import Changing
 from plait_coordinator.working.reading import Reader

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import searching
 from plait_coordinator.rules.shown.events import Entry, Event
-from plait_coordinator.rules.shown.views import Comment
+from plait_coordinator.rules.shown.shapes import Comment
 from plait_coordinator.store.scope import Query, Scope
 from plait_coordinator.store.tables import (
     assignments,

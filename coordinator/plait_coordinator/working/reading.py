@@ -6,10 +6,13 @@ from contextlib import aclosing, suppress
 from functools import cache
 
 from plait_coordinator.relay import Relay
+from plait_coordinator.rules.model.attempt import Attempt
+from plait_coordinator.rules.model.item import Item
 from plait_coordinator.rules.model.team import Member
-from plait_coordinator.rules.model.work import Attempt, Item, Work, warning_key
+from plait_coordinator.rules.model.warning import warning_key
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import queries, rights
-from plait_coordinator.rules.shown import actions, views
+from plait_coordinator.rules.shown import actions, shapes, views
 from plait_coordinator.team.projects import Projects
 from plait_proto.errors import Kind, PlaitError, refused
 from plait_proto.ids import Digest, HostId, ItemId
@@ -22,7 +25,7 @@ class Reader:
     def __init__(self, member: Member, relay: Relay, projects: Projects) -> None:
         self._member, self._relay, self._projects = member, relay, projects
 
-    async def view(self, work: Work) -> views.Work:
+    async def view(self, work: Work) -> shapes.Work:
         """The work with its paths and errors filled in, as far as their holders are online."""
         (view,) = await asyncio.to_thread(self.listed, [work])
         async with asyncio.TaskGroup() as tasks:
@@ -36,12 +39,12 @@ class Reader:
                 tasks.create_task(self._fill_result(work, combination.id, view.result))
         return view
 
-    def listed(self, works: list[Work]) -> list[views.Work]:
+    def listed(self, works: list[Work]) -> list[shapes.Work]:
         """With what the member can do, and nothing from a host."""
         fleet = cache(self._projects.fleet)
         return [actions.fill(self._member, work, views.view(work), fleet(work.project)) for work in works]
 
-    async def warnings(self, work: Work, view: views.Work) -> list[views.WorkWarning]:
+    async def warnings(self, work: Work, view: shapes.Work) -> list[shapes.WorkWarning]:
         """Fills the view's in, and gives them."""
         with suppress(PlaitError):
             found = (await self._findings(work)).warnings if view.warnings else ()
@@ -51,10 +54,10 @@ class Reader:
                 warning.files = _files(files[warning.id]) if warning.kind == "would_conflict" else None
         return view.warnings
 
-    async def claims(self, work: Work) -> list[views.Claim]:
+    async def claims(self, work: Work) -> list[shapes.Claim]:
         found = {claim.warning.agents[0].id: claim for claim in (await self._findings(work)).claims}
         return [
-            views.Claim(
+            shapes.Claim(
                 work=work.id, agent=a.name, status=a.status, count=c.warning.count, paths=[f.path for f in c.files]
             )
             for a in work.round.writers()
@@ -135,18 +138,18 @@ class Reader:
                 return pb.Details.FromString(await self.read(work, item.holders, pb.Query(note=item.details)))
         return None
 
-    async def _fill_agent(self, work: Work, attempt: ItemId, shown: views.Agent) -> None:
+    async def _fill_agent(self, work: Work, attempt: ItemId, shown: shapes.Agent) -> None:
         if details := await self._details(work, attempt):
             shown.error = details.error or None
-            shown.omissions = [views.Omission(path=entry.path, why=entry.why) for entry in details.omissions]
+            shown.omissions = [shapes.Omission(path=entry.path, why=entry.why) for entry in details.omissions]
 
-    async def _fill_ask(self, work: Work, host: HostId, note: Digest, shown: views.Ask) -> None:
+    async def _fill_ask(self, work: Work, host: HostId, note: Digest, shown: shapes.Ask) -> None:
         with suppress(PlaitError):
             asked = pb.AskDetails.FromString(await self.read(work, [host], pb.Query(note=note)))
             shown.text, shown.detail, shown.like = asked.text, asked.detail or None, asked.like or None
             shown.options = list(asked.options)
 
-    async def _fill_result(self, work: Work, combination: ItemId, shown: views.Result) -> None:
+    async def _fill_result(self, work: Work, combination: ItemId, shown: shapes.Result) -> None:
         if details := await self._details(work, combination):
             shown.error = details.error or None
         if details and shown.conflict:
@@ -154,5 +157,5 @@ class Reader:
             shown.conflict.files = _files(details.conflicts)
 
 
-def _files(files: Iterable[pb.ConflictedFile]) -> list[views.ConflictedFile]:
-    return [views.ConflictedFile(path=f.path, kind=f.kind, lines=[(s.first, s.last) for s in f.lines]) for f in files]
+def _files(files: Iterable[pb.ConflictedFile]) -> list[shapes.ConflictedFile]:
+    return [shapes.ConflictedFile(path=f.path, kind=f.kind, lines=[(s.first, s.last) for s in f.lines]) for f in files]

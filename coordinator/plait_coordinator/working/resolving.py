@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from plait_coordinator.rules.model.item import Item
 from plait_coordinator.rules.model.team import Member
-from plait_coordinator.rules.model.work import Item, Work
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import queries, rights
 from plait_coordinator.working.reading import Reader
 from plait_coordinator.working.works import Works

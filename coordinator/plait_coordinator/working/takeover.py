@@ -3,7 +3,8 @@
 import asyncio
 
 from plait_coordinator.rules.hosts import exchange
-from plait_coordinator.rules.model.work import Editing, Status, Work
+from plait_coordinator.rules.model.attempt import Editing, Status
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import editing, queries
 from plait_coordinator.team.projects import Projects
 from plait_coordinator.working.reading import Reader

@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from plait_coordinator.rules.hosts import checking, moving
+from plait_coordinator.rules.model.attempt import Reply, Status
 from plait_coordinator.rules.model.fleet import Fleet, Host, named
 from plait_coordinator.rules.model.split import Choice
 from plait_coordinator.rules.model.team import Role
-from plait_coordinator.rules.model.work import Reply, Status, Work
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import commands, editing, queries, rights, steering
 from plait_coordinator.rules.people.staffing import Defaults
 from plait_coordinator.store.records import Records

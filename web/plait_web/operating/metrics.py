@@ -12,7 +12,7 @@ from typing import Any, cast, get_args
 from starlette.types import Scope
 
 from plait_coordinator.rules.model.fleet import Presence
-from plait_coordinator.rules.shown.views import WorkStatus
+from plait_coordinator.rules.shown.shapes import WorkStatus
 from plait_coordinator.transactions import State
 
 CONTENT_TYPE = "text/plain; version=0.0.4"

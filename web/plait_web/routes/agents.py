@@ -4,9 +4,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from plait_coordinator.desk import Desk
-from plait_coordinator.rules.model.work import Attempt, Work
+from plait_coordinator.rules.model.attempt import Attempt
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import queries
-from plait_coordinator.rules.shown import views
+from plait_coordinator.rules.shown import shapes
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import work_of
 from plait_web.parameters import AttemptNumber, Before, Core, Id, InProject, Limit, Text, relayed
@@ -19,14 +20,14 @@ Tail = Annotated[
 
 
 @router.get("")
-def list_agents(core: Core, project: InProject = None, before: Before = None, limit: Limit = 100) -> list[views.Agent]:
+def list_agents(core: Core, project: InProject = None, before: Before = None, limit: Limit = 100) -> list[shapes.Agent]:
     """The agents of open works, the newest work's first."""
-    works = core.reader.listed(core.works.newest(project, views.OPEN, before, limit))
+    works = core.reader.listed(core.works.newest(project, shapes.OPEN, before, limit))
     return [agent for work in works for agent in work.agents]
 
 
 @router.get("/{agent}")
-async def get_agent(core: Core, agent: Id) -> views.Agent:
+async def get_agent(core: Core, agent: Id) -> shapes.Agent:
     return among(await core.reader.view(await asyncio.to_thread(core.works.get, work_of(agent))), agent)
 
 
@@ -63,7 +64,7 @@ async def _attempt(core: Desk, agent: str, number: int | None) -> tuple[Work, At
     return work, queries.attempt(work, agent, number)
 
 
-def among(work: views.Work, id: str) -> views.Agent:
+def among(work: shapes.Work, id: str) -> shapes.Agent:
     for agent in work.agents:
         if agent.id == id:
             return agent

@@ -10,7 +10,7 @@ from plait_coordinator.reviewing.marking import MarksChange
 from plait_coordinator.reviewing.publishing import Feedback, How, Plan, Publish, Published, Whither
 from plait_coordinator.reviewing.review import Exact, Looked, NewVerdict, Remark
 from plait_coordinator.rules.model.split import Reference
-from plait_coordinator.rules.shown import views
+from plait_coordinator.rules.shown import shapes, views
 from plait_proto.changes import Changes
 from plait_proto.documents import Document
 from plait_proto.ids import work_of
@@ -71,7 +71,7 @@ def change_read_marks(core: Core, work: Id, change: MarksChange) -> list[str]:
 
 
 @router.post("/agents/{agent}/verdict")
-def judge_agent(core: Core, agent: Id, new: NewVerdict) -> views.Work:
+def judge_agent(core: Core, agent: Id, new: NewVerdict) -> shapes.Work:
     return views.view(core.review.judge(work_of(agent), agent, new))
 
 
@@ -82,29 +82,29 @@ async def get_run_log(core: Core, run: Id, follow: bool = False) -> Text:
 
 
 @router.post("/works/{work}/checks")
-def check_again(core: Core, work: Id) -> views.Work:
+def check_again(core: Core, work: Id) -> shapes.Work:
     """Run again what has failed."""
     return views.view(core.review.check_again(work))
 
 
 @router.post("/works/{work}/fix")
-def fix(core: Core, work: Id, how: Fix | None = None) -> views.Work:
+def fix(core: Core, work: Id, how: Fix | None = None) -> shapes.Work:
     """Send findings, failed checks and the forge's comments to the writers. What was built on them runs again."""
     return views.view(core.review.fix(work, how.agent if how else None))
 
 
 @router.put("/works/{work}/approval")
-def approve(core: Core, work: Id, result: TheResult) -> views.Work:
+def approve(core: Core, work: Id, result: TheResult) -> shapes.Work:
     return views.view(core.review.approve(work, result.commit))
 
 
 @router.delete("/works/{work}/approval")
-def withdraw_approval(core: Core, work: Id) -> views.Work:
+def withdraw_approval(core: Core, work: Id) -> shapes.Work:
     return views.view(core.review.approve(work, None))
 
 
 @router.put("/works/{work}/acceptance")
-def accept(core: Core, work: Id, how: Accept) -> views.Work:
+def accept(core: Core, work: Id, how: Accept) -> shapes.Work:
     return views.view(core.review.accept(work, how.commit, how.override))
 
 
@@ -127,13 +127,13 @@ async def get_feedback(core: Core, work: Id) -> Feedback:
 
 
 @router.post("/works/{work}/update")
-async def update_work(core: Core, work: Id, whither: Whither) -> views.Work:
+async def update_work(core: Core, work: Id, whither: Whither) -> shapes.Work:
     """Bring the work up to date with its target branch. The result is then a new one, to check and approve."""
     return views.view(await core.publishing.update(work, whither))
 
 
 @router.post("/works/{work}/close")
-def close_work(core: Core, work: Id) -> views.Work:
+def close_work(core: Core, work: Id) -> shapes.Work:
     """As discarding, for a work whose result has been published or applied."""
     return views.view(core.works.discard(work, closing=True))
 

@@ -4,9 +4,10 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from plait_coordinator.rules.model.attaching import AttachmentIds
+from plait_coordinator.rules.model.attempt import Reply
 from plait_coordinator.rules.model.split import Reference, Text
-from plait_coordinator.rules.model.work import Reply, Work
-from plait_coordinator.rules.shown import views
+from plait_coordinator.rules.model.work import Work
+from plait_coordinator.rules.shown import shapes, views
 from plait_coordinator.working.requests import StartAgain
 from plait_proto.documents import Document
 from plait_proto.ids import work_of
@@ -69,18 +70,18 @@ class Edited(BaseModel):
     counted: bool = Field(description="False for a reader, or if the agent has moved on. The copy is then kept.")
 
 
-def _shown(work: Work, agent: str) -> views.Agent:
+def _shown(work: Work, agent: str) -> shapes.Agent:
     return among(views.view(work), agent)
 
 
 @router.post("/stop")
-async def stop_agent(core: Core, agent: Id) -> views.Agent:
+async def stop_agent(core: Core, agent: Id) -> shapes.Agent:
     """Returns once its processes are gone and its files are checkpointed, unless its host is away."""
     return _shown(await core.stop(work_of(agent), agent), agent)
 
 
 @router.post("/start")
-async def start_agent(core: Core, agent: Id, how: StartAgain | None = None) -> views.Agent:
+async def start_agent(core: Core, agent: Id, how: StartAgain | None = None) -> shapes.Agent:
     """Start Again. What was built on the agent becomes stale, and runs again after it.
 
     With `host`, it also takes an agent that is waiting. Any editor can name a host of their own for that.
@@ -89,19 +90,19 @@ async def start_agent(core: Core, agent: Id, how: StartAgain | None = None) -> v
 
 
 @router.post("/move")
-async def move_agent(core: Core, agent: Id, to: Destination) -> views.Agent:
+async def move_agent(core: Core, agent: Id, to: Destination) -> shapes.Agent:
     """Returns once it runs there with its files and conversation, or goes on where it was: `move` says which."""
     return _shown(await core.move(work_of(agent), agent, to.host), agent)
 
 
 @router.post("/defer")
-def defer_agent(core: Core, agent: Id, how: Deferral) -> views.Agent:
+def defer_agent(core: Core, agent: Id, how: Deferral) -> shapes.Agent:
     """Stop a writer, and have it make its change again on top of another's once that one has finished."""
     return _shown(core.works.defer(work_of(agent), agent, how.after), agent)
 
 
 @router.post("/guide")
-def guide_agent(core: Core, agent: Id, guidance: NewGuidance) -> views.Agent:
+def guide_agent(core: Core, agent: Id, guidance: NewGuidance) -> shapes.Agent:
     """It is applied once, or shown as undelivered. An agent that has ended goes on in a new attempt.
 
     From anyone but the driver it is a proposal, which the driver accepts, edits or declines.
@@ -110,28 +111,28 @@ def guide_agent(core: Core, agent: Id, guidance: NewGuidance) -> views.Agent:
 
 
 @router.post("/pause")
-async def pause_agent(core: Core, agent: Id) -> views.Agent:
+async def pause_agent(core: Core, agent: Id) -> shapes.Agent:
     """Returns once the agent and its commands have halted, unless its host is away."""
     return _shown(await core.pause(work_of(agent), agent), agent)
 
 
 @router.post("/resume")
-def resume_agent(core: Core, agent: Id) -> views.Agent:
+def resume_agent(core: Core, agent: Id) -> shapes.Agent:
     return _shown(core.works.resume(work_of(agent), agent), agent)
 
 
 @router.post("/allow")
-def allow(core: Core, agent: Id, how: Allow) -> views.Agent:
+def allow(core: Core, agent: Id, how: Allow) -> shapes.Agent:
     return _shown(core.works.reply(work_of(agent), agent, how.id, Reply(allow=True, always=how.always)), agent)
 
 
 @router.post("/deny")
-def deny(core: Core, agent: Id, how: Deny) -> views.Agent:
+def deny(core: Core, agent: Id, how: Deny) -> shapes.Agent:
     return _shown(core.works.reply(work_of(agent), agent, how.id, Reply(allow=False, text=how.reason)), agent)
 
 
 @router.post("/answer")
-def answer(core: Core, agent: Id, how: Answer) -> views.Agent:
+def answer(core: Core, agent: Id, how: Answer) -> shapes.Agent:
     return _shown(core.works.reply(work_of(agent), agent, how.id, Reply(text=how.text)), agent)
 
 
@@ -145,7 +146,7 @@ async def open_copy(core: Core, agent: Id, on: OnHost) -> Opened:
 
 
 @router.delete("/open")
-def abandon_copy(core: Core, agent: Id) -> views.Work:
+def abandon_copy(core: Core, agent: Id) -> shapes.Work:
     """Go on without the edits in a copy that is open, such as on a host that is gone."""
     return views.view(core.works.abandon_editing(work_of(agent), agent))
 

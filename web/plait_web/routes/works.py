@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from plait_coordinator.rules.model.split import Branch
 from plait_coordinator.rules.people import queries
-from plait_coordinator.rules.shown import views
+from plait_coordinator.rules.shown import shapes, views
 from plait_coordinator.rules.shown.attention import Attention
 from plait_coordinator.working.requests import NewAgents, NewWork, Resolution
 from plait_coordinator.working.resolving import ByHand, Path, Sides
@@ -36,7 +36,7 @@ class Delivered(BaseModel):
 
 
 @router.post("/works/preview")
-async def preview_work(core: Core, new: NewWork) -> views.Preview:
+async def preview_work(core: Core, new: NewWork) -> shapes.Preview:
     """Check a work and show its split. Nothing is created."""
     return await core.preview(new)
 
@@ -48,7 +48,7 @@ async def create_work(
     idempotency_key: Annotated[
         str | None, Header(max_length=200, description="Requests with the same key make one work.")
     ] = None,
-) -> views.Work:
+) -> shapes.Work:
     return views.view(await core.create(new, idempotency_key))
 
 
@@ -56,11 +56,11 @@ async def create_work(
 def list_works(
     core: Core,
     project: InProject = None,
-    status: Annotated[list[views.WorkStatus] | None, Query()] = None,
+    status: Annotated[list[shapes.WorkStatus] | None, Query()] = None,
     before: Before = None,
     limit: Limit = 100,
     q: Search = "",
-) -> list[views.Work]:
+) -> list[shapes.Work]:
     """Newest first."""
     return list(map(views.view, core.works.newest(project, status or (), before, limit, q)))
 
@@ -77,12 +77,12 @@ async def list_attention(
 
 
 @router.get("/works/{work}")
-async def get_work(core: Core, work: Id) -> views.Work:
+async def get_work(core: Core, work: Id) -> shapes.Work:
     return await core.reader.view(await asyncio.to_thread(core.works.get, work))
 
 
 @router.delete("/works/{work}")
-def discard_work(core: Core, work: Id, confirm: bool = False) -> views.Work:
+def discard_work(core: Core, work: Id, confirm: bool = False) -> shapes.Work:
     """Delete the work's checkpoints, notes and copies on every host. Refused while an agent runs."""
     if not confirm:
         message = "Discarding deletes the work's checkpoints, notes and copies on every host."
@@ -91,7 +91,7 @@ def discard_work(core: Core, work: Id, confirm: bool = False) -> views.Work:
 
 
 @router.post("/works/{work}/agents", status_code=201)
-async def add_agents(core: Core, work: Id, new: NewAgents) -> views.Work:
+async def add_agents(core: Core, work: Id, new: NewAgents) -> shapes.Work:
     return views.view(await core.add_agents(work, new))
 
 
@@ -111,13 +111,13 @@ async def deliver_result(core: Core, work: Id, to: OnHost) -> Delivered:
 
 
 @router.post("/works/{work}/applied")
-def note_applied(core: Core, work: Id, result: Applied) -> views.Work:
+def note_applied(core: Core, work: Id, result: Applied) -> shapes.Work:
     """Record that this result is in a checkout, so that the work does not count as forgotten."""
     return views.view(core.works.note_applied(work, result.commit, result.branch))
 
 
 @router.post("/works/{work}/resolution")
-def resolve(core: Core, work: Id, how: Resolution) -> views.Work:
+def resolve(core: Core, work: Id, how: Resolution) -> shapes.Work:
     """Leave a writer out, change the order, or send a writer back to redo its change."""
     return views.view(core.works.resolve(work, how))
 
@@ -128,7 +128,7 @@ async def get_conflicted_file(core: Core, work: Id, path: Annotated[Path, Query(
 
 
 @router.post("/works/{work}/conflict")
-async def resolve_by_hand(core: Core, work: Id, how: ByHand) -> views.Work:
+async def resolve_by_hand(core: Core, work: Id, how: ByHand) -> shapes.Work:
     """Take these files as the resolution, and go on combining."""
     return views.view(await core.resolving.resolve(work, how))
 
@@ -140,6 +140,6 @@ async def open_conflict(core: Core, work: Id, on: OnHost) -> Folder:
 
 
 @router.post("/works/{work}/by-hand/done")
-async def close_conflict(core: Core, work: Id, on: OnHost) -> views.Work:
+async def close_conflict(core: Core, work: Id, on: OnHost) -> shapes.Work:
     """Take that folder's files as the resolution, and go on combining."""
     return views.view(await core.takeover.close_conflict(work, on.host))

@@ -4,8 +4,11 @@ from collections import defaultdict
 
 from plait_coordinator.rules.hosts import checking, exchange, watching
 from plait_coordinator.rules.model.attaching import Attachment
+from plait_coordinator.rules.model.attempt import Attempt, Status
 from plait_coordinator.rules.model.fleet import Fleet
-from plait_coordinator.rules.model.work import BASE, Agent, Attempt, Status, Transfer, Work
+from plait_coordinator.rules.model.item import BASE, Transfer
+from plait_coordinator.rules.model.round import Agent
+from plait_coordinator.rules.model.work import Work
 from plait_proto.ids import HostId, ItemId
 from plait_proto.v1 import host_pb2 as pb
 

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from plait_coordinator.rules.hosts import watching
+from plait_coordinator.rules.model.attempt import Status
+from plait_coordinator.rules.model.item import BASE, Item
 from plait_coordinator.rules.model.judgement import Job, Run, Step
-from plait_coordinator.rules.model.work import BASE, Agent, Combination, Item, Status, Work
+from plait_coordinator.rules.model.round import Agent, Combination
+from plait_coordinator.rules.model.work import Work
 from plait_proto.ids import Commit, ItemId
 
 Wanted = tuple[Job, list[ItemId]]

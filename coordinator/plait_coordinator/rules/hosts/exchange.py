@@ -5,8 +5,11 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from plait_coordinator.rules.hosts import checking, rolling, watching
+from plait_coordinator.rules.model.attempt import Attempt, Move
 from plait_coordinator.rules.model.fleet import Fleet, Host
-from plait_coordinator.rules.model.work import BASE, Agent, Attempt, Combination, Item, Move, Transfer, Work
+from plait_coordinator.rules.model.item import BASE, Item, Transfer
+from plait_coordinator.rules.model.round import Agent, Combination
+from plait_coordinator.rules.model.work import Work
 from plait_proto.ids import HostId, ItemId
 
 # Short of 24 hours by more than the time between two sweeps.

@@ -3,8 +3,10 @@
 from datetime import datetime
 
 from plait_coordinator.rules.hosts import exchange, placement
+from plait_coordinator.rules.model.attempt import Attempt, Move, Status
 from plait_coordinator.rules.model.fleet import Fleet, Host
-from plait_coordinator.rules.model.work import Agent, Attempt, Move, Status, Work
+from plait_coordinator.rules.model.round import Agent
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import queries
 from plait_proto.agents import Trouble
 from plait_proto.errors import invalid, refused

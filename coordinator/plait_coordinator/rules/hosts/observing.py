@@ -4,7 +4,9 @@ from datetime import datetime, timedelta
 
 from plait_coordinator.rules.hosts import watching
 from plait_coordinator.rules.model.fleet import Fleet
-from plait_coordinator.rules.model.work import Item, Notice, Work
+from plait_coordinator.rules.model.item import Item
+from plait_coordinator.rules.model.warning import Notice
+from plait_coordinator.rules.model.work import Work
 
 BETWEEN_NOTICES = timedelta(seconds=60)
 MAX_NOTICES = 10  # to one agent

@@ -1,7 +1,10 @@
 """Which hosts keep a work, and which one an agent goes to."""
 
+from plait_coordinator.rules.model.attempt import Asked, Status
 from plait_coordinator.rules.model.fleet import Fleet, Host, Presence, by_preference
-from plait_coordinator.rules.model.work import BASE, Agent, Asked, Status, Work
+from plait_coordinator.rules.model.item import BASE
+from plait_coordinator.rules.model.round import Agent
+from plait_coordinator.rules.model.work import Work
 from plait_proto.ids import HostId, ItemId
 
 MAX_KEEPERS = 3

@@ -3,8 +3,11 @@
 from datetime import datetime, timedelta
 
 from plait_coordinator.rules.hosts import running, watching
+from plait_coordinator.rules.model.attempt import Ask, Attempt, Setup, Status
+from plait_coordinator.rules.model.item import BASE, Item, fields_of
+from plait_coordinator.rules.model.round import Agent, Conflict
 from plait_coordinator.rules.model.usage import Usage
-from plait_coordinator.rules.model.work import BASE, Agent, Ask, Attempt, Conflict, Item, Setup, Status, Work, fields_of
+from plait_coordinator.rules.model.work import Work
 from plait_proto.agents import Trouble
 from plait_proto.ids import Commit, HostId, ItemId
 from plait_proto.v1 import host_pb2 as pb

@@ -2,7 +2,8 @@
 
 from datetime import datetime
 
-from plait_coordinator.rules.model.work import Status, Work
+from plait_coordinator.rules.model.attempt import Status
+from plait_coordinator.rules.model.work import Work
 
 
 def restored(work: Work, era: str, now: datetime) -> None:

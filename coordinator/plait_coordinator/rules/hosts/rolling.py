@@ -1,8 +1,9 @@
 """Checkpoints of attempts that are still under way: which of them count, and where they go."""
 
 from plait_coordinator.rules.hosts import watching
+from plait_coordinator.rules.model.attempt import Attempt, Status
 from plait_coordinator.rules.model.fleet import Fleet, Presence
-from plait_coordinator.rules.model.work import Attempt, Status, Work
+from plait_coordinator.rules.model.work import Work
 from plait_proto.ids import HostId, ItemId
 
 

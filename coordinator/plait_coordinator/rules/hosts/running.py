@@ -4,8 +4,9 @@ from datetime import datetime
 
 from plait_coordinator.rules.hosts import checking, exchange, placement
 from plait_coordinator.rules.model.fleet import Fleet, Presence, by_preference
+from plait_coordinator.rules.model.item import BASE, Item, fields_of
 from plait_coordinator.rules.model.judgement import Run, Step
-from plait_coordinator.rules.model.work import BASE, Item, Work, fields_of
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import commands
 from plait_proto.ids import HostId
 from plait_proto.project_file import SETUP

@@ -3,8 +3,11 @@
 from datetime import datetime
 
 from plait_coordinator.rules.hosts import exchange, moving, observing, placement, rolling, running, watching
+from plait_coordinator.rules.model.attempt import Attempt, Status
 from plait_coordinator.rules.model.fleet import Fleet, Host, Presence, by_preference
-from plait_coordinator.rules.model.work import BASE, Agent, Attempt, Combination, Status, Work, checkpoints
+from plait_coordinator.rules.model.item import BASE
+from plait_coordinator.rules.model.round import Agent, Combination, checkpoints
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import fixing
 from plait_proto.agents import Permission
 from plait_proto.ids import ItemId

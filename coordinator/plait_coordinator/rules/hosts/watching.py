@@ -6,8 +6,12 @@ changes another work only when that work's warnings change.
 
 from datetime import datetime
 
+from plait_coordinator.rules.model.attempt import Attempt, Status
 from plait_coordinator.rules.model.fleet import Fleet, Host
-from plait_coordinator.rules.model.work import Agent, Attempt, Item, Party, Status, Work, WorkWarning
+from plait_coordinator.rules.model.item import Item
+from plait_coordinator.rules.model.round import Agent
+from plait_coordinator.rules.model.warning import Party, WorkWarning
+from plait_coordinator.rules.model.work import Work
 from plait_proto.ids import Digest, HostId, ItemId
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.wire import fingerprint

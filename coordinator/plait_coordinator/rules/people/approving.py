@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from plait_coordinator.rules.hosts import checking
+from plait_coordinator.rules.model.attempt import LIVE, Status
 from plait_coordinator.rules.model.judgement import Acceptance, Approval
+from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.split import INTEGRATION
 from plait_coordinator.rules.model.team import Person
-from plait_coordinator.rules.model.work import LIVE, Agent, Status, Work
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import queries
 from plait_proto.errors import Kind, PlaitError, refused
 from plait_proto.words import counted

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from plait_coordinator.rules.hosts import exchange, placement
+from plait_coordinator.rules.model.attempt import Status
 from plait_coordinator.rules.model.fleet import Fleet, Host
+from plait_coordinator.rules.model.item import BASE, Item
+from plait_coordinator.rules.model.round import Agent, Combination, Round
 from plait_coordinator.rules.model.split import AgentSpec, validated
 from plait_coordinator.rules.model.team import Member
-from plait_coordinator.rules.model.work import BASE, Agent, Combination, Item, Round, Status, Work
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, queries
 from plait_coordinator.rules.people.staffing import Defaults, overlaid, staffed
 from plait_proto.errors import invalid, refused

@@ -4,9 +4,12 @@ import re
 from datetime import datetime
 from functools import partial
 
+from plait_coordinator.rules.model.attempt import Attempt, Edit, Editing, Status
 from plait_coordinator.rules.model.fleet import Host
+from plait_coordinator.rules.model.item import BASE, Item
+from plait_coordinator.rules.model.round import Agent, checkpoints
 from plait_coordinator.rules.model.split import INTEGRATION, Responsibility
-from plait_coordinator.rules.model.work import BASE, Agent, Attempt, Edit, Editing, Item, Status, Work, checkpoints
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import commands, queries, steering
 from plait_proto.errors import refused
 from plait_proto.ids import HostId

@@ -6,8 +6,9 @@ from datetime import datetime
 
 from plait_coordinator.rules.hosts import checking
 from plait_coordinator.rules.model.fleet import Fleet
+from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.split import Responsibility
-from plait_coordinator.rules.model.work import Agent, Work
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, commands, queries, steering
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import ItemId

@@ -3,8 +3,11 @@
 from collections.abc import Container
 
 from plait_coordinator.rules.hosts import checking
+from plait_coordinator.rules.model.attempt import Attempt
+from plait_coordinator.rules.model.item import Item
+from plait_coordinator.rules.model.round import Agent, Combination
 from plait_coordinator.rules.model.split import INTEGRATION
-from plait_coordinator.rules.model.work import Agent, Attempt, Combination, Item, Work
+from plait_coordinator.rules.model.work import Work
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import HostId
 

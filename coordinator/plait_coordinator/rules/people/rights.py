@@ -1,8 +1,10 @@
 """Who may do what. That one team sees nothing of another is the store's part: see `Records`."""
 
+from plait_coordinator.rules.model.attempt import Reply, Status
 from plait_coordinator.rules.model.fleet import Fleet, Host
+from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.team import Member, Role
-from plait_coordinator.rules.model.work import Agent, Reply, Status, Work
+from plait_coordinator.rules.model.work import Work
 from plait_proto.errors import forbidden, refused
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from plait_coordinator.rules.model.fleet import Fleet, Harness, Host, by_preference, named
+from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.split import AgentSpec, Choice, Persona, Settings
-from plait_coordinator.rules.model.work import Agent, Work
+from plait_coordinator.rules.model.work import Work
 from plait_proto.agents import Permission
 from plait_proto.documents import suggest
 from plait_proto.errors import Kind, PlaitError, invalid

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from plait_coordinator.rules.model.attaching import Attachment
+from plait_coordinator.rules.model.attempt import Attempt, Guidance, Proposal, Reply, Status
 from plait_coordinator.rules.model.fleet import Fleet
+from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.split import MAX_COMMENT
-from plait_coordinator.rules.model.work import Agent, Attempt, Guidance, Proposal, Reply, Status, Work
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import commands, queries
 from plait_proto.errors import Kind, PlaitError, invalid, refused
 from plait_proto.ids import ItemId

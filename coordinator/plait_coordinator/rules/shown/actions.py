@@ -5,18 +5,20 @@ from functools import partial
 
 from pydantic import Field
 
+from plait_coordinator.rules.model.attempt import LIVE, Reply, Status
 from plait_coordinator.rules.model.fleet import Fleet, Host
+from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.team import Member, Role
-from plait_coordinator.rules.model.work import LIVE, Agent, Reply, Status, Work
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, rights
-from plait_coordinator.rules.shown import views
+from plait_coordinator.rules.shown import shapes
 from plait_proto.errors import PlaitError, refused
 
 # By each action's name: whether the state allows it, and the check of the member's right to it.
 Table = Mapping[str, tuple[object, Callable[[], object]]]
 
 
-def fill(member: Member, work: Work, view: views.Work, fleet: Fleet) -> views.Work:
+def fill(member: Member, work: Work, view: shapes.Work, fleet: Fleet) -> shapes.Work:
     view.drives, view.sees_code = rights.drives(member, work), member.sees_code(work.project)
     if not work.discarded:
         view.can = _answers(_of_work(member, work, view, fleet))
@@ -25,7 +27,7 @@ def fill(member: Member, work: Work, view: views.Work, fleet: Fleet) -> views.Wo
     return view
 
 
-def of_member(member: Member) -> views.Can:
+def of_member(member: Member) -> shapes.Can:
     return _answers(
         {
             "create": (True, partial(rights.require_role, member, Role.EDITOR)),
@@ -35,7 +37,7 @@ def of_member(member: Member) -> views.Can:
 
 
 class ListedHost(Host):
-    can: views.Can = Field(description="`manage` (drain, revoke) and `configure`, each with why you may not, or null.")
+    can: shapes.Can = Field(description="`manage` (drain, revoke) and `configure`, each with why you may not, or null.")
 
 
 def of_host(member: Member, host: Host) -> ListedHost:
@@ -46,7 +48,7 @@ def of_host(member: Member, host: Host) -> ListedHost:
     return ListedHost(**dict(host), can=_answers(table))
 
 
-def _of_work(member: Member, work: Work, view: views.Work, fleet: Fleet) -> Table:
+def _of_work(member: Member, work: Work, view: shapes.Work, fleet: Fleet) -> Table:
     def editor() -> None:
         rights.require_role(member, Role.EDITOR)
         rights.require_code(member, work.project)
@@ -85,7 +87,7 @@ def _of_work(member: Member, work: Work, view: views.Work, fleet: Fleet) -> Tabl
     }
 
 
-def _of_agent(member: Member, work: Work, agent: Agent, shown: views.Agent, fleet: Fleet) -> Table:
+def _of_agent(member: Member, work: Work, agent: Agent, shown: shapes.Agent, fleet: Fleet) -> Table:
     def take() -> None:
         rights.require_start(member, work, agent, own, False)
 
@@ -119,8 +121,8 @@ def _of_agent(member: Member, work: Work, agent: Agent, shown: views.Agent, flee
     }
 
 
-def _answers(table: Table) -> views.Can:
-    answers: views.Can = {}
+def _answers(table: Table) -> shapes.Can:
+    answers: shapes.Can = {}
     for action, (possible, check) in table.items():
         try:
             if possible:

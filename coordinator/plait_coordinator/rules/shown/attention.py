@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from plait_coordinator.rules.model.attempt import LIVE, Status
 from plait_coordinator.rules.model.fleet import Host
-from plait_coordinator.rules.model.work import LIVE, Status
-from plait_coordinator.rules.shown import views
+from plait_coordinator.rules.shown import shapes
 from plait_proto.ids import WorkId
 from plait_proto.words import counted
 
@@ -37,12 +37,12 @@ class Attention(BaseModel):
     about: str | None = Field(default=None, description="The ask or proposal by its id, or the host by its name.")
     reason: str | None
     command: str = Field(description="The command that settles it.")
-    ask: views.Ask | None = None
+    ask: shapes.Ask | None = None
     choices: list[Choice] = Field(default=[], description="Where there are several ways on.")
 
 
-def attention(work: views.Work, now: datetime) -> Iterator[Attention]:
-    if work.status not in views.OPEN:
+def attention(work: shapes.Work, now: datetime) -> Iterator[Attention]:
+    if work.status not in shapes.OPEN:
         return
     entry = partial(Attention, work=work.id, member=work.driver)
     if work.offered_to:
@@ -76,7 +76,7 @@ def attention(work: views.Work, now: datetime) -> Iterator[Attention]:
         yield entry(kind="forgotten", reason=reason, command=f"plait apply {work.id}")
 
 
-def _of_result(work: views.Work) -> Iterator[Attention]:
+def _of_result(work: shapes.Work) -> Iterator[Attention]:
     entry, fix = partial(Attention, work=work.id, member=work.driver), f"plait fix {work.id}"
     review, publication = work.review, work.publication
     accepted = bool(review.acceptance and not review.acceptance.outdated)
@@ -105,14 +105,14 @@ def _of_result(work: views.Work) -> Iterator[Attention]:
             yield entry(kind="publish", reason=f"it is {'accepted' if accepted else 'approved'}", command=command)
 
 
-def urgent(work: views.Work, warning: views.WorkWarning) -> bool:
+def urgent(work: shapes.Work, warning: shapes.WorkWarning) -> bool:
     """Whether the observer puts it to a person. Once both writers have ended, a conflict shows by itself."""
     if warning.kind == "would_conflict":
         return work.observer and any(agent.name in warning.agents and agent.status in LIVE for agent in work.agents)
     return work.observer and warning.kind == "out_of_bounds" and not work.result.applied
 
 
-def _choices(agents: list[views.Agent], conflict: bool) -> Iterator[Choice]:
+def _choices(agents: list[shapes.Agent], conflict: bool) -> Iterator[Choice]:
     for agent in reversed(sorted(agents, key=lambda agent: agent.status in LIVE)):  # noqa: C413
         name = f"{agent.work}/{agent.name}"
         if agent.status in LIVE or not conflict:
@@ -134,7 +134,7 @@ def of_hosts(hosts: list[Host]) -> Iterator[Attention]:
             yield Attention(work=None, kind="identity", member=host.owner.name, reason=reason, command=command)
 
 
-def _of_agent(work: views.Work, agent: views.Agent) -> Iterator[Attention]:
+def _of_agent(work: shapes.Work, agent: shapes.Agent) -> Iterator[Attention]:
     name = f"{work.id}/{agent.name}"
 
     def entry(

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from plait_coordinator.rules.model.split import OBSERVER
-from plait_coordinator.rules.shown import views
+from plait_coordinator.rules.shown import shapes
 from plait_coordinator.rules.shown.attention import Attention, urgent
 from plait_proto.ids import TeamId, WorkId
 
@@ -47,7 +47,7 @@ class Entry(Event):
     at: datetime
 
 
-def changes(team: TeamId, before: views.Work | None, after: views.Work) -> Iterator[Event]:
+def changes(team: TeamId, before: shapes.Work | None, after: shapes.Work) -> Iterator[Event]:
     earlier = _parts(team, before) if before else {}
     parts = _parts(team, after)
     for key, event in earlier.items():
@@ -73,7 +73,7 @@ def raised(team: TeamId, known: Iterable[str], now: dict[str, Attention]) -> Ite
         )
 
 
-def _parts(team: TeamId, work: views.Work) -> dict[str, Event]:
+def _parts(team: TeamId, work: shapes.Work) -> dict[str, Event]:
     def event(kind: str, data: dict[str, Any]) -> Event:
         return Event(kind=kind, team=team, work=work.id, data=data)
 
@@ -97,7 +97,7 @@ def _parts(team: TeamId, work: views.Work) -> dict[str, Event]:
     return parts
 
 
-def _observed(work: views.Work) -> Iterator[tuple[str, str, dict[str, Any]]]:
+def _observed(work: shapes.Work) -> Iterator[tuple[str, str, dict[str, Any]]]:
     for warning in filter(lambda warning: urgent(work, warning), work.warnings):
         yield f"flagged {warning.id}", "flagged", warning.model_dump(include={"kind", "agents"})
     for agent in work.agents:
