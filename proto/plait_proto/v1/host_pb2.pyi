@@ -536,6 +536,7 @@ class Running(_message.Message):
     USAGE_FIELD_NUMBER: _builtins.int
     SETUP_FIELD_NUMBER: _builtins.int
     REFUSED_FIELD_NUMBER: _builtins.int
+    CALLS_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     fence: _builtins.int
     last_action: _builtins.str
@@ -548,6 +549,8 @@ class Running(_message.Message):
     resumes_in: _builtins.int
     """Seconds until it tries again, while it waits for a usage limit to lift."""
     refused: _builtins.int
+    calls: _builtins.int
+    """How often its tool has told of usage. See AttemptOrder.metered."""
     @_builtins.property
     def asks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Ask]: ...
     @_builtins.property
@@ -573,10 +576,11 @@ class Running(_message.Message):
         usage: Global___Usage | None = ...,
         setup: Global___Setup | None = ...,
         refused: _builtins.int = ...,
+        calls: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_resumes_in", b"_resumes_in", "resumes_in", b"resumes_in", "setup", b"setup", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_resumes_in", b"_resumes_in", "applied", b"applied", "asks", b"asks", "attempt_id", b"attempt_id", "fence", b"fence", "last_action", b"last_action", "reason", b"reason", "refused", b"refused", "resumes_in", b"resumes_in", "setup", b"setup", "steer", b"steer", "trouble", b"trouble", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_resumes_in", b"_resumes_in", "applied", b"applied", "asks", b"asks", "attempt_id", b"attempt_id", "calls", b"calls", "fence", b"fence", "last_action", b"last_action", "reason", b"reason", "refused", b"refused", "resumes_in", b"resumes_in", "setup", b"setup", "steer", b"steer", "trouble", b"trouble", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__resumes_in: _TypeAlias = _typing.Literal["resumes_in"]  # noqa: Y015
     _WhichOneofArgType__resumes_in: _TypeAlias = _typing.Literal["_resumes_in", b"_resumes_in"]  # noqa: Y015
@@ -795,6 +799,8 @@ class Ended(_message.Message):
     COPY_KEPT_FIELD_NUMBER: _builtins.int
     INTERRUPTED_FIELD_NUMBER: _builtins.int
     VERDICT_FIELD_NUMBER: _builtins.int
+    CONCLUSION_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     fence: _builtins.int
     finished: _builtins.bool
@@ -807,10 +813,14 @@ class Ended(_message.Message):
     """Its host went down under it."""
     verdict: _builtins.str
     """A review's: "approve" or "changes", if its report gives one."""
+    size: _builtins.int
+    """The bytes of its report."""
     @_builtins.property
     def item(self) -> Global___Item: ...
     @_builtins.property
     def last(self) -> Global___Running: ...
+    @_builtins.property
+    def conclusion(self) -> Global___Conclusion: ...
     def __init__(
         self,
         *,
@@ -825,14 +835,48 @@ class Ended(_message.Message):
         copy_kept: _builtins.bool = ...,
         interrupted: _builtins.bool = ...,
         verdict: _builtins.str = ...,
+        conclusion: Global___Conclusion | None = ...,
+        size: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item", "last", b"last"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["conclusion", b"conclusion", "item", b"item", "last", b"last"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "copy_kept", b"copy_kept", "fence", b"fence", "files", b"files", "finished", b"finished", "interrupted", b"interrupted", "item", b"item", "last", b"last", "omitted", b"omitted", "reason", b"reason", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "conclusion", b"conclusion", "copy_kept", b"copy_kept", "fence", b"fence", "files", b"files", "finished", b"finished", "interrupted", b"interrupted", "item", b"item", "last", b"last", "omitted", b"omitted", "reason", b"reason", "size", b"size", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Ended: _TypeAlias = Ended  # noqa: Y015
+
+@_typing.final
+class Conclusion(_message.Message):
+    """As much of an answer to a Duty as the coordinator acts on. Its words are in the details note."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DECISION_FIELD_NUMBER: _builtins.int
+    MET_FIELD_NUMBER: _builtins.int
+    PICKS_FIELD_NUMBER: _builtins.int
+    decision: _builtins.str
+    """A verifier's: "accept", "iterate" or "person"."""
+    @_builtins.property
+    def met(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]: ...
+    @_builtins.property
+    def picks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of Duty.choices: the writers to run again, or the candidates from the best."""
+
+    def __init__(
+        self,
+        *,
+        decision: _builtins.str = ...,
+        met: _abc.Iterable[_builtins.bool] | None = ...,
+        picks: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "met", b"met", "picks", b"picks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Conclusion: _TypeAlias = Conclusion  # noqa: Y015
 
 @_typing.final
 class Combined(_message.Message):
@@ -1142,11 +1186,13 @@ class Item(_message.Message):
     REPORT_FIELD_NUMBER: _builtins.int
     TRANSCRIPT_FIELD_NUMBER: _builtins.int
     DETAILS_FIELD_NUMBER: _builtins.int
+    PROMPT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     commit: _builtins.str
     report: _builtins.str
     transcript: _builtins.str
     details: _builtins.str
+    prompt: _builtins.str
     def __init__(
         self,
         *,
@@ -1155,10 +1201,11 @@ class Item(_message.Message):
         report: _builtins.str = ...,
         transcript: _builtins.str = ...,
         details: _builtins.str = ...,
+        prompt: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "details", b"details", "id", b"id", "report", b"report", "transcript", b"transcript"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "details", b"details", "id", b"id", "prompt", b"prompt", "report", b"report", "transcript", b"transcript"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1175,7 +1222,10 @@ class Details(_message.Message):
     CONFLICTS_FIELD_NUMBER: _builtins.int
     UNMERGED_FIELD_NUMBER: _builtins.int
     CONVERSATION_FIELD_NUMBER: _builtins.int
+    ANSWER_FIELD_NUMBER: _builtins.int
     error: _builtins.str
+    answer: _builtins.str
+    """The answer to a Duty, as JSON."""
     @_builtins.property
     def omissions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Omission]: ...
     @_builtins.property
@@ -1192,10 +1242,11 @@ class Details(_message.Message):
         conflicts: _abc.Iterable[Global___ConflictedFile] | None = ...,
         unmerged: _abc.Iterable[_builtins.str] | None = ...,
         conversation: Global___Conversation | None = ...,
+        answer: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conflicts", b"conflicts", "conversation", b"conversation", "error", b"error", "omissions", b"omissions", "unmerged", b"unmerged"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "conflicts", b"conflicts", "conversation", b"conversation", "error", b"error", "omissions", b"omissions", "unmerged", b"unmerged"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1680,6 +1731,8 @@ class AttemptOrder(_message.Message):
     GUIDANCE_FIELD_NUMBER: _builtins.int
     REPLIES_FIELD_NUMBER: _builtins.int
     PACK_FIELD_NUMBER: _builtins.int
+    METERED_FIELD_NUMBER: _builtins.int
+    CLEARED_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     fence: _builtins.int
     """The attempt's number. Only an agent's highest can change its state."""
@@ -1689,6 +1742,9 @@ class AttemptOrder(_message.Message):
     """Counts each Pause and Resume."""
     pack: _builtins.int
     """For a move: once it has halted at this `steer`, checkpoint it with its conversation."""
+    metered: _builtins.bool
+    """It draws on a budget that other hosts share: after each model call it waits until Running.calls is `cleared`."""
+    cleared: _builtins.int
     @_builtins.property
     def launch(self) -> Global___Launch:
         """Left out once the attempt runs."""
@@ -1711,10 +1767,12 @@ class AttemptOrder(_message.Message):
         guidance: _abc.Iterable[Global___Guidance] | None = ...,
         replies: _abc.Iterable[Global___Reply] | None = ...,
         pack: _builtins.int = ...,
+        metered: _builtins.bool = ...,
+        cleared: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["launch", b"launch"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "fence", b"fence", "guidance", b"guidance", "launch", b"launch", "pack", b"pack", "pause", b"pause", "replies", b"replies", "steer", b"steer", "stop", b"stop"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "cleared", b"cleared", "fence", b"fence", "guidance", b"guidance", "launch", b"launch", "metered", b"metered", "pack", b"pack", "pause", b"pause", "replies", b"replies", "steer", b"steer", "stop", b"stop"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1834,6 +1892,11 @@ class Launch(_message.Message):
     EDITED_BY_FIELD_NUMBER: _builtins.int
     MUST_CONFINE_FIELD_NUMBER: _builtins.int
     ALLOWED_PATHS_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
+    DUTY_FIELD_NUMBER: _builtins.int
+    CANDIDATES_FIELD_NUMBER: _builtins.int
+    HIDDEN_FIELD_NUMBER: _builtins.int
+    IN_ROOM_FIELD_NUMBER: _builtins.int
     ATTACHMENTS_FIELD_NUMBER: _builtins.int
     request: _builtins.str
     agent: _builtins.str
@@ -1850,6 +1913,8 @@ class Launch(_message.Message):
     base: _builtins.str
     must_confine: _builtins.bool
     """It was confirmed as unattended and confined, and must not run with neither guard."""
+    in_room: _builtins.bool
+    """The brief is a message in a room, and there is no request beside it."""
     @_builtins.property
     def dependencies(self) -> _containers.RepeatedCompositeFieldContainer[Global___Earlier]: ...
     @_builtins.property
@@ -1876,6 +1941,20 @@ class Launch(_message.Message):
 
     @_builtins.property
     def allowed_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Passage]:
+        """Of earlier rounds, oldest first."""
+
+    @_builtins.property
+    def duty(self) -> Global___Duty: ...
+    @_builtins.property
+    def candidates(self) -> _containers.RepeatedCompositeFieldContainer[Global___Earlier]:
+        """Rivals' attempts to judge or merge, in the order in which to show them."""
+
+    @_builtins.property
+    def hidden(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What would give away whose they are."""
+
     @_builtins.property
     def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attachment]:
         """Of the request, and of all guidance so far."""
@@ -1904,15 +1983,85 @@ class Launch(_message.Message):
         edited_by: _abc.Iterable[_builtins.str] | None = ...,
         must_confine: _builtins.bool = ...,
         allowed_paths: _abc.Iterable[_builtins.str] | None = ...,
+        history: _abc.Iterable[Global___Passage] | None = ...,
+        duty: Global___Duty | None = ...,
+        candidates: _abc.Iterable[Global___Earlier] | None = ...,
+        hidden: _abc.Iterable[_builtins.str] | None = ...,
+        in_room: _builtins.bool = ...,
         attachments: _abc.Iterable[Global___Attachment] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["redo", b"redo", "resume", b"resume"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["duty", b"duty", "redo", b"redo", "resume", b"resume"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowed_paths", b"allowed_paths", "attachments", b"attachments", "base", b"base", "brief", b"brief", "dependencies", b"dependencies", "edited_by", b"edited_by", "effort", b"effort", "guidance", b"guidance", "harness", b"harness", "instructions", b"instructions", "model", b"model", "must_confine", b"must_confine", "needs", b"needs", "permission", b"permission", "redo", b"redo", "request", b"request", "responsibility", b"responsibility", "resume", b"resume", "servers", b"servers", "start", b"start", "writer", b"writer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowed_paths", b"allowed_paths", "attachments", b"attachments", "base", b"base", "brief", b"brief", "candidates", b"candidates", "dependencies", b"dependencies", "duty", b"duty", "edited_by", b"edited_by", "effort", b"effort", "guidance", b"guidance", "harness", b"harness", "hidden", b"hidden", "history", b"history", "in_room", b"in_room", "instructions", b"instructions", "model", b"model", "must_confine", b"must_confine", "needs", b"needs", "permission", b"permission", "redo", b"redo", "request", b"request", "responsibility", b"responsibility", "resume", b"resume", "servers", b"servers", "start", b"start", "writer", b"writer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Launch: _TypeAlias = Launch  # noqa: Y015
+
+@_typing.final
+class Passage(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HEADING_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    heading: _builtins.str
+    text: _builtins.str
+    """One of these two."""
+    note: _builtins.str
+    def __init__(
+        self,
+        *,
+        heading: _builtins.str = ...,
+        text: _builtins.str = ...,
+        note: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["heading", b"heading", "note", b"note", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Passage: _TypeAlias = Passage  # noqa: Y015
+
+@_typing.final
+class Duty(_message.Message):
+    """The data that a report must hold. See plait_proto.answers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    CRITERIA_FIELD_NUMBER: _builtins.int
+    CHOICES_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    CHECKS_FAIL_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    """"spec", "plan", "verify" or "judge"."""
+    checks_fail: _builtins.bool
+    @_builtins.property
+    def criteria(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def choices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Passage]:
+        """What the checks found."""
+
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        criteria: _abc.Iterable[_builtins.str] | None = ...,
+        choices: _abc.Iterable[_builtins.str] | None = ...,
+        findings: _abc.Iterable[Global___Passage] | None = ...,
+        checks_fail: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checks_fail", b"checks_fail", "choices", b"choices", "criteria", b"criteria", "findings", b"findings", "kind", b"kind"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Duty: _TypeAlias = Duty  # noqa: Y015
 
 @_typing.final
 class Earlier(_message.Message):
@@ -2261,6 +2410,9 @@ class Query(_message.Message):
     ISSUE_FIELD_NUMBER: _builtins.int
     SIDES_FIELD_NUMBER: _builtins.int
     RESOLVE_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    SCRATCH_FIELD_NUMBER: _builtins.int
+    ATTEST_FIELD_NUMBER: _builtins.int
     PREVIEW_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     project_id: _builtins.str
@@ -2275,6 +2427,8 @@ class Query(_message.Message):
     """Answered with Findings."""
     issue: _builtins.str
     """An issue's URL. Answered with a request."""
+    scratch: _builtins.bool
+    """From the host's owner: link the project to an empty repository of the host's own. Answered with Head."""
     @_builtins.property
     def offer(self) -> Global___Probes:
         """Answered with an Offer from the host's configuration as it is now."""
@@ -2336,6 +2490,14 @@ class Query(_message.Message):
         """Answered with Made."""
 
     @_builtins.property
+    def files(self) -> Global___Place:
+        """With no path, answered with a JSON list of changes.File; with one, with that file's bytes."""
+
+    @_builtins.property
+    def attest(self) -> Global___Attest:
+        """Answered with evidence.Sealed, as JSON."""
+
+    @_builtins.property
     def preview(self) -> Global___PreviewQuery: ...
     def __init__(
         self,
@@ -2364,13 +2526,16 @@ class Query(_message.Message):
         issue: _builtins.str = ...,
         sides: Global___Resolve | None = ...,
         resolve: Global___Resolve | None = ...,
+        files: Global___Place | None = ...,
+        scratch: _builtins.bool = ...,
+        attest: Global___Attest | None = ...,
         preview: Global___PreviewQuery | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["annotate", b"annotate", "body", b"body", "challenge", b"challenge", "changes", b"changes", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "findings", b"findings", "head", b"head", "hear", b"hear", "issue", b"issue", "newer_base", b"newer_base", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "publish", b"publish", "resolve", b"resolve", "sides", b"sides", "tips", b"tips", "transcript", b"transcript"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["annotate", b"annotate", "attest", b"attest", "body", b"body", "challenge", b"challenge", "changes", b"changes", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "files", b"files", "findings", b"findings", "head", b"head", "hear", b"hear", "issue", b"issue", "newer_base", b"newer_base", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "publish", b"publish", "resolve", b"resolve", "scratch", b"scratch", "sides", b"sides", "tips", b"tips", "transcript", b"transcript"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotate", b"annotate", "body", b"body", "challenge", b"challenge", "changes", b"changes", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "findings", b"findings", "head", b"head", "hear", b"hear", "id", b"id", "issue", b"issue", "newer_base", b"newer_base", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "project_id", b"project_id", "publish", b"publish", "resolve", b"resolve", "sides", b"sides", "tips", b"tips", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotate", b"annotate", "attest", b"attest", "body", b"body", "challenge", b"challenge", "changes", b"changes", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "files", b"files", "findings", b"findings", "head", b"head", "hear", b"hear", "id", b"id", "issue", b"issue", "newer_base", b"newer_base", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "project_id", b"project_id", "publish", b"publish", "resolve", b"resolve", "scratch", b"scratch", "sides", b"sides", "tips", b"tips", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict", "open_copy", "close_copy", "consent", "challenge", "tips", "findings", "changes", "annotate", "publish", "hear", "newer_base", "issue", "sides", "resolve", "preview"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict", "open_copy", "close_copy", "consent", "challenge", "tips", "findings", "changes", "annotate", "publish", "hear", "newer_base", "issue", "sides", "resolve", "files", "scratch", "attest", "preview"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
@@ -2403,6 +2568,48 @@ class Head(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Head: _TypeAlias = Head  # noqa: Y015
+
+@_typing.final
+class Place(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMMIT_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    commit: _builtins.str
+    path: _builtins.str
+    def __init__(
+        self,
+        *,
+        commit: _builtins.str = ...,
+        path: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Place: _TypeAlias = Place  # noqa: Y015
+
+@_typing.final
+class Attest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECORD_FIELD_NUMBER: _builtins.int
+    record: _builtins.bytes
+    """What the coordinator knows of the work, as JSON."""
+    def __init__(
+        self,
+        *,
+        record: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["record", b"record"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Attest: _TypeAlias = Attest  # noqa: Y015
 
 @_typing.final
 class Span(_message.Message):
@@ -2658,6 +2865,7 @@ class Publish(_message.Message):
     DRAFT_FIELD_NUMBER: _builtins.int
     PUSHED_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
     push: _builtins.str
     """"plan" pushes nothing. "result" is refused if commits of the base would go out too, and "all" is not."""
     request: _builtins.str
@@ -2676,6 +2884,10 @@ class Publish(_message.Message):
     def checks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def pushed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def evidence(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Lines that sum up the work's evidence."""
+
     def __init__(
         self,
         *,
@@ -2692,10 +2904,11 @@ class Publish(_message.Message):
         draft: _builtins.bool = ...,
         pushed: _abc.Iterable[_builtins.str] | None = ...,
         number: _builtins.int = ...,
+        evidence: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_body", b"_body", "_title", b"_title", "body", b"body", "title", b"title", "to", b"to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_body", b"_body", "_title", b"_title", "body", b"body", "branch", b"branch", "checks", b"checks", "draft", b"draft", "history", b"history", "number", b"number", "parts", b"parts", "push", b"push", "pushed", b"pushed", "request", b"request", "result", b"result", "title", b"title", "to", b"to"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_body", b"_body", "_title", b"_title", "body", b"body", "branch", b"branch", "checks", b"checks", "draft", b"draft", "evidence", b"evidence", "history", b"history", "number", b"number", "parts", b"parts", "push", b"push", "pushed", b"pushed", "request", b"request", "result", b"result", "title", b"title", "to", b"to"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__body: _TypeAlias = _typing.Literal["body"]  # noqa: Y015
     _WhichOneofArgType__body: _TypeAlias = _typing.Literal["_body", b"_body"]  # noqa: Y015
