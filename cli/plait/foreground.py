@@ -4,6 +4,7 @@ import asyncio
 import signal
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,11 +21,15 @@ from plait_proto.errors import refused
 def coordinator(home: Home, given: dict[str, Any], announce: Callable[[SignIn], None]) -> None:
     from plait_coordinator.coordinator import Coordinator
     from plait_coordinator.settings import Settings
+    from plait_coordinator.team.browsers import Browsers, origin
     from plait_web.server import serve
 
     if home.joined:
         raise refused("This home has joined another coordinator.", "Set PLAIT_HOME to another folder to serve one.")
     with Daemon(home, "coordinator").owning() as ready:
+        if (url := given.pop("public_url")) is not None:
+            public = {"public_url": origin(url) if url else None}
+            Browsers.load(home.coordinator).model_copy(update=public).save(home.coordinator)
         before, settings = Settings.saved(home.coordinator), Settings.load(home.coordinator, **given)
 
         def started(core: Coordinator) -> None:
@@ -52,6 +57,12 @@ def host(home: Home, announce: Callable[[Enrolment], None]) -> None:
         _run(lambda stop: run(home.host, enrolment, ready, stop))
 
 
+def _write(_logger: object, _level: str, line: Any) -> Any:
+    with suppress(OSError):  # a log on a full disk must not end whatever has something to say
+        sys.stderr.write(f"{line}\n")
+    return line
+
+
 def _run(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
     structlog.configure(
         processors=[
@@ -59,8 +70,9 @@ def _run(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
             structlog.processors.TimeStamper(fmt="iso"),
             structlog.processors.format_exc_info,
             structlog.processors.JSONRenderer(),
+            _write,
         ],
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+        logger_factory=structlog.ReturnLoggerFactory(),
     )
 
     async def until_signalled() -> None:

@@ -136,6 +136,12 @@ class Hosts:
             return next((transfer for transfer in records.work(work).transfers if transfer.id == id), None)
         return None
 
+    def held_up(self, work_id: str, id: str, why: str) -> None:
+        with self._state.transaction() as transaction, transaction.changing(work_id) as (work, _):
+            for transfer in work.transfers:
+                if transfer.id == id:
+                    transfer.held_up = why
+
     def uploaded(self, work_id: str, id: str) -> None:
         with self._state.transaction() as transaction, transaction.changing(work_id) as (work, _):
             if not exchange.uploaded(work, id, transaction.now):

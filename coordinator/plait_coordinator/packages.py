@@ -3,8 +3,10 @@
 Every call can block. A store that fails raises OSError.
 """
 
+import errno
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
@@ -15,6 +17,7 @@ import structlog
 
 from plait_coordinator.rules.hosts.exchange import PACKAGE_LIFE
 from plait_proto.errors import invalid
+from plait_proto.files import disk_of
 from plait_proto.ids import checked
 from plait_proto.wire import CHUNK
 
@@ -44,6 +47,14 @@ class Packages:
         """The package exists only if the block ends well. Leaving the block is what uploads it to a bucket."""
         return self._place.receiving(checked(transfer))
 
+    def explain(self, error: OSError) -> str:
+        """Why one could not be received, for members. The store's own words are only for the log."""
+        log.warning("a package could not be stored", error=str(error))
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            return "the coordinator cannot store packages: its log says why"
+        folder = self._place.path if isinstance(self._place, _Folder) else Path(tempfile.gettempdir())
+        return f"the coordinator's disk at {disk_of(folder)} is full"
+
     def read(self, transfer: str) -> Iterator[bytes]:
         """In pieces of at most CHUNK. Asking for the first raises FileNotFoundError if there is no such package."""
         return self._place.read(checked(transfer))
@@ -65,29 +76,29 @@ class Packages:
 
 class _Folder:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     @contextmanager
     def receiving(self, name: str) -> Iterator[BinaryIO]:
         """It is not synced: a lost one is sealed again."""
-        partial = self._path / f"{name}.{os.urandom(4).hex()}"
+        partial = self.path / f"{name}.{os.urandom(4).hex()}"
         try:
             with partial.open("wb") as file:
                 yield file
-            partial.replace(self._path / name)
+            partial.replace(self.path / name)
         finally:
             partial.unlink(missing_ok=True)
 
     def read(self, name: str) -> Iterator[bytes]:
-        with (self._path / name).open("rb") as file:
+        with (self.path / name).open("rb") as file:
             while chunk := file.read(CHUNK):
                 yield chunk
 
     def delete(self, name: str) -> None:
-        (self._path / name).unlink(missing_ok=True)
+        (self.path / name).unlink(missing_ok=True)
 
     def entries(self) -> Iterator[tuple[str, float]]:
-        for entry in self._path.iterdir():
+        for entry in self.path.iterdir():
             with suppress(FileNotFoundError):
                 yield entry.name, entry.stat().st_mtime

@@ -5,6 +5,7 @@ x-replica: &replica
   pull_policy: never
   command: [plait, serve, --address, "${PLAIT_DOMAIN:?the name at which people and hosts reach this machine}", --port, "7400"]
   environment:
+    PLAIT_PUBLIC_URL: https://${PLAIT_DOMAIN:?}
     PLAIT_DATABASE: postgresql://plait:${POSTGRES_PASSWORD:?make one with openssl rand -hex 24}@postgres/plait
     PLAIT_REDIS: redis://:${REDIS_PASSWORD:?make one with openssl rand -hex 24}@redis
   depends_on:
@@ -36,7 +37,7 @@ services:
     <<: *replica
     volumes: ["two:/var/lib/plait"]
 
-  # Both steps need a coordinator that has started once.
+  # Gives the proxy the authority's certificate, which the first start makes.
   setup:
     image: plait:0.1.0
     pull_policy: never
@@ -44,14 +45,12 @@ services:
       - sh
       - -ec
       - |
-        for replica in one two; do PLAIT_HOME=/mnt/$$replica/home plait public-url "https://${PLAIT_DOMAIN:?}"; done
         python -c 'import json, sys; print(json.load(sys.stdin)["authority"])' \
           < /mnt/one/home/sign-in.json > /srv/authority/authority.pem
-    volumes: ["one:/mnt/one", "two:/mnt/two", "authority:/srv/authority"]
+    volumes: ["one:/mnt/one:ro", "authority:/srv/authority"]
     network_mode: none
     depends_on:
       one: {condition: service_healthy}
-      two: {condition: service_healthy}
 
   proxy:
     image: haproxy:lts
@@ -70,6 +69,7 @@ services:
       - {type: volume, source: authority, target: /srv/authority, read_only: true, volume: {nocopy: true}}
     depends_on:
       setup: {condition: service_completed_successfully}
+      two: {condition: service_healthy}
     restart: unless-stopped
 
   postgres:

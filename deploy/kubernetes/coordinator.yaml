@@ -67,6 +67,8 @@ spec:
             - {name: ADDRESS, valueFrom: {secretKeyRef: {name: plait-coordinator, key: address}}}
             - {name: PLAIT_DATABASE, valueFrom: {secretKeyRef: {name: plait-coordinator, key: database}}}
             - {name: PLAIT_REDIS, valueFrom: {secretKeyRef: {name: plait-coordinator, key: redis}}}
+            - name: PLAIT_PUBLIC_URL
+              valueFrom: {secretKeyRef: {name: plait-coordinator, key: public-url, optional: true}}
           ports:
             - {name: api, containerPort: 7400}
             - {name: hosts, containerPort: 7401}

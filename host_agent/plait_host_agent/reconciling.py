@@ -133,9 +133,9 @@ class Reconciler:
     def _jobs_of(self, assignment: pb.Assignment) -> Iterator[tuple[str, Job]]:
         if assignment.seek_base:
             yield f"seek {assignment.work_id} {assignment.seek_base}", partial(self._exchange.seek_base, assignment)
-        for order in assignment.attempts:
-            if order.stop:
-                yield f"repeat {order.attempt_id}", partial(self._repeat_end, order.attempt_id)
+        for attempt in assignment.attempts:
+            if attempt.stop:
+                yield f"repeat {attempt.attempt_id}", partial(self._repeat_end, attempt.attempt_id)
         for order in assignment.combinations:
             yield f"combine {order.combination_id}", partial(combining.run, self._site, assignment, order)
         for run in assignment.runs:

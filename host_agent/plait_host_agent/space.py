@@ -1,7 +1,6 @@
 """A full disk: noticing it, naming it, and waiting until somebody frees space."""
 
 import asyncio
-import os
 import re
 import shutil
 import tempfile
@@ -16,6 +15,7 @@ from plait_host_agent import config
 from plait_host_agent.changes import Changes
 from plait_host_agent.folders import Folders
 from plait_proto.errors import PlaitError
+from plait_proto.files import disk_of
 
 _LOOK_SECONDS, _RETRY_SECONDS = 1, 60
 _FREED = 1 << 20
@@ -41,7 +41,7 @@ class Space:
                 usage = shutil.disk_usage(place)
                 failed = place == self._folders.root and time.monotonic() < self._wanted_until
                 if usage.total and usage.free < max(self._least * 1e6, self._wanted * failed):
-                    disk = next(filter(os.path.ismount, (place := place.resolve(), *place.parents)), place)
+                    disk = disk_of(place)
                     return f"the disk at {disk} on {self._host} is full: free space there, such as with `plait prune`"
         return ""
 

@@ -24,6 +24,12 @@ def write_private(path: Path, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def disk_of(path: Path) -> Path:
+    """Where the disk that holds it is mounted."""
+    path = path.resolve()
+    return next(filter(os.path.ismount, (path, *path.parents)), path)
+
+
 def read_state(path: Path, make: Callable[..., T], fix: str) -> T | None:
     """The JSON object in a file, as `make`'s keywords. None if there is no such file."""
     try:

@@ -1,7 +1,8 @@
-"""Hosts that sleep, are cut off, are revoked or come back as someone else."""
+"""Hosts that sleep, are cut off, are revoked or come back as someone else, and a coordinator that is killed."""
 
 import json
 import signal
+import time
 from contextlib import closing
 
 import psutil
@@ -10,6 +11,7 @@ import pytest
 from plait_coordinator.settings import Settings
 from plait_proto.wire import Port
 from tests.rig import tools
+from tests.rig.cluster import Replica, kill
 from tests.rig.machines import SCRIPTED, agent, eventually, named, processes_in
 from tests.rig.network import Network
 from tests.rig.relay import Tunnel
@@ -205,3 +207,44 @@ def test_a_work_reaches_its_result_on_two_other_hosts_after_the_requesters_has_g
         assert beta("diff").stdout.count("+only on the laptop") == 3
         for each in beta, gamma:
             each("down")
+
+
+def test_a_coordinator_killed_at_each_change_for_longer_than_a_lease_loses_and_repeats_nothing(machine, gate, tmp_path):
+    server, alpha, first, second = machine("server"), machine("alpha"), gate(), gate()
+    settings = Settings.load(server.home.coordinator).model_copy(update={"lease_seconds": 1})
+    settings.save(server.home.coordinator)
+
+    def outage(meanwhile=lambda: None):
+        kill(coordinator)
+        meanwhile()
+        time.sleep(settings.lease_seconds)
+        assert coordinator.start()
+
+    with closing(coordinator := Replica(server)):
+        assert coordinator.start()
+        alpha.join(server)
+        alpha.project()
+        note = f"echo $PLAIT_AGENT >> {tmp_path}/starts"
+        agents = [agent("a", f"{note}; {first}; echo 1 > a"), agent("b", f"{note}; {second}; cp a b", ["a"])]
+        body = {"project": alpha.json("link")["id"], "request": "x", "team": {"agents": agents}}
+        work = alpha.api.post("/api/works", body)
+        outage()
+        alpha.until(work, "a", status="running")
+        alpha.api.post(comments := f"/api/works/{work['id']}/comments", {"text": "kept"})
+        outage(first.open)
+        alpha.until(work, "a", status="finished")
+        outage()
+        alpha.until(work, "b", status="running")
+        outage()
+        eventually(lambda: alpha.api.get("/api/hosts")[0]["presence"] == "online")
+        second.open()
+        alpha.until(work, "b", status="finished")
+        outage()
+        eventually(lambda: alpha.work(work)["status"] == "combined")
+        outage()
+
+        assert (tmp_path / "starts").read_text() == "a\nb\n"
+        assert [comment["text"] for comment in alpha.api.get(comments)] == ["kept"]
+        assert [each["attempt"] for each in alpha.work(work)["agents"][:2]] == [1, 1]
+        assert not {"agent.lost", "host.lost"} & {event["kind"] for event in alpha.api.get("/api/events")}
+        assert alpha.files(work)["b"] == "1"

@@ -15,7 +15,8 @@ def test_a_laptop_follows_its_backup_to_postgresql_and_keeps_what_is_newer(machi
     laptop("down")
 
     restored = server.json("restore", file, "--database", postgres_url)
-    with server.serving():
+    with server.serving("--public-url", "https://Plait.example.com/"):
+        assert server.json("public-url") == {"public_url": "https://plait.example.com"}
         laptop("up", "--via", f"127.0.0.1:{restored['port']}")
         assert laptop.until(work, "a", status="finished")["attempts"][0]["checkpoint"] == first["checkpoint"]
         laptop.api.post(f"/api/agents/{named(work, 'a')['id']}/start", {"fresh": True})

@@ -56,11 +56,15 @@ def without_a_database(app: ASGIApp) -> ASGIApp:
 
         try:
             await app(scope, receive, sending)
-        except* DatabaseAway:
+        except* DatabaseAway as group:
             if began or scope["type"] != "http":
                 raise ConnectionAbortedError(AWAY) from None
+            away: BaseException = group
+            while isinstance(away, BaseExceptionGroup):
+                away = away.exceptions[0]
+            assert isinstance(away, DatabaseAway)
             hint = "Its log says why. A change may have been stored all the same: look before you repeat it."
-            await response(PlaitError(AWAY, hint, Kind.UNAVAILABLE))(scope, receive, send)
+            await response(PlaitError(away.message, hint, Kind.UNAVAILABLE))(scope, receive, send)
 
     return answer
 

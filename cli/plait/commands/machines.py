@@ -94,6 +94,7 @@ def down(as_json: bool) -> None:
 @_port
 @click.option("--database", metavar="URL", envvar="PLAIT_DATABASE", help="A postgresql:// URL. Default: SQLite.")
 @click.option("--redis", metavar="URL", envvar="PLAIT_REDIS", help="A redis:// URL, for replicas of one database.")
+@click.option("--public-url", metavar="URL", envvar="PLAIT_PUBLIC_URL", help="Where a reverse proxy serves browsers.")
 @click.option("--packages", metavar="PLACE", help="A folder or s3://BUCKET/PREFIX for sealed packages.")
 @click.option("--retention-days", type=click.IntRange(0), help="Delete works that long after they are closed.")
 @options.as_json

@@ -145,8 +145,12 @@ class HostService(host_pb2_grpc.HostServiceServicer):
                 else:
                     await context.abort(grpc.StatusCode.UNAVAILABLE, "The upload was cut short.")
                 await asyncio.to_thread(stack.pop_all().close)
-        except OSError:
-            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "The coordinator cannot store the package.")
+        except OSError as error:
+            # No fault of the package's, so its sender is told to try again, and it uses up none of its tries.
+            why = self._state.packages.explain(error)
+            if why != transfer.held_up:
+                await _in_database(context, self._hosts.held_up, first.work_id, transfer.id, why)
+            await context.abort(grpc.StatusCode.UNAVAILABLE, why)
         await _in_database(context, self._hosts.uploaded, first.work_id, transfer.id)
         return pb.UploadResponse()
 

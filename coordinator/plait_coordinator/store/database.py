@@ -1,5 +1,6 @@
 """Opening the database, bringing its schema up to date, and its transactions."""
 
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import sqlalchemy as sa
 from plait_coordinator.store import tables
 from plait_coordinator.store.records import Records
 from plait_proto.errors import PlaitError, invalid
+from plait_proto.files import disk_of
 from plait_proto.ids import TeamId
 
 _LOCK_HEAD = sa.update(tables.head).values(cursor=tables.head.c.cursor).returning(tables.head.c.cursor)
@@ -25,6 +27,10 @@ _MIGRATING = int.from_bytes(b"plait")
 
 class DatabaseAway(Exception):
     """No PlaitError, which callers take for an answer, such as that a host is unknown. A write may have been stored."""
+
+    def __init__(self, why: str, full: str = "") -> None:
+        super().__init__(why)
+        self.message = f"{AWAY[:-1]}: {full} is full." if full else AWAY  # `why` is only for the log
 
 
 class Database:
@@ -56,19 +62,19 @@ class Database:
 
     @contextmanager
     def reading(self, team: TeamId | None = None) -> Iterator[Records]:
-        with _reachable(), self.engine.connect() as connection:
+        with _reachable(self.engine.url), self.engine.connect() as connection:
             yield Records(connection, team)
 
     @contextmanager
     def writing(self, team: TeamId | None = None) -> Iterator[Records]:
-        with self._turn, _reachable(), self.engine.begin() as connection:
+        with self._turn, _reachable(self.engine.url), self.engine.begin() as connection:
             connection.execute(_LOCK_HEAD).one()
             yield Records(connection, team)
 
     @contextmanager
     def aside(self) -> Iterator[Records]:
         """For a write that races with no other, and so need not wait its turn."""
-        with _reachable(), self.engine.begin() as connection:
+        with _reachable(self.engine.url), self.engine.begin() as connection:
             yield Records(connection, None)
 
     def close(self) -> None:
@@ -96,15 +102,24 @@ class Database:
 
 
 @contextmanager
-def _reachable() -> Iterator[None]:
+def _reachable(url: sa.URL) -> Iterator[None]:
     try:
         yield
     except sa.exc.TimeoutError:
         raise DatabaseAway("all its connections are busy") from None
     except sa.exc.DBAPIError as error:
         if error.connection_invalidated or isinstance(error, sa.exc.OperationalError):
-            raise DatabaseAway(str(error.orig).partition("\n")[0]) from None
+            raise DatabaseAway(str(error.orig).partition("\n")[0], _full_disk(url, error.orig)) from None
         raise
+
+
+def _full_disk(url: sa.URL, error: BaseException | None) -> str:
+    if url.drivername != "sqlite":
+        return "the disk of its PostgreSQL server" if getattr(error, "sqlstate", "") == "53100" else ""
+    disk, code = disk_of(Path(url.database or "")), getattr(error, "sqlite_errorname", "")
+    # SQLite calls it an I/O error when it is the log's index that cannot grow.
+    full = code == "SQLITE_FULL" or (code.startswith("SQLITE_IOERR") and not shutil.disk_usage(disk).free)
+    return f"its disk at {disk}" if full else ""
 
 
 def _tune_postgresql(connection: Any, _record: object) -> None:

@@ -24,7 +24,7 @@ from plait_proto.v1.host_pb2_grpc import HostServiceStub
 from plait_proto.wire import CHUNK
 
 _BUNDLE = "bundle"
-_RETRY_SECONDS = 1
+_SOONEST_RETRY, _LATEST_RETRY = 1.0, 30  # seconds
 _DOUBT_SECONDS = 5
 log = structlog.get_logger()
 
@@ -171,6 +171,7 @@ def _fault(error: Exception) -> pb.Fault.ValueType:
 
 
 async def _through_outages(call: Callable[[], Awaitable[object]]) -> None:
+    pause = _SOONEST_RETRY
     while True:
         try:
             await call()
@@ -178,4 +179,5 @@ async def _through_outages(call: Callable[[], Awaitable[object]]) -> None:
         except grpc.aio.AioRpcError as error:
             if error.code() not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL):
                 raise
-        await asyncio.sleep(_RETRY_SECONDS)
+        await asyncio.sleep(pause)
+        pause = min(pause * 1.3, _LATEST_RETRY)  # each try of a package that does not fit fills the disk anew

@@ -160,7 +160,10 @@ def delay(work: Work, host: HostId, wanted: Iterable[ItemId], fleet: Fleet) -> s
     if not fleet[host].online:
         return f"{fleet[host].name} is offline"
     on_the_way = {t.item for t in work.transfers if t.receiver == host and t.uploaded_at}
+    held_up = {t.item: t.held_up for t in work.transfers if t.receiver == host and not t.uploaded_at}
     for item in missing(work, host, wanted):
+        if why := held_up.get(item.id):
+            return f"waits for {item.title}, as {why}"
         sources = item.holders or [work.origin]
         if item.id not in on_the_way and not any(fleet[source].online for source in sources):
             return f"waits for {item.title} from {fleet[sources[0]].name}, which is offline"

@@ -48,3 +48,4 @@ class Transfer(BaseModel):
     receiver: HostId
     key: str | None = None  # a serialised OneTimeKey, in hex; None while the receiver has none left
     uploaded_at: datetime | None = None
+    held_up: str | None = None  # why the coordinator could not take it at the last try
