@@ -15,12 +15,13 @@ from plait.daemons import Daemon
 from plait.home import Home, SignIn
 from plait.output import say
 from plait_host_agent.membership.enrolment import Enrolment
-from plait_proto.errors import refused
+from plait_proto.errors import Kind, PlaitError, refused
 
 
 def coordinator(home: Home, given: dict[str, Any], announce: Callable[[SignIn], None]) -> None:
     from plait_coordinator.coordinator import Coordinator
     from plait_coordinator.settings import Settings
+    from plait_coordinator.store.database import DatabaseAway
     from plait_coordinator.team.browsers import Browsers, origin
     from plait_web.server import serve
 
@@ -43,7 +44,10 @@ def coordinator(home: Home, given: dict[str, Any], announce: Callable[[SignIn], 
             ready()
             announce(sign_in)
 
-        _run(lambda stop: serve(home.coordinator, settings, started, stop))
+        try:
+            _run(lambda stop: serve(home.coordinator, settings, started, stop))
+        except DatabaseAway as away:  # only at its start: once it is up, it waits for the database
+            raise PlaitError(away.message, f"The database said: {away}", Kind.UNAVAILABLE) from None
 
 
 def host(home: Home, announce: Callable[[Enrolment], None]) -> None:

@@ -11,6 +11,7 @@ from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.rules.model.attaching import GRACE
 from plait_coordinator.rules.shown import events, views
 from plait_coordinator.rules.shown.attention import attention
+from plait_coordinator.store.database import DatabaseAway
 from plait_coordinator.transactions import State
 from plait_coordinator.webhooks.delivering import deliver
 from plait_proto.ids import WorkId
@@ -31,6 +32,8 @@ async def run(coordinator: Coordinator) -> None:
                 await asyncio.to_thread(tidy, state)
                 if days := coordinator.settings.retention_days:
                     await forget(state, days)
+            except DatabaseAway as away:
+                log.warning("the hourly tidying was left out", why=str(away))
             except Exception:
                 log.exception("the hourly tidying failed")
 

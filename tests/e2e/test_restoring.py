@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 from tests.rig.machines import agent, named
 from tests.rig.repos import git
 
@@ -27,3 +30,11 @@ def test_a_laptop_follows_its_backup_to_postgresql_and_keeps_what_is_newer(machi
     for attempt in (first, second, again):
         git(checkout, "fetch", "-q", store, f"refs/plait/{work['id']}/{attempt['id']}")
         assert git(checkout, "rev-parse", "FETCH_HEAD").strip() == attempt["checkpoint"]
+
+
+def test_a_database_that_fails_while_the_coordinator_starts_is_named(machine):
+    with (server := machine("server")).serving():
+        pass
+    with closing(sqlite3.connect(server.home.coordinator / "plait.db")) as database:
+        database.execute("DROP TABLE secrets")
+    assert "no such table: secrets" in server("serve", expect=1).stderr

@@ -53,6 +53,8 @@ class HostService(host_pb2_grpc.HostServiceServicer):
             raise
         except* DatabaseAway:
             await context.abort(grpc.StatusCode.UNAVAILABLE, AWAY)
+        except* grpc.aio.InternalError:
+            pass  # the host went away while it was being written to
         finally:
             await _to_the_end(self._leave(host, this))
 
@@ -131,8 +133,10 @@ class HostService(host_pb2_grpc.HostServiceServicer):
         host = await self._caller(context)
         first = await anext(requests, pb.UploadRequest())
         transfer = await _in_database(context, self._hosts.transfer, first.work_id, first.transfer_id)
-        if not transfer or transfer.sender != host or transfer.uploaded_at:
+        if not transfer or transfer.sender != host:
             await context.abort(grpc.StatusCode.NOT_FOUND, "No such package is awaited from this host.")
+        if transfer.uploaded_at:
+            return pb.UploadResponse()  # the first answer was lost, and a refusal would count as a failed try
         try:
             with ExitStack() as stack:
                 file = stack.enter_context(self._state.packages.receiving(transfer.id))

@@ -96,3 +96,12 @@ def test_under_a_flood_behind_a_tls_proxy_stop_answers_and_a_cut_leaves_no_gap(b
             expect(transcript).to_contain_text(re.compile(rf"(^|\n){line}\n"), use_inner_text=True)
             shown = [int(each) for each in transcript.inner_text().split()]
             assert all(after == before + 1 for before, after in itertools.pairwise(shown))
+
+
+def test_a_request_that_is_told_to_slow_down_is_repeated(browse, machine):
+    (alpha := machine("alpha"))("up", "--name", "alpha")
+    page = browse(alpha)
+    page.route("**/api/invitations", lambda route: route.fulfill(status=429, headers={"Retry-After": "1"}), times=1)
+    page.goto("/hosts")
+    press(page, "Add a machine")
+    expect(page.locator("body")).to_contain_text("plait host join")
