@@ -9,7 +9,7 @@ LEDGER, CONNECTIONS, CHORES = "ledger", "connections", "chores"
 
 
 class Bus:
-    """A topic is the id of a work or of a host, or one of the names above."""
+    """A topic is the id of a work, a host or a team, or one of the names above."""
 
     def __init__(self) -> None:
         self._listeners: dict[str, dict[asyncio.Event, asyncio.AbstractEventLoop]] = {}

@@ -138,7 +138,7 @@ class Desk:
 
     async def attention(self, project: ProjectId | None, limit: int, everyone: bool) -> list[Attention]:
         works = await asyncio.to_thread(self.works.wanting_attention, project, limit)
-        found = list(of_hosts(await asyncio.to_thread(self.hosts.all)))
+        found = list(of_hosts(await asyncio.to_thread(self.hosts.in_doubt)))
         conflicts: dict[tuple[str | None, str], Attention] = {}
         for work, plain in zip(works, await asyncio.to_thread(lambda: [*map(views.view, works)]), strict=True):
             view = await self.reader.view(work) if any(agent.asks for agent in plain.agents) else plain

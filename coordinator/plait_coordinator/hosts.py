@@ -1,27 +1,29 @@
 """What hosts tell the coordinator, and what their silence means. Each method is one transaction."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
-from itertools import groupby
 
 from google.protobuf.json_format import MessageToDict
 
 from plait_coordinator.bus import CONNECTIONS
-from plait_coordinator.rules.hosts import exchange, observing, reports
+from plait_coordinator.rules.hosts import exchange, observing, progress, reports
 from plait_coordinator.rules.model.fleet import Host, Offer, Presence
 from plait_coordinator.rules.model.item import Transfer
 from plait_coordinator.rules.shown import events
 from plait_coordinator.rules.shown.attention import of_hosts
 from plait_coordinator.transactions import State, Transaction
 from plait_proto.errors import PlaitError
-from plait_proto.ids import HostId
+from plait_proto.ids import HostId, WorkId
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.wire import KEY_LIFE
 
 KEY_STOCK = 64
 # A key that is handed out must outlive the package that is sealed to it.
 _KEY_SHELF_LIFE = KEY_LIFE - timedelta(days=2)
+
+Reports = tuple[HostId, Sequence[pb.Report]]
 
 
 class Hosts:
@@ -75,18 +77,19 @@ class Hosts:
     def renew_leases(self) -> None:
         """Time in which the coordinator or its database was down is no host's silence."""
         with self._state.transaction() as transaction:
-            connected = transaction.records.connections()
-            for host in transaction.records.hosts():
-                if host.presence is not Presence.LOST and host.id not in connected:
+            for host in transaction.records.absent_hosts():
+                if host.presence is not Presence.LOST:
                     _set_presence(transaction, host, Presence.OFFLINE)
 
     def check_leases(self, seconds: float) -> None:
         def overdue(host: Host) -> bool:
             return host.presence is Presence.OFFLINE and self._state.clock() - host.seen_at > timedelta(seconds=seconds)
 
-        if any(map(overdue, self.all())):
+        with self._state.reading() as records:
+            due = any(map(overdue, records.absent_hosts()))
+        if due:
             with self._state.transaction() as transaction:
-                for host in filter(overdue, transaction.records.hosts()):
+                for host in filter(overdue, transaction.records.absent_hosts()):
                     _set_presence(transaction, host, Presence.LOST)
 
     def send_notices(self) -> None:
@@ -94,42 +97,42 @@ class Hosts:
         with self._state.reading() as records:
             due = [
                 work.id
-                for work in records.works_with("unsettled", None, 1000)
-                if any(warning.note for warning in work.watch.warnings)
-                and observing.observe(work, records.fleet(work.project, work.id), self._state.clock())
+                for work in records.works_with("advised", None, 1000)
+                if observing.observe(work, records.fleet(work.project, work.id), self._state.clock())
             ]
         for id in due:
-            with self._state.transaction() as transaction, transaction.changing(id):
-                pass
+            self.revisit(id)
 
-    def expire(self) -> None:
+    def revisit(self, id: WorkId) -> None:
+        with suppress(PlaitError), self._state.transaction() as transaction, transaction.changing(id):
+            pass  # it may have been forgotten meanwhile
+
+    def expire(self) -> list[WorkId]:
+        """Returns the works that are to be revisited, since the passing of time can affect them."""
         with self._state.transaction() as transaction:
             transaction.wake |= transaction.records.expire_keys(transaction.now)
             # Kept for a while, so that whoever brings one is told that it has expired.
             transaction.records.drop_secrets_expired_by(transaction.now - timedelta(days=30))
-            transaction.revisit("unsettled")
+            works = transaction.records.flagged_works("unsettled", None)
         self._state.packages.expire(transaction.now)
+        return works
 
     def published(self, id: HostId, keys: Sequence[pb.OneTimeKey]) -> None:
         with self._state.transaction() as transaction:
-            awaited = not transaction.records.keys_in_stock(id)
-            transaction.records.add_keys(id, keys[:KEY_STOCK], transaction.now + _KEY_SHELF_LIFE)
-            if awaited:
+            if (stock := transaction.records.keys_in_stock(id)) < 2 * KEY_STOCK:
+                transaction.records.add_keys(id, keys[:KEY_STOCK], transaction.now + _KEY_SHELF_LIFE)
+            if not stock:
                 transaction.revisit("unsettled", id)
                 transaction.revisit("behind", id)
 
     def reported(self, id: HostId, batch: Sequence[pb.Report]) -> None:
+        self.all_reported([(id, batch)])
+
+    def all_reported(self, group: Sequence[Reports]) -> None:
         with self._state.transaction() as transaction:
-            transaction.records.host(id)  # what a revoked host says counts for nothing
-            if any(report.transfer_failed.fault == pb.FAULT_UNKNOWN_KEY for report in batch):
-                # Keys are lost together, so the rest of its stock is no better.
-                transaction.records.drop_stock(id)
-                transaction.wake.add(id)
-            for work_id, group in groupby(batch, key=lambda report: report.work_id):
-                # A work that this database never had, as after a restore, must not block the host's journal.
-                with suppress(PlaitError), transaction.changing(work_id) as (work, fleet):
-                    for report in group if id in fleet else ():
-                        reports.apply(work, id, report, transaction.now)
+            transaction.records.require_hosts({id for id, _ in group})  # what a revoked host says counts for nothing
+            for id, batch in group:
+                _take_reports(transaction, id, batch)
 
     def transfer(self, work: str, id: str) -> Transfer | None:
         with self._state.reading() as records, suppress(PlaitError):
@@ -160,6 +163,36 @@ def revoke(transaction: Transaction, host: Host) -> None:
     transaction.revisit("unsettled", host.id)
     transaction.revisit("behind", host.id)
     transaction.revisit("watched", host.id)
+
+
+def _take_reports(transaction: Transaction, host: HostId, batch: Sequence[pb.Report]) -> None:
+    if any(report.transfer_failed.fault == pb.FAULT_UNKNOWN_KEY for report in batch):
+        # Keys are lost together, so the rest of its stock is no better.
+        transaction.records.drop_stock(host)
+        transaction.wake.add(host)
+    by_work: dict[str, list[pb.Report]] = defaultdict(list)
+    for report in batch:
+        by_work[report.work_id].append(report)
+    for id, its in by_work.items():
+        # A work that this database never had, as after a restore, must not block the host's journal.
+        with suppress(PlaitError):
+            if _took_progress(transaction, host, id, its):
+                continue
+            with transaction.changing(id) as (work, fleet):
+                for report in its if host in fleet else ():
+                    reports.apply(work, host, report, transaction.now)
+
+
+def _took_progress(transaction: Transaction, host: HostId, id: str, batch: Sequence[pb.Report]) -> bool:
+    if not all(report.HasField("running") for report in batch):
+        return False
+    if (news := progress.apply(work := transaction.records.work(id), host, batch, transaction.now)) is None:
+        return False
+    if news:
+        transaction.records.save_progress(work)
+        transaction.events += news
+        transaction.wake.add(work.id)
+    return True
 
 
 def _offer(offer: pb.Offer) -> Offer:

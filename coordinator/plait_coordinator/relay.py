@@ -1,6 +1,7 @@
 """The way by which code and agents' words reach a person: from a host, through memory only."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 from typing import Any
@@ -13,6 +14,7 @@ from plait_proto.v1 import host_pb2 as pb
 
 # For a host to pick a query up. The reply itself may take any time.
 PICK_UP_SECONDS = 5
+MAX_TUNNELS = 256  # to one host at once
 
 
 _Stream = AsyncIterator[pb.AnswerRequest] | tuple[pb.TunnelRequest, Pipe]
@@ -22,6 +24,7 @@ class Relay:
     def __init__(self, replica: Replica | None = None) -> None:
         self.connections: dict[HostId, Callable[[pb.ConnectResponse], None]] = {}  # to this process
         self._open: dict[tuple[HostId, str], asyncio.Future[tuple[_Stream, asyncio.Event]]] = {}
+        self._tunnels: dict[HostId, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(MAX_TUNNELS))
         self._replica = replica
         if replica:
             replica.lending.services["ask"] = lambda sent: piped(self._ask(*_unpacked(sent)))
@@ -67,9 +70,18 @@ class Relay:
 
     @asynccontextmanager
     async def _tunnel(self, host: HostId, query: pb.Query) -> AsyncIterator[Pipe]:
-        async with self._borrowed(host, query) as (opening, pipe):
-            _raise_failure(opening)
-            yield pipe
+        try:
+            async with asyncio.timeout(PICK_UP_SECONDS):
+                await self._tunnels[host].acquire()
+        except TimeoutError:
+            message = f"This host's previews have {MAX_TUNNELS} connections open, which is the limit."
+            raise PlaitError(message, "Close some of their pages.", Kind.UNAVAILABLE) from None
+        try:
+            async with self._borrowed(host, query) as (opening, pipe):
+                _raise_failure(opening)
+                yield pipe
+        finally:
+            self._tunnels[host].release()
 
     async def answer(self, host: HostId, query: str, stream: _Stream) -> None:
         """Lend a host's stream to whoever asked, until they have read enough."""

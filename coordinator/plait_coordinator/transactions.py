@@ -63,8 +63,8 @@ class Transaction:
         self._advance(work, fleet, before)
         self.spent_packages |= transfers - {transfer.id for transfer in work.transfers}
 
-    def revisit(self, flag: Flag, host: HostId | None = None) -> None:
-        """Schedule again the works that a change to this host, or the passing of time, can affect."""
+    def revisit(self, flag: Flag, host: HostId) -> None:
+        """Schedule again the works that a change to this host can affect."""
         for id in self.records.flagged_works(flag, host):
             with self.changing(id):
                 pass
@@ -105,6 +105,7 @@ class Transaction:
             "behind": True in awaited,
             "watched": bool(work.watch.host),
             "noticeable": bool(entries),
+            "advised": work.active and any(warning.note for warning in work.watch.warnings),
         }
         self.records.save_work(work, after.status, flags)
         self._reassigned |= (changed := self.records.assign(work.id, orders))
@@ -148,7 +149,7 @@ class State:
                     transaction.wake |= records.drop_keys(transaction.spent_packages)
                 if transaction.events:
                     records.append(transaction.events, transaction.now)
-                    transaction.wake.add(LEDGER)
+                    transaction.wake |= {LEDGER, *(event.team for event in transaction.events)}
                 wake = transaction.wake
         finally:
             self.bus.publish(wake)  # a commit whose answer was lost may have been stored

@@ -8,6 +8,7 @@ from pathlib import Path
 from plait_host_agent.changes import Changes
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
+from plait_proto.wire import MAX_REPORTS
 
 # One script for each version of the format. A released one is never edited.
 _MIGRATIONS = [
@@ -72,8 +73,8 @@ class Journal:
 
     async def reports_after(self, sequence: int) -> list[pb.Report]:
         """Waits until there is one."""
-        query = "SELECT sequence, report FROM reports WHERE sequence > ? ORDER BY sequence LIMIT 200"
-        while not (rows := self._db.execute(query, [sequence]).fetchall()):
+        query = "SELECT sequence, report FROM reports WHERE sequence > ? ORDER BY sequence LIMIT ?"
+        while not (rows := self._db.execute(query, [sequence, MAX_REPORTS]).fetchall()):
             await self._changed.wait()
         reports = [pb.Report.FromString(data) for _, data in rows]
         for report, (number, _) in zip(reports, rows, strict=True):

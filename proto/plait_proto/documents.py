@@ -19,7 +19,7 @@ class Document(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
+        if not isinstance(data, dict) or data.keys() <= cls.model_fields.keys():
             return data
         folded: dict[str, Any] = {}
         for key, value in data.items():

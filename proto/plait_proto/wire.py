@@ -17,6 +17,7 @@ from plait_proto.errors import invalid
 PROTOCOL = 1
 LEAST_PROTOCOL = 1
 CHUNK = 1 << 18
+MAX_REPORTS = 200  # that are sent, and stored, together
 BASE_ITEM = "base"
 # After this, a host destroys a one-time key that was never used.
 KEY_LIFE = timedelta(days=30)

@@ -1,9 +1,9 @@
 import argparse
 import sys
 
-from tests.bench import pages, warnings, whole_request
+from tests.bench import pages, scale, warnings, whole_request
 
-PARTS = {"request": whole_request, "warnings": warnings, "pages": pages}
+PARTS = {"request": whole_request, "warnings": warnings, "pages": pages, "scale": scale}
 
 parser = argparse.ArgumentParser(description="Plait's benchmarks. It fails if one misses its goal.")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"Of {', '.join(PARTS)}. Default: all.")

@@ -16,6 +16,7 @@ from plait_coordinator.desk import Desk
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.packages import Packages
 from plait_coordinator.relay import Relay
+from plait_coordinator.rpc.reporting import Reporting
 from plait_coordinator.rules.shown.views import view
 from plait_coordinator.store import tables
 from plait_coordinator.store.database import Database
@@ -26,6 +27,7 @@ from plait_coordinator.transactions import State
 from plait_coordinator.working.requests import NewWork, StartAgain
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
+from plait_web.operating.feeds import Feeds
 from tests.rig.simulation import START, spec
 
 
@@ -242,11 +244,13 @@ def test_a_sender_waits_for_a_key_each_key_serves_once_and_packages_go_within_a_
         os.utime(path, (START.timestamp(),) * 2)
     core.hosts.uploaded(work.id, send.label.transfer_id)
     later(core, hours=23)
-    core.hosts.expire()
+    for id in core.hosts.expire():
+        core.hosts.revisit(id)
     assert (package.exists(), core.hosts.desired(beta)[0].key_ids) == (True, ["one"])
 
     later(core, hours=23, minutes=57)
-    core.hosts.expire()
+    for id in core.hosts.expire():
+        core.hosts.revisit(id)
 
     assert (package.exists(), stray.exists(), core.hosts.desired(beta)[0].key_ids, sends()) == (False, False, [], [])
     core.hosts.published(beta, [pb.OneTimeKey(id="two"), pb.OneTimeKey(id="three")])
@@ -267,11 +271,49 @@ def test_a_clone_finds_its_project_by_any_shared_mark(core):
 
 async def test_following_the_ledger_resumes_from_a_cursor_and_wakes_on_a_change(core):
     *_, seen, last = core.ledger.page(0, None)
-    async with aclosing(core.ledger.follow(seen.cursor, None)) as pages:
-        assert await anext(pages) == [last]
-        waiting = asyncio.ensure_future(anext(pages))
+    feeds, cursor = Feeds(core.state), seen.cursor
+    async with (
+        aclosing(feeds.follow(last.team, None, cursor)) as one,
+        aclosing(feeds.follow(last.team, None, 0)) as two,
+    ):
+        assert await anext(one) == f"data: {last.model_dump_json()}\nid: {last.cursor}\n\n".encode()
+        assert (await anext(two)).count(b"\nid: ") == last.cursor
+        waiting = asyncio.ensure_future(anext(one))
         await asyncio.to_thread(core.works.create, new(core))
-        assert (await waiting)[0].kind == "work.created"
+        assert b'"work.created"' in await waiting
+        assert await anext(two) is await waiting
+
+
+def test_progress_is_one_small_event_and_anything_more_is_scheduled(core):
+    work = core.works.create(new(core))
+    attempt = work.round.agent("a").attempts[-1].id
+
+    def told(**more):
+        cursor, running = core.ledger.cursor(), pb.Running(attempt_id=attempt, fence=1, setup={"tool": "tool"}, **more)
+        core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, running=running)])
+        return [(entry.kind, entry.data.get("last_action")) for entry in core.ledger.page(cursor, None)]
+
+    assert ("agent.running", None) in told()
+    for expected in ([("agent.progressed", "ran 1 command")], []):
+        assert told(last_action="ran 1 command", usage={"cost_usd": 2}) == expected
+    shown, event = view(core.works.get(work.id)).model_dump(), core.ledger.page(0, None)[-1].data
+    assert (event["usage"], event["work_usage"]) == (shown["agents"][0]["usage"], shown["usage"])
+    assert shown["usage"]["cost_usd"] == 2
+    ask = pb.Ask(id="q", kind="question", note="n")
+    assert ("agent.needs_input", "read 1 file") in told(last_action="read 1 file", asks=[ask])
+
+
+async def test_a_bad_report_fails_only_its_own_host_among_those_that_share_a_transaction(core):
+    beta, work = add_host(core, "beta"), core.works.create(new(core))
+    bad = pb.Running(attempt_id=work.round.agent("a").attempts[-1].id, fence=1, setup={}, trouble="no such")
+    store = Reporting(core.hosts).store
+    outcomes = await asyncio.gather(
+        store(core.alpha, [pb.Report(work_id=work.id, running=bad)]),
+        store(beta, [pb.Report(work_id=work.id, holds="base")]),
+        return_exceptions=True,
+    )
+    assert [type(each) for each in outcomes] == [ValueError, type(None)]
+    assert core.works.get(work.id).items["base"].holders == [beta]
 
 
 def test_a_host_that_is_long_gone_costs_other_work_nothing_and_catches_up_when_it_returns(core):

@@ -8,6 +8,7 @@ from fastapi.security import HTTPBearer
 from plait_coordinator.coordinator import Coordinator
 from plait_web import dashboard, errors, pages
 from plait_web.gate import OPENAPI, Gate
+from plait_web.operating.feeds import Feeds
 from plait_web.operating.limits import Limits, counting_streams
 from plait_web.operating.rechecks import Rechecks
 from plait_web.routes import (
@@ -73,6 +74,7 @@ def described() -> FastAPI:
 def create_app(coordinator: Coordinator) -> FastAPI:
     app = described()
     app.state.coordinator, app.state.limits, app.state.rechecks = coordinator, Limits(), Rechecks(coordinator.state)
+    app.state.feeds = Feeds(coordinator.state)
     app.include_router(pages.router)
     dashboard.install(app)
     errors.install(app)

@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+import resource
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -38,6 +39,7 @@ class _Server(uvicorn.Server):
 
 
 async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator], None], stop: asyncio.Event) -> None:
+    allow_many_files()
     notice, coordinator = _notice(), Coordinator(folder, settings)
     with closing(coordinator.state.database), _socket(settings) as listener:
         certificate = None
@@ -79,6 +81,15 @@ async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator],
                 server.ending.set()
                 await serving  # while hosts are still connected, since a request may wait for one
             coordinator.state.bus.close()
+
+
+def allow_many_files() -> None:
+    """Each host and each stream takes one, and systems often start a process with 1,024 or 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (max(soft, 10_240) if hard == resource.RLIM_INFINITY else hard, hard)
+        )
 
 
 def _websocket(**state: Any) -> asyncio.Protocol:

@@ -1,4 +1,4 @@
-"""The two gRPC listeners, and the timer that goes with them."""
+"""The two gRPC listeners, and the timers that go with them."""
 
 import asyncio
 import itertools
@@ -13,6 +13,7 @@ import structlog
 from plait_coordinator.cluster.roll import Roll
 from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.hosts import Hosts
+from plait_coordinator.rpc.calls import MAX_MESSAGE
 from plait_coordinator.rpc.enrolment import EnrolmentService
 from plait_coordinator.rpc.host_service import HostService
 from plait_coordinator.store.database import AWAY, DatabaseAway
@@ -23,7 +24,8 @@ from plait_proto.wire import SERVER_OPTIONS
 
 _TICK_SECONDS = 5
 _TICKS_PER_NOTICE = 2
-_TICKS_PER_EXPIRY = 24
+_SWEEP_SECONDS = 120
+_SECONDS_BETWEEN_WORKS = 0.1
 log = structlog.get_logger()
 
 
@@ -39,7 +41,9 @@ async def listening(coordinator: Coordinator) -> AsyncIterator[None]:
     await service.check_presence()
     coordinator.hosts.renew_leases()
 
-    hosts = grpc.aio.server(options=SERVER_OPTIONS)
+    hosts = grpc.aio.server(
+        options=[*(dict(SERVER_OPTIONS) | {"grpc.max_receive_message_length": MAX_MESSAGE}).items()]
+    )
     host_pb2_grpc.add_HostServiceServicer_to_server(service, hosts)
     pem = authority.for_server(settings.address)
     mutual = grpc.ssl_server_credentials([(pem, pem)], authority.certificate, require_client_auth=True)
@@ -64,6 +68,7 @@ async def listening(coordinator: Coordinator) -> AsyncIterator[None]:
             stack.push_async_callback(server.stop, None)
         timer = asyncio.create_task(_keep_time(coordinator.hosts, service, roll, settings.lease_seconds))
         stack.callback(timer.cancel)
+        stack.callback(asyncio.create_task(_sweep(coordinator.hosts)).cancel)
         yield
 
 
@@ -78,11 +83,24 @@ async def _keep_time(hosts: Hosts, service: HostService, roll: Roll, lease_secon
             await asyncio.to_thread(hosts.check_leases, lease_seconds)
             if roll.leads and tick % _TICKS_PER_NOTICE == 0:
                 await asyncio.to_thread(hosts.send_notices)
-            if tick % _TICKS_PER_EXPIRY == 0:
-                await asyncio.to_thread(hosts.expire)
         except DatabaseAway as away:
             last = float("-inf")
             log.warning(AWAY, why=str(away))
         except Exception:
-            log.exception("leases and expiry were not checked")
+            log.exception("leases were not checked")
         await asyncio.sleep(_TICK_SECONDS)
+
+
+async def _sweep(hosts: Hosts) -> None:
+    """Shows each unsettled work the time. They take turns with other writers, since there may be thousands."""
+    while True:
+        began = time.monotonic()
+        try:
+            for work in (works := await asyncio.to_thread(hosts.expire)):
+                await asyncio.to_thread(hosts.revisit, work)
+                await asyncio.sleep(min(_SECONDS_BETWEEN_WORKS, _SWEEP_SECONDS / len(works)))
+        except DatabaseAway:
+            pass  # the other timer says so
+        except Exception:
+            log.exception("expiry was not checked")
+        await asyncio.sleep(began + _SWEEP_SECONDS - time.monotonic())

@@ -9,42 +9,56 @@ from plait_coordinator.rules.model.fleet import Host
 from plait_coordinator.store.scope import Scope
 from plait_coordinator.store.tables import (
     assignments,
+    connections,
     hosts,
     links,
     one_time_keys,
     works,
 )
 from plait_proto.errors import Kind, PlaitError
-from plait_proto.ids import HostId, ProjectId, WorkId
+from plait_proto.ids import HostId, ProjectId, TeamId, WorkId
 from plait_proto.v1 import host_pb2 as pb
 
 
 class HostRecords(Scope):
     def desired(self, host: HostId) -> pb.Desired:
-        messages = self._column(sa.select(assignments.c.message).filter_by(host=host).order_by(assignments.c.work))
-        linked = self._column(sa.select(links.c.project).filter_by(host=host).order_by(links.c.project))
-        keys = self._column(sa.select(one_time_keys.c.id).filter_by(host=host).order_by(one_time_keys.c.id))
+        messages, linked, keys = (self._run(query, {"host": host}).scalars().all() for query in _DESIRED)
         return pb.Desired(
             assignments=map(pb.Assignment.FromString, filter(None, messages)), project_ids=linked, key_ids=keys
         )
 
-    def hosts(self) -> list[Host]:
+    def hosts(self, *conditions: sa.ColumnElement[bool]) -> list[Host]:
         """Those that are not revoked, as `host` too."""
-        query = self._select(hosts.c.state).where(hosts.c.name.is_not(None)).order_by(hosts.c.name)
+        query = self._select(hosts.c.state).where(hosts.c.name.is_not(None), *conditions).order_by(hosts.c.name)
         return list(map(Host.model_validate_json, self._column(query)))
 
+    def absent_hosts(self) -> list[Host]:
+        return self.hosts(hosts.c.id.not_in(sa.select(connections.c.host)))
+
+    def hosts_in_doubt(self) -> list[Host]:
+        """All, if any doubts a peer's identity. Otherwise none."""
+        doubting = self._select(hosts.c.id).where(hosts.c.doubts == sa.true()).limit(1)
+        return self.hosts() if self._column(doubting) else []
+
+    def has_host_named(self, team: TeamId, name: str) -> bool:
+        return bool(self.hosts(hosts.c.team == team, hosts.c.name == name.lower().replace("\0", "")))
+
+    def require_hosts(self, ids: Collection[HostId]) -> None:
+        for id in set(ids) - set(self._run(_KNOWN, {"ids": list(ids)}).scalars()):
+            self.host(id)
+
     def host(self, id: str) -> Host:
-        if found := self._column(self._select(hosts.c.state).filter_by(id=id).where(hosts.c.name.is_not(None))):
-            return Host.model_validate_json(found[0])
+        if (found := self._run(_HOST, {"host": id}).first()) and self._team in (None, found.team):
+            return Host.model_validate_json(found.state)
         raise PlaitError(f"There is no host {id[:80]!r}.", "List them with `plait hosts`.", Kind.NOT_FOUND)
 
     def add_host(self, host: Host) -> None:
         row = {"id": host.id, "team": host.team, "name": host.name.lower(), "state": host.model_dump_json()}
-        self._insert(hosts, [row])
+        self._insert(hosts, [{**row, "doubts": False}])
 
     def save_host(self, host: Host) -> None:
         row = {"name": None if host.revoked else host.name.lower(), "state": host.model_dump_json()}
-        self._run(hosts.update().filter_by(id=host.id), row)
+        self._run(hosts.update().filter_by(id=host.id), {**row, "doubts": bool(host.offer.doubts) and not host.revoked})
         if host.revoked:
             self._run(links.update().filter_by(host=host.id), {"member": None})
 
@@ -72,7 +86,7 @@ class HostRecords(Scope):
         self._insert(one_time_keys, [{**row, "id": key.id, "key": key.SerializeToString()} for key in keys])
 
     def keys_in_stock(self, host: HostId) -> int:
-        return len(self._column(sa.select(one_time_keys.c.id).filter_by(host=host, transfer=None)))
+        return int(self._run(_STOCK, {"host": host}).scalar_one())
 
     def take_key(self, host: HostId, transfer: str) -> bytes | None:
         stock = sa.select(one_time_keys.c.id).filter_by(host=host, transfer=None)
@@ -94,6 +108,15 @@ class HostRecords(Scope):
         return set(self._run(old.returning(one_time_keys.c.host)).scalars())
 
 
+_ID = sa.bindparam("host", type_=sa.Text)
+_HOST = sa.select(hosts.c.team, hosts.c.state).where(hosts.c.id == _ID, hosts.c.name.is_not(None))
+_STOCK = sa.select(sa.func.count(one_time_keys.c.id)).filter_by(host=_ID, transfer=None)
+_DESIRED = (
+    sa.select(assignments.c.message).filter_by(host=_ID).order_by(assignments.c.work),
+    sa.select(links.c.project).filter_by(host=_ID).order_by(links.c.project),
+    sa.select(one_time_keys.c.id).filter_by(host=_ID).order_by(one_time_keys.c.id),
+)
+_KNOWN = sa.select(hosts.c.id).where(hosts.c.id.in_(sa.bindparam("ids", expanding=True)), hosts.c.name.is_not(None))
 _OF_OTHERS = assignments.c.work != sa.bindparam("work")
 _FLEET = (
     sa.select(

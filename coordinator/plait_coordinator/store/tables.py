@@ -12,6 +12,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    text,
 )
 
 REVISION = "1"
@@ -31,6 +32,7 @@ connections = Table(
     "connections", metadata, Column("host", Text, primary_key=True), Column("replica", Text, nullable=False)
 )
 
+_DEED = text("actor IS NOT NULL")
 events = Table(
     "events",
     metadata,
@@ -42,6 +44,8 @@ events = Table(
     Index("events_by_team", "team", "cursor"),
     Index("events_by_work", "work", "cursor"),
     Index("events_by_actor", "team", "actor", "cursor"),
+    # Deeds are few among the events.
+    Index("deeds", "team", "cursor", sqlite_where=_DEED, postgresql_where=_DEED),
 )
 
 teams = Table("teams", metadata, Column("id", Text, primary_key=True), Column("name", Text, nullable=False))
@@ -51,13 +55,13 @@ def _team(primary_key: bool = False) -> Column[str]:
     return Column("team", Text, ForeignKey("teams.id"), nullable=False, primary_key=primary_key)
 
 
-def _named(table: str) -> Table:
+def _named(table: str, *more: Column[bool]) -> Table:
     """`name` is in lower case, and null once the member is removed or the host revoked, which frees it."""
     columns = Column("id", Text, primary_key=True), _team(), Column("name", Text), Column("state", Text, nullable=False)
-    return Table(table, metadata, *columns, Index(f"{table}_by_name", "team", "name", unique=True))
+    return Table(table, metadata, *columns, *more, Index(f"{table}_by_name", "team", "name", unique=True))
 
 
-members, hosts = _named("members"), _named("hosts")
+members, hosts = _named("members"), _named("hosts", Column("doubts", Boolean, nullable=False, index=True))
 
 projects = Table(
     "projects", metadata, Column("id", Text, primary_key=True), _team(), Column("name", Text, nullable=False)
@@ -148,6 +152,7 @@ works = Table(
     Column("behind", Boolean, nullable=False, index=True),
     Column("noticeable", Boolean, nullable=False, index=True),
     Column("watched", Boolean, nullable=False, index=True),
+    Column("advised", Boolean, nullable=False, index=True),
     Column("comparer", Text),
     Index("works_by_project", "project", "position"),
     Index("works_by_comparer", "comparer", "project"),

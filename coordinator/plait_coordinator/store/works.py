@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import sqlalchemy as sa
 
@@ -24,8 +24,13 @@ from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import HostId, ProjectId, WorkId
 
 # Something is under way or about to be; something waits only for hosts that are past their lease; something needs
-# a person; its writers are compared with others.
-Flag = Literal["unsettled", "behind", "noticeable", "watched"]
+# a person; its writers are compared with others; the observer may have something to tell one of them.
+Flag = Literal["unsettled", "behind", "noticeable", "watched", "advised"]
+# Building a statement costs more than running it, so those that each report needs are built once.
+_ADVANCE = head.update().values(cursor=head.c.cursor + sa.bindparam("count")).returning(head.c.cursor)
+_ENTRY = events.c.cursor, events.c.entry
+_WORK = sa.select(works.c.team, works.c.state).where(works.c.id == sa.bindparam("work"))
+_SAVE = works.update().where(works.c.id == sa.bindparam("work"))
 
 
 class Order(NamedTuple):
@@ -36,33 +41,39 @@ class Order(NamedTuple):
     message: bytes
 
 
+_OF_THE_WORK = assignments.c.work == sa.bindparam("work")
+_ORDERS = sa.select(assignments.c.host, *(assignments.c[name] for name in Order._fields)).where(_OF_THE_WORK)
+_UNASSIGN = assignments.delete().where(_OF_THE_WORK)
+
+
 class WorkRecords(Scope):
     def cursor(self) -> int:
         return int(self._run(sa.select(head.c.cursor)).scalar_one())
 
     def append(self, new: Sequence[Event], now: datetime) -> None:
-        last = self._run(head.update().values(cursor=head.c.cursor + len(new)).returning(head.c.cursor)).scalar_one()
+        last = self._run(_ADVANCE, {"count": len(new)}).scalar_one()
         entries = [Entry(**dict(event), cursor=n, at=now) for n, event in enumerate(new, last - len(new) + 1)]
-        rows = [{**e.model_dump(include={"cursor", "team", "work"}), "entry": e.model_dump_json()} for e in entries]
+        rows = [{"cursor": e.cursor, "team": e.team, "work": e.work, "entry": e.model_dump_json()} for e in entries]
         self._insert(events, [{**row, "actor": e.actor and e.actor.lower()} for row, e in zip(rows, new, strict=True)])
 
     def entries(self, after: int, work: WorkId | None, limit: int) -> list[Entry]:
-        return self._entries(
-            self._select(events.c.entry).where(events.c.cursor > after).order_by("cursor"), work, limit
-        )
+        return [Entry.model_validate_json(entry) for _, entry in self.stored_entries(after, work, limit)]
+
+    def stored_entries(self, after: int, work: WorkId | None, limit: int) -> Sequence[tuple[int, str]]:
+        return self._entries(self._select(*_ENTRY).where(events.c.cursor > after).order_by("cursor"), work, limit)
 
     def deeds(self, before: int | None, work: WorkId | None, actor: str | None, limit: int) -> list[Entry]:
-        query = self._select(events.c.entry).order_by(events.c.cursor.desc())
+        query = self._select(*_ENTRY).order_by(events.c.cursor.desc())
         query = query.where(events.c.actor == actor.lower() if actor else events.c.actor.is_not(None))
-        return self._entries(query.where(events.c.cursor < before) if before else query, work, limit)
+        rows = self._entries(query.where(events.c.cursor < before) if before else query, work, limit)
+        return [Entry.model_validate_json(entry) for _, entry in rows]
 
-    def _entries(self, query: Query, work: WorkId | None, limit: int) -> list[Entry]:
-        rows = self._column((query.where(events.c.work == work) if work else query).limit(limit))
-        return list(map(Entry.model_validate_json, rows))
+    def _entries(self, query: Query, work: WorkId | None, limit: int) -> Sequence[Any]:
+        return self._run((query.where(events.c.work == work) if work else query).limit(limit)).all()
 
     def work(self, id: str) -> Work:
-        if found := self._works(works.c.id == id):
-            return found[0]
+        if (found := self._run(_WORK, {"work": id}).first()) and self._team in (None, found.team):
+            return Work.model_validate_json(found.state)
         raise PlaitError(f"There is no work {id[:80]!r}.", "List them with `plait works`.", Kind.NOT_FOUND)
 
     def work_with_key(self, key: str) -> Work | None:
@@ -114,15 +125,18 @@ class WorkRecords(Scope):
 
     def save_work(self, work: Work, status: str, flags: Mapping[Flag, bool]) -> None:
         row = {"state": work.model_dump_json(), "status": status, **{str(flag): on for flag, on in flags.items()}}
-        self._run(works.update().where(works.c.id == work.id), row | {"comparer": work.watch.host})
+        self._run(_SAVE, row | {"work": work.id, "comparer": work.watch.host})
+
+    def save_progress(self, work: Work) -> None:
+        """After a change that leaves its status and flags as they were."""
+        self._run(_SAVE, {"work": work.id, "state": work.model_dump_json()})
 
     def assign(self, work: WorkId, new: Mapping[HostId, Order]) -> set[HostId]:
         """Returns the hosts for which it changed."""
-        columns = assignments.c.host, *(assignments.c[name] for name in Order._fields)
-        old = {row[0]: row[1:] for row in self._run(sa.select(*columns).filter_by(work=work))}
+        old = {row[0]: row[1:] for row in self._run(_ORDERS, {"work": work})}
         changed = {host for host in {*old, *new} if old.get(host) != new.get(host)}
         if changed:
-            self._run(assignments.delete().filter_by(work=work))
+            self._run(_UNASSIGN, {"work": work})
             self._insert(assignments, [{"host": host, "work": work, **order._asdict()} for host, order in new.items()])
         return changed
 

@@ -48,7 +48,7 @@ class Access:
         with self._state.transaction() as transaction:
             records = transaction.records
             owner = redeem(transaction, "invitation", code, "join code", "Ask for a new one with `plait host invite`.")
-            if any((host.team, host.name.lower()) == (owner.team, name.lower()) for host in records.hosts()):
+            if records.has_host_named(owner.team, name):
                 hint = f"Choose another with --name. If this machine replaces it, first run `plait host revoke {name}`."
                 raise refused(f"There is a host named {name!r} already.", hint)
             host = Host(

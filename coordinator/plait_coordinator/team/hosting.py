@@ -47,6 +47,10 @@ class Hosting:
         with self._state.reading() as records:
             return records.hosts()
 
+    def in_doubt(self) -> list[Host]:
+        with self._state.reading() as records:
+            return records.hosts_in_doubt()
+
     def get(self, id: str) -> Host:
         with self._state.reading() as records:
             return records.host(id)

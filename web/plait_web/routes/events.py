@@ -1,10 +1,7 @@
-from collections.abc import AsyncIterator
-from contextlib import aclosing
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query
+from fastapi import APIRouter, Header, Query, Request
 from fastapi.responses import StreamingResponse
-from fastapi.sse import format_sse_event
 
 from plait_coordinator.rules.model.split import Name
 from plait_coordinator.rules.shown.events import Entry
@@ -37,6 +34,7 @@ def list_audit(
 
 @router.get("/events/live", response_class=StreamingResponse, responses={200: {"content": {_EVENTS: {}}}})
 def follow_events(
+    request: Request,
     core: Core,
     after: After = 0,
     work: OfWork = None,
@@ -47,10 +45,5 @@ def follow_events(
         core.works.get(work)
 
     # FastAPI's own event stream fails when a client leaves between two events, and writes each event by itself.
-    async def body() -> AsyncIterator[bytes]:
-        async with aclosing(core.ledger.follow(after if last_event_id is None else last_event_id, work)) as pages:
-            async for page in pages:
-                events = [format_sse_event(data_str=entry.model_dump_json(), id=str(entry.cursor)) for entry in page]
-                yield b"".join(events) or format_sse_event(comment="alive")
-
-    return Stream(body(), media_type=_EVENTS, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
+    body = request.app.state.feeds.follow(core.me.team, work, after if last_event_id is None else last_event_id)
+    return Stream(body, media_type=_EVENTS, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})

@@ -67,7 +67,7 @@ def _progress(agent: Agent, attempt: Attempt, report: pb.Running, now: datetime)
         return  # its host restarted, and knows less than it has told already
     attempt.ran, attempt.steered, attempt.refused = True, report.steer, report.refused
     attempt.setup, attempt.usage = Setup(**fields_of(report.setup)), Usage(**fields_of(report.usage))
-    attempt.last_action = report.last_action or None
+    attempt.last_action = report.last_action[:200] or None
     attempt.trouble, attempt.remedy = Trouble(report.trouble) if report.trouble else None, report.reason or None
     limited = report.HasField("resumes_in") and report.steer == attempt.steer
     attempt.resumes_at = now + timedelta(seconds=report.resumes_in) if limited else None

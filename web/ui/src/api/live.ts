@@ -1,50 +1,93 @@
 // Keeps every query fresh, by following the ledger.
+import type { Query } from "@tanstack/react-query";
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { signal } from "../kit/signal";
 import { api, asking, body, cache, Failure, type Schema, send } from "./client";
+import { me } from "./queries";
 
 const SILENCE = 40_000; // the coordinator says that it is alive more often
 export const connection = signal<"live" | "lost" | "signed out">("live");
 export const sleep = (ms: number) => new Promise((done) => setTimeout(done, ms));
 
-const stale = new Set<string | null>();
+// The benchmark's dashboards follow the same rules: keep tests/rig/simulated_dashboards.py in step.
+type Entry = Schema["Entry"];
+type Listed = { id?: string; work?: string | null };
+type Init = { params?: { path?: { work?: string; agent?: string }; query?: { everyone?: boolean } } } | undefined;
+
+const MADE_OF_WORKS = /^\/api\/(works|agents|attention|audit|drafts|projects\/)/;
+const stale = new Set<Query>();
 let refreshing = false;
 
-/** Reads again what a change to this work, or with null to anything, can have altered. */
-export function reread(...works: (string | null)[]) {
-  return cache.invalidateQueries({
-    predicate: ({ queryKey: [method, , init], meta, state }) => {
-      const listed = !!meta?.lists && (state.data as { work: string }[] | undefined);
-      if (listed) return works.includes(null) || listed.some(({ work }) => works.includes(work));
-      const work = (init as { params?: { path?: { work?: string } } } | undefined)?.params?.path?.work;
-      return method === "get" && (!work || works.includes(null) || works.includes(work));
-    },
-  });
+const reads = () => cache.getQueryCache().findAll({ queryKey: ["get"] });
+
+/** The work that all of a query's answer is about. */
+function subject({ queryKey }: Query) {
+  const path = (queryKey[2] as Init)?.params?.path;
+  return path?.work ?? path?.agent?.split("-")[0];
+}
+
+/** Whether the event can have changed the answer. In a large team most are about other people's works. */
+function alters({ work, kind, actor, data }: Entry, query: Query) {
+  const [, path, init] = query.queryKey as [string, string, Init];
+  if (!work) return true;
+  if (subject(query)) return subject(query) === work;
+  if (!MADE_OF_WORKS.test(path)) return false;
+  const listed = query.state.data as Listed[] | undefined;
+  if (!Array.isArray(listed) || listed.some((each) => (each.work ?? each.id) === work)) return true;
+  if (kind === "attention.raised" && path === "/api/attention") {
+    return !data?.member || data.member === me().member.name || !!init?.params?.query?.everyone;
+  }
+  if (actor && (path === "/api/audit" || actor === me().member.name)) return true;
+  return kind.startsWith("work.") && !query.meta?.lists; // it may have come into the list
+}
+
+/** The commonest event says all that it has changed in a list, which is then not read again. */
+function showProgress({ work, data }: Entry, query: Query) {
+  const { id, last_action, usage, work_usage } = data ?? {};
+  const patch = (each: Listed) =>
+    each.id === id ? { ...each, last_action, usage } : each.id === work ? { ...each, usage: work_usage } : each;
+  const show = () => {
+    const listed = query.state.data as Listed[] | undefined;
+    if (listed?.some((each) => each.id === id || each.id === work)) query.setData(listed.map(patch));
+  };
+  // An answer that is on its way may be older than the event.
+  if (query.state.fetchStatus === "fetching") query.promise?.then(show, () => {});
+  else show();
+}
+
+/** Reads again what is about this work, or with null everything. */
+export function reread(work: string | null) {
+  return cache.invalidateQueries({ queryKey: ["get"], predicate: (query) => !work || subject(query) === work });
 }
 
 /** One round of reading at a time, with a rest between, however fast events come. */
-async function refresh(work: string | null) {
-  stale.add(work);
+async function refresh(queries: Query[]) {
+  for (const query of queries) stale.add(query);
   if (refreshing) return;
   refreshing = true;
   while (stale.size) {
-    const [works, began] = [[...stale], performance.now()];
-    // A first read is not started again, and its answer may be older than the event.
-    if (!cache.isFetching({ predicate: ({ state }) => state.data === undefined })) stale.clear();
-    await Promise.race([reread(...works), sleep(5000)]);
+    const [round, began] = [new Set(stale), performance.now()];
+    for (const query of round) {
+      // A first read is not started again, and its answer may be older than the event.
+      if (query.state.data !== undefined || query.state.fetchStatus !== "fetching") stale.delete(query);
+    }
+    await Promise.race([cache.invalidateQueries({ predicate: (query) => round.has(query) }), sleep(5000)]);
     await sleep(Math.max(100, performance.now() - began));
   }
   refreshing = false;
 }
 
 export async function follow(cursor: number) {
-  function take({ cursor: seen, work }: Schema["Entry"]) {
-    cursor = seen;
-    refresh(work ?? null);
+  function take(entry: Entry) {
+    cursor = entry.cursor;
+    if (entry.kind !== "agent.progressed") return void refresh(reads().filter((query) => alters(entry, query)));
+    const showing = (...paths: string[]) => reads().filter(({ queryKey }) => paths.includes(queryKey[1] as string));
+    for (const list of showing("/api/agents", "/api/works")) if (list.isActive()) showProgress(entry, list);
+    refresh(showing("/api/works/{work}").filter((query) => subject(query) === entry.work));
   }
 
   function connected() {
-    if (connection.get() === "lost") refresh(null);
+    if (connection.get() === "lost") refresh(reads());
     connection.set("live");
   }
 

@@ -27,6 +27,7 @@ def upgrade() -> None:
         "replicas", sa.Column("id", sa.Text, primary_key=True), sa.Column("beats", sa.BigInteger, nullable=False)
     )
     op.create_table("connections", sa.Column("host", sa.Text, primary_key=True), _text("replica"))
+    deed = sa.text("actor IS NOT NULL")
     op.create_table(
         "events",
         sa.Column("cursor", sa.BigInteger, primary_key=True, autoincrement=False),
@@ -37,11 +38,13 @@ def upgrade() -> None:
         sa.Index("events_by_team", "team", "cursor"),
         sa.Index("events_by_work", "work", "cursor"),
         sa.Index("events_by_actor", "team", "actor", "cursor"),
+        sa.Index("deeds", "team", "cursor", sqlite_where=deed, postgresql_where=deed),
     )
     op.create_table("teams", _key("id"), _text("name"))
-    for table in ("members", "hosts"):
+    for table, more in {"members": [], "hosts": [sa.Column("doubts", sa.Boolean, nullable=False, index=True)]}.items():
         by_name = sa.Index(f"{table}_by_name", "team", "name", unique=True)
-        op.create_table(table, _key("id"), _owned("team", "teams"), sa.Column("name", sa.Text), _text("state"), by_name)
+        name = sa.Column("name", sa.Text)
+        op.create_table(table, _key("id"), _owned("team", "teams"), name, _text("state"), *more, by_name)
     op.create_table("projects", _key("id"), _owned("team", "teams"), _text("name"))
     op.create_table("marks", _key("mark"), _key("project", "projects"))
     op.create_table(
@@ -103,6 +106,7 @@ def upgrade() -> None:
         sa.Column("behind", sa.Boolean, nullable=False, index=True),
         sa.Column("noticeable", sa.Boolean, nullable=False, index=True),
         sa.Column("watched", sa.Boolean, nullable=False, index=True),
+        sa.Column("advised", sa.Boolean, nullable=False, index=True),
         sa.Column("comparer", sa.Text),
         sa.Index("works_by_project", "project", "position"),
         sa.Index("works_by_comparer", "comparer", "project"),
