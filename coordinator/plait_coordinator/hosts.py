@@ -30,10 +30,6 @@ class Hosts:
     def __init__(self, state: State, replica: str = "") -> None:
         self._state, self.replica = state, replica
 
-    def all(self) -> list[Host]:
-        with self._state.reading() as records:
-            return records.hosts()
-
     def get(self, id: str) -> Host:
         with self._state.reading() as records:
             return records.host(id)
