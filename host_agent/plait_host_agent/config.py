@@ -21,6 +21,7 @@ class HostConfig(Document):
     setup_cache_gb: float = Field(default=10, ge=0, allow_inf_nan=False)
     max_permission: Permission = Permission.UNATTENDED
     stall_seconds: float = Field(default=300, gt=0, allow_inf_nan=False)
+    retry_seconds: tuple[Annotated[float, Field(ge=0, le=86400)], ...] = (5, 20, 60)  # after a passing failure
     labels: tuple[Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=200)], ...] = ()
     always_on: bool | None = None  # by default, if it has no battery
 

@@ -1,6 +1,7 @@
 """A listener that only remembers, for running a harness without a daemon."""
 
 import asyncio
+import math
 
 from plait_host_agent.harnesses.listener import Decision, Guidance
 
@@ -14,6 +15,17 @@ class Notes:
         # Replace these to decide otherwise, or with futures to keep the tool waiting.
         self.decision, self.answer = Decision(True), "yes"
         self._guidance = asyncio.Queue()
+        self.allowed, self.held = math.inf, False  # how many usages it may tell before it has to wait
+
+    @property
+    def uncleared(self):
+        return len(self.usages) >= self.allowed
+
+    async def cleared(self):
+        while self.uncleared:
+            self.held = True
+            await asyncio.sleep(0.01)
+        self.held = False
 
     def guide(self, text):
         self._guidance.put_nowait(Guidance(text, text))

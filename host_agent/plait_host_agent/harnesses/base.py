@@ -80,6 +80,7 @@ class Task:
     servers: tuple[McpServer, ...] = ()
     conversation: Conversation | None = None  # To go on with. It may have begun in another folder of this host.
     trust_project: bool = True  # False if an earlier agent changed the tool's settings in the project.
+    metered: bool = False  # It must wait for `Listener.cleared` between model calls.
     wrap: Wrap | None = None
     ports: range = range(0)
     checkouts: tuple[Path, ...] = ()  # The project's own, to which nothing in the environment may lead.

@@ -26,9 +26,10 @@ from plait_host_agent.harnesses.base import (
 )
 from plait_host_agent.harnesses.carrying.carrier import Carrier
 from plait_host_agent.harnesses.carrying.claude import Transcripts
+from plait_host_agent.harnesses.claude_usage import Tally
 from plait_host_agent.harnesses.environment import environment, withheld_keys
 from plait_host_agent.harnesses.jsonrpc import WRONG_SHAPE
-from plait_host_agent.harnesses.listener import Action, Conversation, Guidance, Listener, Request, Usage
+from plait_host_agent.harnesses.listener import Action, Conversation, Guidance, Listener, Request
 from plait_host_agent.harnesses.probing import Trial, Unready, objects
 from plait_host_agent.harnesses.streams import JsonLines, Message, Tail, ending, json_line
 from plait_host_agent.processes import Child, ProcessError
@@ -58,6 +59,11 @@ _ACTIONS: dict[str, Action] = {
     **dict.fromkeys(("Glob", "Grep", "Read"), "read"),
 }
 _LONGEST_TIMEOUT_MS = 2**31 - 1
+# It has no hook for a model call, but each call comes after one of these.
+_GATES = {
+    event: [{"hookCallbackIds": [event], "timeout": _LONGEST_TIMEOUT_MS // 1000}]
+    for event in ("UserPromptSubmit", "PostToolBatch", "SubagentStart", "PostCompact")
+}
 # What a later session of the user's would run or obey, within the tool's folder. `shell-snapshots` and
 # `session-env` are sourced too, but if they are read-only its commands lose their PATH and what hooks export.
 _SETTINGS = (
@@ -137,6 +143,8 @@ class Claude(Carrier):
                 status = await session.converse(child)
         except ProcessError as error:
             return failure(error, listener)
+        finally:
+            session.tally.tell()
         return session.outcome or Outcome(
             False, f"{NO_RESULT}: it {exit_reason(status)}" if status else NO_RESULT, errors.text, session.last_text
         )
@@ -208,6 +216,8 @@ class _Session:
         self._task, self._listener = task, listener
         self.outcome: Outcome | None = None
         self.last_text = ""
+        self.tally = Tally(listener)
+        self._totals: dict[str, asyncio.Event] = {}  # requests for them, until they are answered
         self._ending = False
         self._between_turns: Outcome | None = None  # The last turn's, while guidance waits for another.
         self._queued: dict[str, Guidance] = {}
@@ -222,6 +232,8 @@ class _Session:
         self._child = child
         try:
             async with asyncio.TaskGroup() as self._tasks:
+                if self._task.metered:
+                    child.send(_control("initialize", hooks=_GATES))
                 self._say(self._task.prompt, self._first)
                 guiding = self._tasks.create_task(self._guide())
                 try:
@@ -265,6 +277,11 @@ class _Session:
             case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
                 for block in blocks:
                     self._show(block, event)
+                if "usage" in (message := event["message"]):
+                    self._count(message["id"], message["usage"], whole=message["id"] != self._streamed)
+            case {"type": "control_response", "response": {"request_id": str(key)}} if key in self._totals:
+                self._totals.pop(key).set()
+                self.tally.session(event["response"]["response"]["session"]["model_usage"])
             case {"type": "control_request", "request_id": str(key), "request": dict(request)} if not self._ending:
                 self._asking[key] = self._tasks.create_task(self._answer(key, request))
             case {"type": "control_cancel_request", "request_id": str(key)} if key in self._asking:
@@ -275,8 +292,8 @@ class _Session:
                 self._retrying(event)
             case {"type": "result"}:
                 with suppress(*WRONG_SHAPE):  # It stays unknown, and the result still counts.
-                    if usage := _usage(event):
-                        self._listener.used(usage)
+                    self.tally.result(event["model_usage_since_last_result"])
+                self.tally.tell()
                 outcome = self._judge(event)
                 if outcome.finished and self._queued:
                     self._between_turns = outcome
@@ -310,10 +327,25 @@ class _Session:
         match piece:
             case {"type": "message_start", "message": {"id": str(message)}}:
                 self._streamed = message
+            case {"type": "message_delta", "usage": dict(usage)}:
+                self._count(self._streamed, usage, whole=True)
             case {"delta": {"type": "text_delta", "text": str(text)}}:
                 self._listener.stream("text", text)
             case {"delta": {"type": "thinking_delta", "thinking": str(text)}}:
                 self._listener.stream("thinking", text)
+
+    def _count(self, message: str, usage: Message, *, whole: bool) -> None:
+        self.tally.message(message, usage)
+        # Under a budget it is told at the gate, so that the pause that it may bring cuts no command short.
+        if whole and not self._task.metered:
+            self.tally.tell()
+
+    async def _gate(self) -> None:
+        self._totals[key := str(uuid.uuid4())] = answered = asyncio.Event()
+        self._child.send(_control("get_usage", key, skip_behaviors=True))
+        await answered.wait()
+        self.tally.tell()
+        await self._listener.cleared()
 
     def _show(self, block: object, event: Message) -> None:
         from_model = event["type"] == "assistant"
@@ -339,6 +371,9 @@ class _Session:
             case {"subtype": "can_use_tool", "tool_name": str(name), "input": dict(given)}:
                 with suppress(*WRONG_SHAPE):
                     response = {"subtype": "success", "response": await self._decide(name, given, request)}
+            case {"subtype": "hook_callback"}:
+                await self._gate()
+                response = {"subtype": "success", "response": {}}
         self._asking.pop(key, None)
         self._child.send(json_line({"type": "control_response", "response": {"request_id": key, **response}}))
 
@@ -393,8 +428,10 @@ class _Session:
         return Outcome(False, detail=detail, report=self.last_text, trouble=trouble, retry_after=wait)
 
 
-def _control(subtype: str, **fields: object) -> bytes:
-    return json_line({"type": "control_request", "request_id": subtype, "request": {"subtype": subtype, **fields}})
+def _control(subtype: str, key: str = "", **fields: object) -> bytes:
+    return json_line(
+        {"type": "control_request", "request_id": key or subtype, "request": {"subtype": subtype, **fields}}
+    )
 
 
 def _allowed_by_project(copy: Path) -> list[str]:
@@ -448,15 +485,3 @@ def _trouble(error: str, status: object) -> Trouble | None:
         case "server_error" | "overloaded", _:
             return Trouble.UNREACHABLE
     return None
-
-
-def _usage(result: Message) -> Usage | None:
-    """Its other figures leave out subagents, or are totals that carry over some restarts and not others."""
-    if not (models := list((result.get("model_usage_since_last_result") or {}).values())):
-        return None
-
-    def total(*names: str) -> int:
-        return sum(model.get(name, 0) for model in models for name in names)
-
-    tokens = total("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"), total("outputTokens")
-    return Usage(*tokens, total("costUSD"))

@@ -70,6 +70,13 @@ class Listener(Protocol):
     def used(self, usage: Usage) -> None:
         """More usage, beyond all that was told before, in this run or an earlier one of the conversation."""
 
+    @property
+    def uncleared(self) -> bool:
+        """Whether `cleared` would wait."""
+
+    async def cleared(self) -> None:
+        """Waits until a budget allows another model call. Tell all usage first, and do not call it after the last."""
+
     def trouble(self, trouble: Trouble) -> None:
         """The tool is retrying. The next text, thinking or tool call clears it."""
 

@@ -208,12 +208,13 @@ class Attempt:
             held = recorder.conversation if harness.abilities.moves else None
             return await asyncio.to_thread(redact, await harness.pack(held, task)) if held else ""
 
-        stall_seconds, rolling = equipment.config.host.stall_seconds, Rolling(site, begun)
-        turns = Turns(
-            harness, task, prepared.going_on, servers, stall_seconds, recorder, progress, steering, site.awake
-        )
+        config, rolling = equipment.config.host, Rolling(site, begun)
+        turns = Turns(harness, task, prepared.going_on, servers, config, recorder, progress, steering, site.awake)
         guarded = limits.enforced(
-            task.marker, equipment.config.limits, lambda: steering.order.pause or progress.state.asks, steering.stop
+            task.marker,
+            equipment.config.limits,
+            lambda: steering.order.pause or progress.state.asks or recorder.held,
+            steering.stop,
         )
         async with guarded as guard, asyncio.TaskGroup() as tasks:
             beside = [progress.keep_reporting(site.journal), rolling.pack_when_asked(steering, progress, pack)]

@@ -66,6 +66,9 @@ class Recorder:
         self.conversation: Conversation | None = None
         self.news: list[str] = []  # for its next prompt
         self.heard_at = time.monotonic()
+        self.held = 0  # how many of its model calls wait to be cleared
+        # Unset from a metered call's usage until the tool shows that the call was not its last.
+        self.goes_on = asyncio.Event()
 
     # Around each run of the harness
 
@@ -75,6 +78,7 @@ class Recorder:
         self._taken = {guidance.id for guidance in self._in_prompt}
         self._heard(working=False)
         self._set_trouble(None)
+        self.goes_on.set()
         return self._in_prompt
 
     def prompted(self) -> None:
@@ -111,6 +115,7 @@ class Recorder:
 
     def tool(self, id: str, action: Action, title: str) -> None:
         self._heard(working=True)
+        self.goes_on.set()
         self._calls[id] = action, title if action in ("read", "edit") else id
         self._write("tool", title, id=id, action=action)
 
@@ -143,7 +148,24 @@ class Recorder:
         for name, amount in known.items():
             setattr(self._state.usage, name, getattr(self._state.usage, name) + amount)
         self._transcript.write("usage", "", **known)
-        self._progress.changed(urgent=False)
+        if metered := self._steering.order.metered:
+            self._state.calls += 1
+            self.goes_on.clear()
+        self._progress.changed(urgent=metered)
+
+    @property
+    def uncleared(self) -> bool:
+        order = self._steering.order
+        return order.metered and (order.pause or order.cleared < self._state.calls)
+
+    async def cleared(self) -> None:
+        self.goes_on.set()
+        self.held += 1
+        try:
+            await self._steering.until(lambda: not self.uncleared)
+        finally:
+            self.held -= 1
+            self._heard(working=False)
 
     def trouble(self, trouble: Trouble) -> None:
         self._set_trouble(trouble)
@@ -189,7 +211,7 @@ class Recorder:
             now = time.monotonic()
             # A late waking means that this host was frozen or asleep, and could have heard nothing.
             self.heard_at = min(now, self.heard_at + max(now - due, 0))
-            if now - self.heard_at >= seconds and not (self._state.asks or self._state.trouble):
+            if now - self.heard_at >= seconds and not (self._state.asks or self._state.trouble or self.held):
                 self._set_trouble(Trouble.STALLED)
 
     async def until_limited_for(self, seconds: float) -> None:

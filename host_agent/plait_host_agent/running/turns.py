@@ -1,4 +1,4 @@
-"""Running a harness until its agent is done, through pauses, usage limits and late guidance."""
+"""Running a harness until its agent is done, through pauses, limits, passing failures and late guidance."""
 
 import asyncio
 import time
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from plait_host_agent import processes
 from plait_host_agent.awake import Awake
+from plait_host_agent.config import HostConfig
 from plait_host_agent.declared import Server
 from plait_host_agent.harnesses.base import Harness, Outcome, Task
 from plait_host_agent.mcp import gateway
@@ -23,6 +24,7 @@ T = TypeVar("T")
 _FIRST_WAIT, _LONGEST_WAIT = 30, 1800
 _A_MONTH = 31 * 86400  # A tool may name any time, even infinity.
 _OWN_WAIT = 8  # that a tool may spend on a limit, where it cannot be paused or resumed
+_LAST_WORDS = 5  # for a tool to end by itself, when the call that reached a budget may have been its last
 
 
 @dataclass
@@ -31,18 +33,21 @@ class Turns:
     task: Task  # with the whole prompt, for a new conversation
     going_on: str  # the prompt for the conversation that there is
     servers: Sequence[Server]
-    stall_seconds: float
+    config: HostConfig
     recorder: Recorder
     progress: Progress
     steering: Steering
     awake: Awake
 
     async def run(self) -> Outcome:
-        steering, limits = self.steering, 0
+        steering, limits, failures = self.steering, 0, 0
         while True:
             await self._rest()
             if steering.stopped:
                 return Outcome(False, steering.stopped)
+            if self.recorder.uncleared:
+                await unless(steering, self._steered, self.recorder.cleared())
+                continue
             before = self.progress.state.last_action
             with self.awake.hold():
                 outcome = await self._turn()
@@ -55,11 +60,16 @@ class Turns:
                 continue
             if outcome.finished:
                 self.recorder.prompted()
+            if self.progress.state.last_action != before:
+                limits = failures = 0
             if outcome.trouble is Trouble.RATE_LIMITED:
                 # Even a time that the tool names is stretched while limits follow each other with nothing done between.
-                limits = limits + 1 if self.progress.state.last_action == before else 1
+                limits += 1
                 backoff = min((_FIRST_WAIT if outcome.retry_after is None else 1) * 2 ** (limits - 1), _LONGEST_WAIT)
-                await self._sit_out(min(max(backoff, outcome.retry_after or 0), _A_MONTH))
+                await self._sit_out(outcome.trouble, min(max(backoff, outcome.retry_after or 0), _A_MONTH))
+            elif outcome.trouble is Trouble.UNREACHABLE and failures < len(self.config.retry_seconds):
+                await self._sit_out(outcome.trouble, self.config.retry_seconds[failures])
+                failures += 1
             elif (
                 outcome.finished
                 and self.recorder.conversation
@@ -68,6 +78,9 @@ class Turns:
                 self.going_on = ""
             else:
                 return outcome
+
+    def _steered(self) -> bool:
+        return self.steering.order.steer != self.progress.state.steer
 
     async def _rest(self) -> None:
         """For as long as a person has it paused."""
@@ -95,20 +108,27 @@ class Turns:
         if not abilities.conversation:
             recorder.prompted()
         ask = recorder.ask if abilities.mcp and not abilities.questions else None
+        metered = steering.order.metered
+
+        def lacks_meter() -> bool:
+            """A budget was set after it started. A tool's hooks can be given only at its start."""
+            return abilities.conversation and steering.order.metered and not metered
 
         async def converse() -> Outcome:
             async with gateway(self.task, self.servers, ask, recorder) as servers:
-                task = replace(self.task, prompt=text, conversation=conversation, servers=servers)
+                task = replace(self.task, prompt=text, conversation=conversation, servers=servers, metered=metered)
                 return await self.harness.run(task, recorder)
 
         try:
             async with asyncio.TaskGroup() as tasks:
                 running = tasks.create_task(converse())
-                while not (running.done() or steering.stopped):
-                    if await self._attend(running):
+                while not (running.done() or steering.stopped or lacks_meter()):
+                    if await self._attend(running, lacks_meter):
                         running.cancel()
                         await asyncio.wait([running])
                         return Outcome(False, trouble=Trouble.RATE_LIMITED) if running.cancelled() else running.result()
+                    if steering.order.pause and not recorder.goes_on.is_set():
+                        await self._let_finish(running)
                     if steering.order.pause and not (running.done() or steering.stopped):
                         if abilities.conversation:
                             break
@@ -118,20 +138,28 @@ class Turns:
             recorder.flush()
         return None if running.cancelled() else running.result()
 
-    async def _attend(self, running: asyncio.Task[Outcome]) -> bool:
-        """Until the run ends, or a person steps in. True if the tool is sleeping through a usage limit by itself."""
-        steering, state = self.steering, self.progress.state
+    async def _attend(self, running: asyncio.Task[Outcome], also: Callable[[], bool]) -> bool:
+        """Until the run ends, a person steps in, or `also` holds. True if the tool sleeps through a usage limit."""
+        steering = self.steering
         async with asyncio.TaskGroup() as tasks:
-            watching = tasks.create_task(self.recorder.watch_for_stall(self.stall_seconds))
+            watching = tasks.create_task(self.recorder.watch_for_stall(self.config.stall_seconds))
             asleep = tasks.create_task(self.recorder.until_limited_for(_OWN_WAIT))
             ends: list[asyncio.Task[Any]] = [running, *[asleep] * self.harness.abilities.conversation]
             ended = asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-            await unless(steering, lambda: steering.order.steer != state.steer, ended)
+            await unless(steering, lambda: self._steered() or also(), ended)
             watching.cancel()
             asleep.cancel()
-        if not steering.order.pause and state.steer != steering.order.steer:
+        if not steering.order.pause and self._steered():
             await self._rest()
         return asleep in ends and not asleep.cancelled()
+
+    async def _let_finish(self, running: asyncio.Task[Outcome]) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            goes_on = tasks.create_task(self.recorder.goes_on.wait())
+            ends: list[asyncio.Task[Any]] = [running, goes_on]
+            ended = asyncio.wait(ends, timeout=_LAST_WORDS, return_when=asyncio.FIRST_COMPLETED)
+            await unless(self.steering, bool, ended)
+            goes_on.cancel()
 
     async def _freeze(self) -> None:
         """Pause for a harness that has no conversation to come back to."""
@@ -140,16 +168,16 @@ class Turns:
         await processes.thaw(self.task.marker)
         self.recorder.heard_at = time.monotonic()
 
-    async def _sit_out(self, seconds: float) -> None:
-        """Until a usage limit lifts, or a person steps in. By the wall clock, which counts a laptop's sleep."""
+    async def _sit_out(self, trouble: Trouble, seconds: float) -> None:
+        """Until it is time to try again, or a person steps in. By the wall clock, which counts a laptop's sleep."""
         steering, progress = self.steering, self.progress
-        self.recorder.trouble(Trouble.RATE_LIMITED)
+        self.recorder.trouble(trouble)
         until = progress.resumes_at = time.time() + seconds
         progress.changed()
         while (left := until - time.time()) > 0:
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(left, 60)):
-                    await steering.until(lambda: steering.stopped or steering.order.steer != progress.state.steer)
+                    await steering.until(lambda: steering.stopped or self._steered())
                     break
         progress.resumes_at = None
         progress.changed()

@@ -5,12 +5,13 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import astuple
 
 import pytest
 
 from plait_host_agent.config import HarnessConfig
 from plait_host_agent.harnesses import claude as tool
-from plait_host_agent.harnesses.listener import Decision, Usage
+from plait_host_agent.harnesses.listener import Decision
 from plait_host_agent.harnesses.streams import CUT
 from plait_proto.agents import Permission, Trouble
 from tests.rig.agents import Attempt, echo_server, is_running, shell
@@ -22,6 +23,8 @@ from tests.rig.repos import write as write_files
 
 NEEDS_APPROVAL = bash("sh -c 'touch ran'")
 DONE = Text("Done.")
+DELEGATE = Tool("Agent", {"description": "Look", "prompt": "Look around.", "subagent_type": "general-purpose"})
+CALL_COST = (100 * 3 + 10 * 15) / 1e6
 SUBSCRIPTION = {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "dummy"}
 
 
@@ -50,6 +53,10 @@ def stand_in(code):
 
 def set_rules(attempt, **permissions):
     write_files(attempt.home, {".claude/settings.json": json.dumps({"permissions": permissions})})
+
+
+def spent(notes):
+    return tuple(sum(filter(None, figures)) for figures in zip(*map(astuple, notes.usages), strict=True))
 
 
 def asked(attempt):
@@ -117,7 +124,7 @@ async def test_pausing_withdraws_an_approval_and_guidance_that_the_model_has_not
         notes.guide("Use tabs.")
         await reach(notes._guidance.empty)
     assert notes.decision.cancelled() and notes.guided == []
-    assert [usage.input_tokens for usage in notes.usages] == [100]
+    assert spent(notes)[:2] == (100, 10)
     assert (await attempt.run(real(DONE), conversation=notes.conversation)).finished
     assert "Use tabs." not in model.requests[-1].text and not (attempt.copy / "ran").exists()
 
@@ -153,11 +160,22 @@ async def test_attaching_opens_the_same_conversation(real, attempt, model):
 
 
 async def test_a_subagents_calls_and_usage_count(real, attempt, model):
-    delegate = Tool("Agent", {"description": "Look", "prompt": "Look around.", "subagent_type": "general-purpose"})
-    model.script = lambda prompt: [bash("ls"), Text("A README.")] if "Look around." in prompt else [delegate, DONE]
+    model.script = lambda prompt: [bash("ls"), Text("A README.")] if "Look around." in prompt else [DELEGATE, DONE]
     assert (await attempt.run(real(), model=rig.MODEL)).report == "Done."
     assert attempt.notes.tools == [("other", "Agent"), ("command", "ls")]
-    assert attempt.notes.usages == [Usage(400, 40, pytest.approx((400 * 3 + 40 * 15) / 1e6))]
+    assert (len(attempt.notes.usages) >= 4, spent(attempt.notes)) == (True, (400, 40, pytest.approx(4 * CALL_COST)))
+
+
+async def test_a_metered_subagent_waits_too_and_cost_is_known_after_each_call(real, attempt, model):
+    notes = attempt.notes
+    model.script = lambda prompt: [bash("ls"), Text("A README.")] if "Look around." in prompt else [DELEGATE, DONE]
+    notes.allowed = 2
+    async with attempt.running(real(), model=rig.MODEL, metered=True) as reach:
+        await reach(lambda: notes.held)
+        assert (len(model.requests), spent(notes)) == (2, (200, 20, pytest.approx(2 * CALL_COST)))
+        notes.allowed = 4
+        assert (await attempt.turn).finished
+    assert spent(notes) == (400, 40, pytest.approx(4 * CALL_COST))
 
 
 async def test_a_prompt_that_starts_with_a_slash_reaches_the_model(real, attempt, model):

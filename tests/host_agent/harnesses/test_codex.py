@@ -212,6 +212,24 @@ async def test_a_sub_agents_turn_neither_ends_the_run_nor_is_the_report(codex, m
     assert attempt.notes.usages == [Usage(INPUT_TOKENS, OUTPUT_TOKENS)] * len(model.requests)
 
 
+async def test_a_metered_sub_agent_waits_too(codex, model, attempt):
+    notes, last = attempt.notes, Held(DONE)
+    scripts = {
+        "Do it.": [Tool("multi_agent_v1.spawn_agent", {"message": "Help."}), last, DONE],
+        "Help.": [bash("true")] * 9,
+    }
+    model.script, notes.allowed = scripts.get, 3
+    async with attempt.running(codex, permission=Permission.UNATTENDED, metered=True) as reach:
+        await reach(lambda: notes.held)
+    assert sum(request.prompt == "Help." for request in model.requests) == 2
+
+
+async def test_with_its_hooks_off_it_does_not_run_under_a_budget(codex, model, attempt):
+    configure(attempt, "features.hooks = false")
+    assert (await attempt.run(codex, metered=True)).reason == "it cannot be held to a budget"
+    assert not model.requests
+
+
 async def test_a_plans_limit_says_when_it_lifts(codex, model, attempt):
     windows = {"primary": (100, 600), "secondary": (40, 90_000)}
     headers = {}

@@ -5,6 +5,7 @@ import psutil
 import pytest
 
 from plait_host_agent.harnesses.base import DETAIL_LIMIT, REPORT_LIMIT
+from plait_host_agent.harnesses.listener import Usage
 from plait_host_agent.harnesses.streams import CUT
 from tests.rig.agents import command, is_running, shell, until
 from tests.rig.repos import git, make_repo
@@ -29,6 +30,20 @@ async def test_a_failure_keeps_the_commands_words_apart_from_the_reason(attempt,
     outcome = await attempt.run(shell(f"echo so far; echo cannot open a.py >&2; {end}"))
     assert (outcome.finished, outcome.reason) == (False, reason)
     assert (outcome.detail, outcome.report) == ("cannot open a.py", "so far")
+
+
+async def test_a_command_tells_its_usage_and_waits_to_be_cleared(attempt):
+    lines = '{"input_tokens": 7}', '{"output_tokens": 1.5}', '{"cost_usd": 0.5, "last": true}'
+    script = '; read -r _ <"$PLAIT_CLEARED"; touch on; '.join(f"echo '{line}' >\"$PLAIT_USAGE\"" for line in lines)
+    notes = attempt.notes
+    notes.allowed = 1
+    async with attempt.running(shell(script)) as reach:
+        await reach(lambda: notes.held)
+        assert not (attempt.copy / "on").exists()
+        notes.allowed = 2
+        assert (await attempt.turn).finished
+    assert notes.usages == [Usage(input_tokens=7), Usage(cost_usd=0.5)]
+    assert "Passed over a line of usage" in attempt.log
 
 
 async def test_a_child_that_holds_the_pipes_does_not_hold_up_the_result(attempt):

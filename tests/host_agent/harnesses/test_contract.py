@@ -291,6 +291,25 @@ async def test_a_stopped_agent_leaves_no_process_and_goes_on_here_or_in_another_
         assert attempt.notes.conversation.id in " ".join(command)
 
 
+async def test_a_metered_agent_makes_no_model_call_until_it_is_cleared(harness, attempt, model):
+    notes = attempt.notes
+    model.play(*(bash(f"sleep 0.2; echo {step} >> steps") for step in range(3)), Text("Done."))
+    notes.allowed = 1
+    async with attempt.running(harness, metered=True) as reach:
+        for calls in (1, 2):
+            notes.allowed = calls
+            await reach(lambda: notes.held and notes.uncleared)
+            await asyncio.sleep(0.4)  # for a call that should not come
+            assert len(model.requests) == calls
+    assert len(model.requests) == 2
+    assert_used(notes, harness.abilities, replies=2)
+
+    notes.allowed = len(notes.usages) + 2  # so the last call is not cleared
+    outcome = await attempt.run(harness, metered=True, conversation=notes.conversation, prompt="Go on.")
+    assert (outcome.finished, len(model.requests)) == (True, 4)
+    assert_used(notes, harness.abilities, replies=4)
+
+
 async def test_a_conversation_moves_to_another_host_and_back_with_only_what_was_said(tool, harness, attempt, model):
     if not harness.abilities.moves:
         assert await harness.pack(Conversation("any", str(attempt.copy)), attempt.task) == ""

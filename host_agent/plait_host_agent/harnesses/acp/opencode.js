@@ -64,16 +64,20 @@ function configure(config) {
 }
 
 // OpenCode passes on no request of a subagent's, which then waits for ever.
-const answers = new Map()
-function permit({ id, sessionID, permission, metadata, patterns }) {
+async function permit({ id, sessionID, permission, metadata, patterns }) {
   const kind = { bash: "execute", edit: "edit", read: "read" }[permission]
   const paths = metadata.files?.flatMap((file) => [file.filePath, file.movePath]) ?? [metadata.filepath]
   const rawInput = { patterns, ...metadata }
   const toolCall = { toolCallId: id, title: permission, kind, rawInput, locations: paths.map((path) => ({ path })) }
   const options = [{ optionId: "once", kind: "allow_once" }, { optionId: "reject", kind: "reject_once" }]
+  return (await call(id, "session/request_permission", { sessionId: sessionID, toolCall, options }))?.outcome.optionId
+}
+
+const answers = new Map()
+function call(id, method, params) {
   // Not sooner: a listener from before OpenCode's own would take the first messages from it.
   if (!answers.size) process.stdin.on("data", readAnswers)
-  send({ id, method: "session/request_permission", params: { sessionId: sessionID, toolCall, options } })
+  send({ id, method, params })
   return new Promise((resolve) => answers.set(id, resolve))
 }
 let unread = ""
@@ -82,7 +86,7 @@ function readAnswers(data) {
   unread = lines.pop()
   for (const line of lines) {
     const [, id] = line.match(/^\{"jsonrpc": "2.0", "id": "(\w+)"/) ?? []
-    answers.get(id)?.(JSON.parse(line).result?.outcome.optionId)
+    answers.get(id)?.(JSON.parse(line).result)
   }
 }
 
@@ -91,7 +95,13 @@ export const Plait = async ({ client }) => {
   return {
     config: async (config) => configure(config),
     "shell.env": async (_, { env }) => wanted.unset.forEach((name) => (env[name] = "")),
-    "chat.headers": async ({ agent }, { headers }) => void (agent === "title" || (headers[MARK] = "1")),
+    "chat.headers": async ({ agent }, { headers }) => {
+      if (agent === "title") return
+      headers[MARK] = "1"
+      // A cancel answers every open request too.
+      if (wanted.metered && !(await call(`gate${answers.size}`, "_plait/gate"))?.cleared)
+        throw new DOMException("Aborted", "AbortError")
+    },
     "chat.message": async ({ sessionID }) => void ((await isSubagent(sessionID)) || tell("prompted")),
     event: async ({ event: { type, properties } }) => {
       if (type === "message.part.updated" && properties.part.type === "step-finish") tell("used", properties.part)

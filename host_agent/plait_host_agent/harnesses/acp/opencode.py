@@ -54,6 +54,7 @@ class OpenCode(Agent):
         cost=True,
     )
     steer = ""
+    gated = True
 
     @property
     def archive(self) -> Sessions:
@@ -74,6 +75,7 @@ class OpenCode(Agent):
         asking = task and task.permission is Permission.ASK
         wanted = {
             "acp": True,
+            "metered": bool(task and task.metered),
             "ask": ["bash", *(_prefix(server.name) for server in servers)] if asking else [],
             "servers": {s.name: {"type": "local", "command": s.command, "timeout": _LONGEST_TIMER} for s in servers},
         }

@@ -40,6 +40,8 @@ class Quirks:
     steer: ClassVar[str | None] = None
     # Whether the same process takes a prompt after a cancelled one.
     interruptible: ClassVar[bool] = True
+    # Whether it waits for `_plait/gate` before each model call. Without that, a budget holds it by freezing it.
+    gated: ClassVar[bool] = False
     # Seconds that it can be kept waiting. For longer it is ended, and started again when the person has answered.
     approval_patience: ClassVar[float | None] = None
     question_patience: ClassVar[float | None] = None

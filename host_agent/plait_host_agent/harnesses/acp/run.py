@@ -14,7 +14,7 @@ from plait_host_agent.harnesses.base import DETAIL_LIMIT, REPORT_LIMIT, Outcome,
 from plait_host_agent.harnesses.jsonrpc import WRONG_SHAPE, ExitedError, RpcError
 from plait_host_agent.harnesses.listener import Conversation, Decision, Guidance, Listener, Request, Usage
 from plait_host_agent.harnesses.streams import Message, Tail, ending
-from plait_host_agent.processes import ProcessError
+from plait_host_agent.processes import ProcessError, freeze, thaw
 from plait_proto.agents import Permission, Trouble
 
 QUESTIONS = "plait"  # the MCP server
@@ -56,6 +56,7 @@ class Run:
         self._prompted: list[_Remark] = []
         self._steered: list[_Remark] = []
         self._approvals: set[asyncio.Task[Decision]] = set()
+        self._holding: asyncio.Task[None] | None = None
         self._granted: list[Request] = []  # while the tool was not running, each for one use
         self._prompts: list[asyncio.Task[None]] = []  # of the turn: its own, and those that steer it
         self._answer: Message | RpcError = {}
@@ -94,7 +95,7 @@ class Run:
         """The life of one process."""
         task, quirks = self._task, self._quirks
         await quirks.prepare(task)
-        handlers = {"session/request_permission": self._permit}
+        handlers = {"session/request_permission": self._permit, "_plait/gate": self._gate}
         self._session = session = Session(task.copy, self._listener, self._notified, handlers)
         self._ended: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         args, env = quirks.launch(task)
@@ -117,6 +118,7 @@ class Run:
 
     async def _turn(self) -> None:
         peer = self._session.peer
+        await self._listener.cleared()
         self._prompted, self._unsaid = self._unsaid, []
         texts = [INTERRUPTED] * self._interrupted + [remark.text for remark in self._prompted]
         self._interrupted = self._spoke = False
@@ -130,14 +132,15 @@ class Run:
                 prompt.result()
         except BaseException:
             self._interrupt()
+            if self._holding:
+                self._holding.cancel()
             async with peer.parting():  # For it to save the conversation.
                 await peer.until(self._prompts[0])
             raise
         finally:
             self._calls.close(ok=False)
             self._unsaid[:0], self._queued, self._steered = self._queued + self._steered, [], []
-            with suppress(OSError, *WRONG_SHAPE):  # They stay unknown, and the turn ends as it was going to.
-                self._count_tokens()
+            self._count_tokens()
 
     async def _prompt(self, text: str) -> None:
         try:
@@ -239,16 +242,38 @@ class Run:
         self._listener.began(self._conversation, self._quirks.model_name(self._session))
 
     def _count_tokens(self) -> None:
-        if total := self._quirks.spent(self._session.id):
-            read, written = self._growth("input", total.input_tokens), self._growth("output", total.output_tokens)
-            if read or written:
-                self._listener.used(Usage(int(read), int(written)))
-                self._tell_conversation()
+        with suppress(OSError, *WRONG_SHAPE):  # They stay unknown, and the turn goes on as it was going to.
+            if total := self._quirks.spent(self._session.id):
+                read, written = self._growth("input", total.input_tokens), self._growth("output", total.output_tokens)
+                if read or written:
+                    self._listener.used(Usage(int(read), int(written)))
+                    self._tell_conversation()
 
     def _growth(self, name: str, total: float | None) -> float:
         before: float = self._totals.get(name, 0)
         self._totals[name] = now = total or before
         return now - before if now >= before else now  # A total that falls has started again from zero.
+
+    # What a budget allows.
+
+    async def _gate(self, _: Message) -> Message:
+        await self._listener.cleared()
+        return {"cleared": True}
+
+    def _hold(self) -> None:
+        """At a tool call, which shows that the model call before it was not the last."""
+        if self._task.metered:
+            self._count_tokens()
+        if self._listener.uncleared and not (self._quirks.gated or self._interrupted or self._holding):
+            self._holding = self._session.peer.start(self._stay_frozen())
+
+    async def _stay_frozen(self) -> None:
+        try:
+            await freeze(self._task.marker)
+            await self._listener.cleared()
+        finally:
+            self._holding = None
+            await thaw(self._task.marker)
 
     # What people say.
 
@@ -260,6 +285,7 @@ class Run:
             self._steer_soon()
 
     def _call_began(self, call: Call) -> None:
+        self._hold()
         if self._quirks.question_patience and self._server(call) == QUESTIONS:
             self._session.peer.start(self._watch_question(call))
         if self._quirks.steer is not None:

@@ -96,15 +96,16 @@ class Codex(Carrier):
         return Probe(True, version, account=account, models=models)
 
     async def run(self, task: Task, listener: Listener) -> Outcome:
-        command = (*self._program, *_trust(task.copy, task.trust_project), "app-server")
         run, errors = Run(self.config, task, listener), Tail(DETAIL_LIMIT)
         try:
-            started = task.start(command, environment(self.config), stdout=run.peer.receive, stderr=errors)
-            async with started as child, run.peer.serving(child):
-                try:
-                    return await run.converse()
-                finally:
-                    await run.leave(child)
+            with run.gate.installed() as hook:
+                command = (*self._program, *_trust(task.copy, task.trust_project), *hook, "app-server")
+                started = task.start(command, environment(self.config), stdout=run.peer.receive, stderr=errors)
+                async with started as child, run.peer.serving(child):
+                    try:
+                        return await run.converse()
+                    finally:
+                        await run.leave(child)
         except ProcessError as error:
             return failure(error, listener)
         except Unready as error:

@@ -14,6 +14,7 @@ from plait_host_agent.harnesses.base import (
     Task,
 )
 from plait_host_agent.harnesses.codex.events import DELTAS, Events, Faults, changed_paths, script_of
+from plait_host_agent.harnesses.codex.gate import A_YEAR, Gate
 from plait_host_agent.harnesses.environment import environment, withheld_keys
 from plait_host_agent.harnesses.jsonrpc import Peer, RpcError
 from plait_host_agent.harnesses.listener import Conversation, Guidance, Listener, Request, Usage
@@ -22,7 +23,6 @@ from plait_host_agent.harnesses.streams import Message, ending
 from plait_host_agent.processes import MARKER_VARIABLE, Child
 from plait_proto.agents import Permission
 
-_A_YEAR = 365 * 24 * 3600
 _NO_SANDBOX = "danger-full-access"
 
 
@@ -80,6 +80,7 @@ class Run:
         }
         self.peer = Peer(listener, self._notified, handlers)
         self.events = Events(listener)
+        self.gate = Gate(task, listener, self.peer)
         self._faults = Faults(listener)
         self._thread = self._turn = self._model = ""
         self._saved = False
@@ -100,7 +101,7 @@ class Run:
         options = {
             "cwd": str(self._task.copy),
             "model": self._task.model or None,
-            "config": self._overrides(),
+            "config": self._overrides() | await self.gate.trust(),
             **await self._permissions(settings),
         }
         if earlier := self._task.conversation:
@@ -144,7 +145,7 @@ class Run:
                 "args": server.command[1:],
                 "env_vars": [*environment(self._config), MARKER_VARIABLE],  # Otherwise it gets only a handful.
                 "default_tools_approval_mode": "prompt" if asks else "approve",
-                "tool_timeout_sec": _A_YEAR,
+                "tool_timeout_sec": A_YEAR,
             }
         # With a grace, the model's first request goes without the tools of a server that takes a second to start.
         waiting = {"mcp_servers": servers, "mcp_optional_startup_grace_ms": 0} if servers else {}
@@ -225,6 +226,8 @@ class Run:
                 self.peer.withdraw(params["requestId"])
             case "thread/tokenUsage/updated":
                 self._count(params["threadId"], params["tokenUsage"])
+            case "hook/started":
+                self.gate.started(params["run"])
             case "account/rateLimits/updated":
                 self._faults.limits = params["rateLimits"]
             case "item/started" | "item/completed":
