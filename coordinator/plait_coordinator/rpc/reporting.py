@@ -22,6 +22,8 @@ class Reporting:
     async def store(self, host: HostId, batch: Sequence[pb.Report]) -> None:
         if not self._next or len(self._next[0]) == _MOST_HOSTS:
             self._next = (group := list[Reports]()), asyncio.create_task(self._store(group))
+            # Its hosts may all have gone by the time it fails, and then nobody takes the error.
+            self._next[1].add_done_callback(lambda task: task.cancelled() or task.exception())
         group, stored = self._next
         group.append((host, batch))
         if not all(report.HasField("running") for report in batch) or len(group) == _MOST_HOSTS:
