@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from typing import get_args
+from typing import TypeVar, get_args
 
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.ledger import Ledger
@@ -20,6 +20,7 @@ from plait_coordinator.rules.people import approving, rights
 from plait_coordinator.rules.people.staffing import NotOffered
 from plait_coordinator.rules.shown import shapes, views
 from plait_coordinator.rules.shown.attention import Attention, AttentionKind, attention, of_hosts, urgent
+from plait_coordinator.store.projects import Project
 from plait_coordinator.team.hosting import ConsentChange, Hosting
 from plait_coordinator.team.members import Members
 from plait_coordinator.team.personas import Personas, Presets
@@ -28,16 +29,21 @@ from plait_coordinator.team.sign_in import SignIn
 from plait_coordinator.transactions import State
 from plait_coordinator.webhooks.subscribing import Webhooks
 from plait_coordinator.working.attachments import Attachments
+from plait_coordinator.working.budgets import Budgets
 from plait_coordinator.working.drafts import Drafts
+from plait_coordinator.working.plans import Plans
 from plait_coordinator.working.reading import Reader
-from plait_coordinator.working.requests import NewAgents, NewWork, StartAgain
+from plait_coordinator.working.requests import NewWork, StartAgain
 from plait_coordinator.working.resolving import Resolving
+from plait_coordinator.working.rooms import Rooms
 from plait_coordinator.working.takeover import Takeover
 from plait_coordinator.working.works import Works
+from plait_proto.errors import refused
 from plait_proto.ids import Commit, HostId, ProjectId
 from plait_proto.project_file import ProjectFile
 from plait_proto.v1 import host_pb2 as pb
 
+T = TypeVar("T")
 _STOP_SECONDS = 30
 
 
@@ -52,7 +58,8 @@ class Desk:
         self.takeover, self.sign_in = Takeover(self.works, self.projects, self.reader), SignIn(state)
         self.resolving = Resolving(self.me, self.works, self.reader)
         self.review, self.publishing = Review(state, self.reader), Publishing(state, self.reader, self.takeover)
-        self.read_marks = Marking(state)
+        self.read_marks, self.budgets = Marking(state), Budgets(state)
+        self.plans, self.rooms = Plans(state, self.reader), Rooms(state, self.reader)
         self.previews = Previews(state, relay, self.projects, self.reader, self.takeover)
 
     async def preview(self, new: NewWork) -> shapes.Preview:
@@ -73,12 +80,16 @@ class Desk:
             settled.project_file = new.project_file or ProjectFile.model_validate_json(head.project_file)
         return await self._with_fresh_offers(fleet, host, lambda: act(settled))
 
-    async def add_agents(self, id: str, new: NewAgents) -> Work:
-        return await self._staffing(id, lambda: self.works.add_agents(id, new))
+    async def scratch(self, host: HostId | None) -> Project:
+        rights.require_role(self.me, Role.EDITOR)
+        own = [h for h in await asyncio.to_thread(self.hosts.all) if h.owner.id == self.me.id and host in (None, h.id)]
+        if not (online := [each for each in own if each.online]):
+            raise refused("A room with no project needs a host of yours, and none is online.", "Run `plait up`.")
+        return await self.projects.scratch(online[0])
 
     async def start_again(self, id: str, agent: str, how: StartAgain) -> Work:
         act = partial(self.works.start_again, id, agent, how)
-        work = await (self._staffing(id, act) if how.changes or how.host else asyncio.to_thread(act))
+        work = await (self.staffing(id, act) if how.changes or how.host else asyncio.to_thread(act))
         host = named(await asyncio.to_thread(self.projects.fleet, work.project), how.host) if how.host else None
         if not host or host.owner.id != self.me.id or host.takes(work):
             return work
@@ -99,7 +110,8 @@ class Desk:
         await asyncio.to_thread(self.works.move, id, agent, host)
         return await self.works.until(id, lambda work: not (move := work.round.agent(agent).move) or not move.under_way)
 
-    async def _staffing(self, id: str, act: Callable[[], Work]) -> Work:
+    async def staffing(self, id: str, act: Callable[[], T]) -> T:
+        """For a command that gives an agent a harness."""
         work = await asyncio.to_thread(self.works.get, id)
         fleet = await asyncio.to_thread(self.projects.fleet, work.project)
         return await self._with_fresh_offers(fleet, work.origin, act)
@@ -160,7 +172,7 @@ class Desk:
         mine = [e for e in found if everyone or e.member == self.me.name or (not e.member and e.work in others)]
         return sorted(mine, key=lambda entry: get_args(AttentionKind).index(entry.kind))
 
-    async def _with_fresh_offers(self, hosts: Iterable[HostId], first: HostId, act: Callable[[], Work]) -> Work:
+    async def _with_fresh_offers(self, hosts: Iterable[HostId], first: HostId, act: Callable[[], T]) -> T:
         """People declare a harness, or sign in to one, and use it straight away. Probing is slow, so it comes last."""
         await self.hosts.refresh([first], pb.Probes())
         probed: set[str | None] = set()

@@ -51,6 +51,10 @@ class Folders:
         """Where `plait init` makes its copies."""
         return self.root / "trials"
 
+    def scratch(self, project: str) -> Path:
+        """The empty repository of a project that has none of the member's."""
+        return self.store(project).with_name("workspace")
+
     def projects(self) -> list[str]:
         return [store.parent.name for store in self.root.glob("projects/*/store")]
 
@@ -83,6 +87,9 @@ class Folders:
 
     def attempt(self, work: str, attempt: str) -> Path:
         return self.work(work) / checked(attempt)
+
+    def prompt(self, work: str, attempt: str) -> Path:
+        return self.attempt(work, attempt) / "prompt"
 
     def inherited(self, work: str, attempt: str) -> Path:
         """The details of the attempt that this one goes on from."""

@@ -6,7 +6,7 @@ from contextlib import aclosing, closing, suppress
 
 import grpc
 
-from plait_host_agent import combining, editing, reviewing
+from plait_host_agent import combining, editing, reviewing, workspaces
 from plait_host_agent.holdings import notes
 from plait_host_agent.membership import consent
 from plait_host_agent.running import prompt
@@ -68,6 +68,10 @@ async def reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) ->
             yield await site.projects.run(reviewing.changes, site.projects[query.project_id].store, query.changes)
         case "annotate":
             yield (await reviewing.annotate(site, query.project_id, query.work_id, query.annotate)).SerializeToString()
+        case "files":
+            yield await site.projects.run(workspaces.read, site.projects[query.project_id].store, query.files)
+        case "scratch":
+            await site.projects.run(workspaces.make_scratch, site.folders, query.project_id)
         case "sides":
             yield await site.projects.run(combining.sides, site.projects[query.project_id].store, query.sides)
         case "resolve":

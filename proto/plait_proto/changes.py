@@ -36,3 +36,8 @@ class Changes(BaseModel):
         description="What you last looked at: this, an earlier state, or none."
     )
     files: list[FileChange]
+
+
+class File(BaseModel):
+    path: str
+    size: int | None = Field(description="Null for a submodule.")

@@ -18,6 +18,7 @@ PROTOCOL = 1
 LEAST_PROTOCOL = 1
 CHUNK = 1 << 18
 MAX_REPORTS = 200  # that are sent, and stored, together
+MAX_PASSAGE = 32_000  # bytes of one earlier message or answer in a prompt
 BASE_ITEM = "base"
 # After this, a host destroys a one-time key that was never used.
 KEY_LIFE = timedelta(days=30)

@@ -57,9 +57,9 @@ class Simulation:
             for key, value in values.items():
                 setattr(self.fleet[name].offer if key in Offer.model_fields else self.fleet[name], key, value)
         self.git, self.now = git or Labels(), START
-        self.work = commands.create(
-            "w", "p", "x", self.git.base, False, agents, Defaults(), ANN, self.fleet[hosts[0]], self.fleet, START
-        )
+        self.work = commands.create("w", "p", "x", self.git.base, False, ANN, self.fleet[hosts[0]], START)
+        if agents:
+            commands.add_agents(self.work, agents, Defaults(), self.fleet)
         self.work.project_file = ProjectFile.model_validate(file or {})
         self.fails, self.ran = lambda name, commit: False, []
         self.running = {}  # by attempt: its host, order and launch

@@ -12,7 +12,6 @@ from plait_coordinator.relay import Relay
 from plait_coordinator.rules.model.attempt import Attempt
 from plait_coordinator.rules.model.fleet import Fleet, Host, named
 from plait_coordinator.rules.model.item import Item
-from plait_coordinator.rules.model.split import Reference
 from plait_coordinator.rules.model.team import Person, Role
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import queries, rights
@@ -23,6 +22,7 @@ from plait_coordinator.working.takeover import Takeover
 from plait_proto.documents import Document
 from plait_proto.errors import Kind, PlaitError, refused
 from plait_proto.ids import HostId, ProjectId, WorkId, work_of
+from plait_proto.parts import Reference
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.wire import fingerprint
 

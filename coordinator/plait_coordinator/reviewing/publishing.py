@@ -10,10 +10,11 @@ from plait_coordinator.rules.hosts.assignments import following
 from plait_coordinator.rules.model.attempt import Status
 from plait_coordinator.rules.model.judgement import Publication
 from plait_coordinator.rules.model.round import Agent
-from plait_coordinator.rules.model.split import Branch, Reference
+from plait_coordinator.rules.model.split import Branch
 from plait_coordinator.rules.model.team import Role
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, editing, queries, rights
+from plait_coordinator.rules.rounds import opening
 from plait_coordinator.rules.shown import standing
 from plait_coordinator.transactions import State
 from plait_coordinator.working.changing import Changing
@@ -22,6 +23,7 @@ from plait_coordinator.working.takeover import Takeover
 from plait_proto.documents import Document
 from plait_proto.errors import refused
 from plait_proto.ids import COMMIT, ID, Commit, HostId
+from plait_proto.parts import Reference
 from plait_proto.v1 import host_pb2 as pb
 
 
@@ -197,8 +199,9 @@ def _destination(work: Work, whither: Whither) -> pb.Destination:
 
 def _reports(work: Work, agent: Agent, host: HostId) -> list[str]:
     """An attempt that went on from another tells only of what it added."""
-    first = max((index for index, attempt in enumerate(agent.attempts) if not attempt.resume), default=0)
-    *earlier, last = (work.items[each.id] for each in agent.attempts[first:] if each.status is Status.FINISHED)
+    attempts = agent.attempts[: agent.counts]
+    first = max((index for index, attempt in enumerate(attempts) if not attempt.resume), default=0)
+    *earlier, last = (work.items[each.id] for each in attempts[first:] if each.status is Status.FINISHED)
     return [item.report for item in (*(each for each in earlier if host in each.holders), last) if item.report]
 
 
@@ -214,12 +217,15 @@ def _order(work: Work, how: How, push: str) -> pb.Publish:
     checks = [f"{check.name}: {check.state}" for check in standing.of_result(work)]
     if accepted and accepted.override and approving.is_accepted(work):
         checks.append(f"Overridden by {accepted.by.name}: {accepted.override} ({', '.join(accepted.overridden)})")
-    reports = {agent.name: _reports(work, agent, how.host) for agent in work.round.writers()}
+    parts = [
+        pb.Part(name=agent.name, commit=commit, reports=_reports(work, agent, how.host))
+        for agent, commit in opening.parts(work, combination)
+    ]
     return pb.Publish(
         push=push,
         to=_destination(work, how),
         request=work.request,
-        parts=[pb.Part(name=name, commit=commit, reports=reports[name]) for name, commit in work.steps(combination)],
+        parts=parts,
         result=result.commit or "",
         checks=checks,
         branch=how.branch or (before and before.branch) or work.branch or "",

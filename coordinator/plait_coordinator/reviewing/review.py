@@ -10,10 +10,11 @@ from plait_coordinator.rules.hosts import checking
 from plait_coordinator.rules.model.fleet import Fleet
 from plait_coordinator.rules.model.item import Item
 from plait_coordinator.rules.model.judgement import Look, Verdict
-from plait_coordinator.rules.model.split import INTEGRATION, MAX_COMMENT, Reference, Text
+from plait_coordinator.rules.model.split import MAX_COMMENT
 from plait_coordinator.rules.model.team import Role
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, commands, fixing, queries, rights
+from plait_coordinator.rules.rounds import opening
 from plait_coordinator.rules.shown.shapes import Comment
 from plait_coordinator.transactions import State, Transaction
 from plait_coordinator.working.changing import Changing
@@ -22,6 +23,7 @@ from plait_proto.changes import Changes, FileChange
 from plait_proto.documents import Document
 from plait_proto.errors import PlaitError, refused
 from plait_proto.ids import COMMIT, Commit, HostId, ItemId, new_id
+from plait_proto.parts import INTEGRATION, Reference, Text
 from plait_proto.project_file import FORMAT
 from plait_proto.v1 import host_pb2 as pb
 
@@ -182,7 +184,8 @@ class Review(Changing):
         else:
             item, combination = queries.result(work), checking.combined(work)
             assert combination
-            start, steps = work.base, [*work.steps(combination), (FORMAT, item.commit)]
+            named = [(agent.name, commit) for agent, commit in opening.parts(work, combination)]
+            start, steps = work.base, [*named, (FORMAT, item.commit)]
         parts = [pb.Part(name=name, commit=commit or "") for name, commit in steps]
         return item, pb.Span(old=start or "", new=item.commit or "", parts=parts)
 

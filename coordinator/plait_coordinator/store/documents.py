@@ -9,7 +9,7 @@ from pydantic import BaseModel, RootModel
 from plait_coordinator.rules.model.team import Member
 from plait_coordinator.store.scope import Scope
 from plait_coordinator.store.tables import documents
-from plait_proto.ids import MemberId, TeamId
+from plait_proto.ids import MemberId, TeamId, WorkId
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -33,6 +33,17 @@ class Filed(Generic[Model]):
 # A work's, by member. Apart from the work, which is read far more often.
 ReadMarks = RootModel[dict[MemberId, list[str]]]
 READ_MARKS = Shelf("read", ReadMarks)
+
+
+class RoomId(BaseModel):
+    id: WorkId
+
+
+ROOMS = Shelf("room", RoomId)  # those that are open
+
+
+def room_key(project: str, name: str) -> str:
+    return f"{project} {name}"
 
 
 class DocumentRecords(Scope):

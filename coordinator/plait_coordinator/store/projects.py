@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 
 from plait_coordinator.rules.model.fleet import Host
+from plait_coordinator.rules.model.limits import Terms
 from plait_coordinator.store.scope import Scope
 from plait_coordinator.store.tables import (
     links,
@@ -50,6 +51,12 @@ class ProjectRecords(Scope):
 
     def add_project(self, project: Project, team: TeamId) -> None:
         self._insert(projects, [{"id": project.id, "team": team, "name": project.name}])
+
+    def terms(self, project: ProjectId) -> Terms:
+        return Terms.model_validate_json(self._run(sa.select(projects.c.terms).filter_by(id=project)).scalar() or "{}")
+
+    def save_terms(self, project: ProjectId, terms: Terms) -> None:
+        self._run(projects.update().filter_by(id=project), {"terms": terms.model_dump_json(exclude_defaults=True)})
 
     def mark(self, project: ProjectId, new: Collection[str]) -> None:
         known = self._column(sa.select(marks.c.mark).where(marks.c.project == project, marks.c.mark.in_(new)))

@@ -64,7 +64,12 @@ def _named(table: str, *more: Column[bool]) -> Table:
 members, hosts = _named("members"), _named("hosts", Column("doubts", Boolean, nullable=False, index=True))
 
 projects = Table(
-    "projects", metadata, Column("id", Text, primary_key=True), _team(), Column("name", Text, nullable=False)
+    "projects",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _team(),
+    Column("name", Text, nullable=False),
+    Column("terms", Text),
 )
 
 # Commit ids and digests by which another clone is known to be the same project.

@@ -10,7 +10,6 @@ from pydantic import Field, model_validator
 from plait_coordinator.hosts import Hosts, revoke
 from plait_coordinator.relay import Relay
 from plait_coordinator.rules.model.fleet import Host
-from plait_coordinator.rules.model.split import Reference
 from plait_coordinator.rules.model.team import Person, Role
 from plait_coordinator.rules.people import rights
 from plait_coordinator.transactions import State
@@ -18,6 +17,7 @@ from plait_proto.consent import Grant
 from plait_proto.documents import Document
 from plait_proto.errors import Kind, PlaitError, refused
 from plait_proto.ids import HostId
+from plait_proto.parts import Reference
 from plait_proto.v1 import host_pb2 as pb
 
 

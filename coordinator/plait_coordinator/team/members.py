@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from plait_coordinator.hosts import revoke
-from plait_coordinator.rules.model.split import OBSERVER, Name, Reference, folded
+from plait_coordinator.rules.model.split import OBSERVER
 from plait_coordinator.rules.model.team import Member, Role, Secret, Team
 from plait_coordinator.rules.people import commands, rights
 from plait_coordinator.team.access import INVITATION_LIFE, found_team, issue
@@ -14,6 +14,7 @@ from plait_coordinator.transactions import State, Transaction
 from plait_proto.documents import Document
 from plait_proto.errors import Kind, PlaitError, forbidden, invalid, refused
 from plait_proto.ids import MemberId, new_id
+from plait_proto.parts import Name, Reference, folded
 
 MAX_MEMBERS = 10_000
 Email = Annotated[str, Field(pattern=r"^$|^[^@\s\x00-\x1f]{1,200}@[^@\s\x00-\x1f]{1,200}$"), AfterValidator(str.lower)]

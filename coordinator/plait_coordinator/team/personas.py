@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
-from plait_coordinator.rules.model.split import BUILT_IN, AgentSpec, Persona, Preset, validated
+from plait_coordinator.rules.model.split import BUILT_IN, AgentSpec, Persona, Preset
 from plait_coordinator.rules.model.team import Role
 from plait_coordinator.rules.people import rights
 from plait_coordinator.store.documents import Shelf
@@ -11,6 +11,7 @@ from plait_coordinator.store.records import Records
 from plait_coordinator.transactions import State, Transaction
 from plait_proto.documents import suggest
 from plait_proto.errors import Kind, PlaitError, invalid, refused
+from plait_proto.parts import validated
 
 Saved = TypeVar("Saved", Persona, Preset)
 PERSONAS, PRESETS = Shelf("persona", Persona), Shelf("preset", Preset)

@@ -1,6 +1,7 @@
 """Projects, and the hosts that link them."""
 
 import asyncio
+import hashlib
 import hmac
 import os
 from contextlib import suppress
@@ -64,6 +65,15 @@ class Projects:
             records.mark(project.id, clone.marks)
             transaction.record("project.created", self._me, project=project.name)
             return project
+
+    async def scratch(self, host: Host) -> Project:
+        """The project of a host's rooms that have no repository. Its first commit is empty."""
+        mark = hashlib.sha256(f"scratch {host.id}".encode()).hexdigest()
+        project = await asyncio.to_thread(self.find_or_create, Clone(name=f"rooms of {host.name}", marks=[mark]))
+        if host.id in project.hosts:
+            return project
+        await self._relay.read(host.id, pb.Query(project_id=project.id, scratch=True))
+        return await self.link(project.id, host, Link(marks=[]))
 
     async def link(self, project: ProjectId, host: Host, link: Link) -> Project:
         """Linking lets the host's owner see the project's code, so it must be code that they have already."""

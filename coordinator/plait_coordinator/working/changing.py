@@ -7,9 +7,11 @@ from datetime import datetime
 
 from plait_coordinator.rules.model.attaching import Attachment
 from plait_coordinator.rules.model.fleet import Fleet, Host, named
+from plait_coordinator.rules.model.split import Choice
 from plait_coordinator.rules.model.team import Role
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import queries, rights, steering
+from plait_coordinator.rules.people.staffing import Defaults
 from plait_coordinator.transactions import State
 from plait_proto.errors import Kind, PlaitError, invalid
 from plait_proto.ids import HostId, ItemId
@@ -31,6 +33,10 @@ class Changing:
                     return work
         raise PlaitError("The coordinator is shutting down.", kind=Kind.UNAVAILABLE)
 
+    def _defaults(self, choice: Choice) -> Defaults:
+        with self._state.reading() as records:
+            return Defaults(choice, records.documents(PERSONAS))
+
     def _own(self, fleet: Fleet, id: HostId) -> Host:
         if id not in fleet:
             raise invalid("That host has not linked this project.", "Run `plait link` in its checkout.")
@@ -50,7 +56,9 @@ class Changing:
         with self._state.transaction(Role.VIEWER) as transaction, transaction.changing(id) as (work, fleet):
             queries.require_open(work)
             names = {a.id: a.name for a in work.round.agents} | {str(id): host.name for id, host in fleet.items()}
-            data |= {key: names.get(str(data[key]), data[key]) for key in data.keys() & {"agent", "host"}}
+            data |= {
+                key: names.get(str(data[key]), data[key]) for key in ("agent", "host") if isinstance(data.get(key), str)
+            }
             transaction.record(f"command.{name}", work, **data)
             yield work, fleet, transaction.now
 

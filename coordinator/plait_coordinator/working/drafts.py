@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, Field
 
 from plait_coordinator.rules.model.attaching import Attachment, AttachmentIds
-from plait_coordinator.rules.model.split import MAX_AGENTS, MAX_TEXT, AgentSpec, Responsibility, folded
+from plait_coordinator.rules.model.split import AgentSpec
 from plait_coordinator.rules.model.team import Role
 from plait_coordinator.rules.people import searching
 from plait_coordinator.store.documents import Shelf
@@ -15,6 +15,7 @@ from plait_coordinator.transactions import State, Transaction
 from plait_proto.documents import Document
 from plait_proto.errors import Kind, PlaitError, refused
 from plait_proto.ids import ID, ProjectId, new_id
+from plait_proto.parts import MAX_AGENTS, MAX_TEXT, Responsibility, folded
 
 MAX_DRAFTS = 500  # of a team
 Short = Annotated[str, Field(max_length=200)]

@@ -6,12 +6,13 @@ from contextlib import aclosing, suppress
 from functools import cache
 
 from plait_coordinator.relay import Relay
-from plait_coordinator.rules.model.attempt import Attempt
+from plait_coordinator.rules.model.attempt import Attempt, Status
 from plait_coordinator.rules.model.item import Item
 from plait_coordinator.rules.model.team import Member
 from plait_coordinator.rules.model.warning import warning_key
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import queries, rights
+from plait_coordinator.rules.rounds import rooms
 from plait_coordinator.rules.shown import actions, shapes, views
 from plait_coordinator.team.projects import Projects
 from plait_proto.errors import Kind, PlaitError, refused
@@ -25,9 +26,12 @@ class Reader:
     def __init__(self, member: Member, relay: Relay, projects: Projects) -> None:
         self._member, self._relay, self._projects = member, relay, projects
 
-    async def view(self, work: Work) -> shapes.Work:
+    async def view(self, work: Work, round: int | None = None) -> shapes.Work:
         """The work with its paths and errors filled in, as far as their holders are online."""
-        (view,) = await asyncio.to_thread(self.listed, [work])
+        if round and round != len(work.rounds):
+            view = await asyncio.to_thread(views.view, work := work.as_of(round))  # nothing can be done to it
+        else:
+            (view,) = await asyncio.to_thread(self.listed, [work])
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.warnings(work, view))
             for agent, shown in zip(work.round.agents, view.agents, strict=False):
@@ -68,6 +72,38 @@ class Reader:
         holders = [work.watch.last_host] if work.watch.last_host else list(work.keepers)
         return pb.Findings.FromString(await self.read(work, holders, pb.Query(findings=True)))
 
+    async def rounds(self, work: Work, before: int | None, limit: int) -> list[shapes.Round]:
+        """Oldest first, with each agent's report as far as its holders are online."""
+        last = min(len(work.rounds), (before or len(work.rounds) + 1) - 1)
+        made = {each.round: each.number for each in rooms.versions(work)} if work.room else {}
+        works = [work.as_of(number) for number in range(max(last - limit, 0) + 1, last + 1)]
+        shown = await asyncio.to_thread(lambda: [self.listed([w])[0] if w is work else views.view(w) for w in works])
+        at_once = asyncio.Semaphore(8)
+
+        async def fill(agent: shapes.Agent, attempt: Attempt) -> None:
+            async with at_once:
+                with suppress(PlaitError):
+                    agent.report = b"".join([chunk async for chunk in self.report(work, attempt)]).decode(
+                        errors="replace"
+                    )
+                if attempt.status is Status.FAILED:
+                    await self._fill_agent(work, attempt.id, agent)
+
+        pairs = [
+            pair
+            for w, view in zip(works, shown, strict=True)
+            for pair in zip(view.agents, w.round.agents, strict=False)
+        ]
+        await asyncio.gather(*(fill(agent, own.current) for agent, own in pairs if own.current and not own.person))
+        parts = "agents", "contests", "supervision", "result"
+        return [
+            shapes.Round(
+                **dict(v.round), **{name: getattr(v, name) for name in parts}, version=made.get(v.round.number)
+            )
+            for v in shown
+            if v.agents or v.round.text
+        ]
+
     def checkpoint(self, work: Work, attempt: Attempt) -> Item:
         return queries.checkpoint(work, attempt, self._relay)
 
@@ -76,16 +112,16 @@ class Reader:
         item = self.checkpoint(work, attempt) if attempt else queries.result(work)
         old = work.commit(attempt.start) if attempt else work.base
         span = pb.Range(old=old or "", new=item.commit or "", binary=binary)
-        return self._ask(work, item.holders, pb.Query(diff=span))
+        return self.ask(work, item.holders, pb.Query(diff=span))
 
     def transcript(self, work: Work, attempt: Attempt, follow: bool, tail: int) -> Chunks:
         holders = work.items[attempt.id].holders if attempt.id in work.items else [attempt.host]
         query = pb.Transcript(attempt_id=attempt.id, follow=follow, tail=tail)
-        return self._ask(work, holders, pb.Query(transcript=query))
+        return self.ask(work, holders, pb.Query(transcript=query))
 
-    def report(self, work: Work, attempt: Attempt) -> Chunks:
+    def report(self, work: Work, attempt: Attempt, prompt: bool = False) -> Chunks:
         if item := work.items.get(attempt.id):
-            return self._note(work, item, item.report)
+            return self._note(work, item, item.prompt if prompt else item.report)
         raise refused("That attempt has not made its report yet.")
 
     def log(self, work: Work, id: str, follow: bool) -> Chunks:
@@ -95,7 +131,7 @@ class Reader:
             return self._note(work, item, item.transcript)
         if not (host := next((run.host for run in work.round.runs if run.id == id), None)):
             raise PlaitError("That run has no log: it has not begun, or no longer counts.", kind=Kind.NOT_FOUND)
-        return self._ask(work, [host], pb.Query(transcript=pb.Transcript(attempt_id=id, follow=follow)))
+        return self.ask(work, [host], pb.Query(transcript=pb.Transcript(attempt_id=id, follow=follow)))
 
     async def of_project(self, project: str, host: HostId, query: pb.Query) -> bytes:
         rights.require_code(self._member, project)
@@ -103,12 +139,12 @@ class Reader:
         return await self._relay.read(host, query)
 
     async def read(self, work: Work, holders: list[HostId], query: pb.Query) -> bytes:
-        return b"".join([chunk async for chunk in self._ask(work, holders, query)])
+        return b"".join([chunk async for chunk in self.ask(work, holders, query)])
 
     def _note(self, work: Work, item: Item, digest: Digest | None) -> Chunks:
-        return self._ask(work, item.holders, pb.Query(note=digest) if digest else None)
+        return self.ask(work, item.holders, pb.Query(note=digest) if digest else None)
 
-    async def _ask(self, work: Work, holders: list[HostId], query: pb.Query | None) -> Chunks:
+    async def ask(self, work: Work, holders: list[HostId], query: pb.Query | None) -> Chunks:
         rights.require_code(self._member, work.project)
         if query is None:
             return

@@ -5,9 +5,12 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from plait_coordinator.rules.model.attaching import AttachmentIds
-from plait_coordinator.rules.model.split import AgentSpec, Branch, Choice, Name, Reference, Text, folded
+from plait_coordinator.rules.model.limits import Budget
+from plait_coordinator.rules.model.planning import Supervision
+from plait_coordinator.rules.model.split import AgentSpec, Branch, Choice
 from plait_proto.documents import Document
 from plait_proto.ids import COMMIT, ID, Commit, HostId, ProjectId
+from plait_proto.parts import Name, Reference, Text, folded
 from plait_proto.project_file import ProjectFile
 
 
@@ -36,6 +39,18 @@ class StartAgain(Choice):
         return bool(self.model_dump(exclude_none=True, exclude={"fresh", "host"}))
 
 
+class HandOff(Choice):
+    """Its settings are for agents that give none."""
+
+    text: Text | None = Field(default=None, description="What is to be done now. Default: finish the request.")
+    team: Split | None = Field(default=None, description="Default: one agent.")
+
+
+class NewPlan(Document):
+    planner: Choice = Field(default=Choice(), description="Default: the work's settings.")
+    spec: bool = Field(default=False, description="It writes a spec first, which needs an approval of its own.")
+
+
 class NewWork(Choice):
     """Its settings are for agents that give none."""
 
@@ -51,6 +66,10 @@ class NewWork(Choice):
         default=None, description="Built in or saved. Default: implement-test-review, unless a team is given."
     )
     team: Split | None = None
+    plan: NewPlan | None = Field(default=None, description="Have a planner propose the split, for you to approve.")
+    room: Name | None = Field(default=None, description="Make it a room of this name, with no agents yet.")
+    supervision: Supervision | None = Field(default=None, description="Have a verifier judge the result.")
+    limits: Budget = Budget()
     host: Annotated[HostId, Field(pattern=ID)] | None = Field(
         default=None, description="The host that has the base, which agents prefer. Default: one of yours."
     )
@@ -67,8 +86,10 @@ class NewWork(Choice):
 
     @model_validator(mode="after")
     def _one_split(self) -> Self:
-        if self.preset and self.team:
-            raise ValueError("give a preset or a team, not both")
+        if len(given := [name for name in ("preset", "team", "plan", "room") if getattr(self, name)]) > 1:
+            raise ValueError(f"give a {given[0]} or a {given[1]}, not both")
+        if self.room and self.supervision:
+            raise ValueError("a room has no verifier, as only people start its rounds")
         return self
 
 

@@ -4,19 +4,23 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
-from plait_coordinator.rules.hosts import checking, moving
+from plait_coordinator.rules.hosts import checking, moving, placement
 from plait_coordinator.rules.model.attempt import Reply, Status
 from plait_coordinator.rules.model.fleet import Fleet, Host, named
+from plait_coordinator.rules.model.planning import Planning
+from plait_coordinator.rules.model.room import Room
 from plait_coordinator.rules.model.split import Choice
 from plait_coordinator.rules.model.team import Role
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import commands, editing, queries, rights, steering
 from plait_coordinator.rules.people.staffing import Defaults
+from plait_coordinator.rules.rounds import planning, rivals, supervising
+from plait_coordinator.store.documents import ROOMS, RoomId, room_key
 from plait_coordinator.store.records import Records
 from plait_coordinator.team.personas import PERSONAS, preset
 from plait_coordinator.working import drafts
 from plait_coordinator.working.changing import Changing
-from plait_coordinator.working.requests import NewAgents, NewWork, Resolution, StartAgain
+from plait_coordinator.working.requests import HandOff, NewAgents, NewWork, Resolution, StartAgain
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import Commit, HostId, ItemId, ProjectId, WorkId, new_id
 from plait_proto.v1 import host_pb2 as pb
@@ -60,6 +64,10 @@ class Works(Changing):
             transaction.record("work.created", work, project=work.project, base=work.round.base)
             transaction.records.mark(work.project, [work.round.base])
             transaction.add(work, fleet, key)
+            if work.room:
+                transaction.records.save_document(
+                    ROOMS, room_key(work.project, work.room.name), self._me, RoomId(id=work.id)
+                )
             return work
 
     def hand_over(self, id: str, name: str | None) -> Work:
@@ -77,6 +85,28 @@ class Works(Changing):
     def add_agents(self, id: str, new: NewAgents) -> Work:
         with self._command(id, "add", agents=[agent.name for agent in new.team.agents]) as (work, fleet, _):
             commands.add_agents(work, new.team.agents, self._defaults(new), fleet)
+        return work
+
+    def hand_off(self, id: str, how: HandOff) -> Work:
+        with self._command(id, "hand_off", **how.model_dump(include={"harness", "persona"})) as (work, fleet, now):
+            agents = how.team.agents if how.team else ()
+            supervising.hand_off(work, how.text, agents, self._defaults(how), self._me.name, fleet, now)
+        return work
+
+    def prefer(self, id: str, agent: str, attempt: int) -> Work:
+        with self._command(id, "prefer", agent=agent, attempt=attempt) as (work, _, now):
+            commands.prefer(work, agent, attempt, now)
+        return work
+
+    def choose(self, id: str, agent: str) -> Work:
+        with self._command(id, "choose", agent=agent) as (work, _, now):
+            rivals.choose(work, agent, now)
+        return work
+
+    def weigh(self, id: str, contest: str | None, merge: bool, by: Choice) -> Work:
+        with self._command(id, "merge" if merge else "judge", contest=contest) as (work, fleet, now):
+            task, defaults = rivals.contest(work, contest), self._defaults(by)
+            rivals.merge(work, task, defaults, fleet, now) if merge else rivals.judge(work, task, defaults, fleet)
         return work
 
     def stop(self, id: str, agent: str) -> Work:
@@ -215,10 +245,6 @@ class Works(Changing):
             commands.discard(work, fleet, closing)
         return work
 
-    def _defaults(self, choice: Choice) -> Defaults:
-        with self._state.reading() as records:
-            return Defaults(choice, records.documents(PERSONAS))
-
     @contextmanager
     def _halting(self, id: str, name: str, agent: str) -> Iterator[tuple[Work, Fleet, datetime]]:
         with self._change(id, name, agent=agent) as (work, fleet, now):
@@ -250,14 +276,25 @@ class Works(Changing):
 
     def _drafted(self, records: Records, new: NewWork, fleet: Fleet, origin: Host, now: datetime) -> Work:
         assert new.base
-        agents = new.team.agents if new.team else preset(records, new.preset or "implement-test-review")
         id, project = WorkId(new_id("w")), new.project or ProjectId("")
-        defaults = Defaults(new, records.documents(PERSONAS))
-        work = commands.create(
-            id, project, new.request, new.base, new.uncommitted, agents, defaults, self._me, origin, fleet, now
-        )
+        work = commands.create(id, project, new.request, new.base, new.uncommitted, self._me, origin, now)
+        work.terms, work.budget = records.terms(project), new.limits
         work.branch, work.project_file = new.branch, new.project_file or work.project_file
         work.began_on, work.fixes_itself = new.began_on, new.preset == "implement-test-review-fix"
         work.attachments = records.attachments(project, new.attachments)
         work.observed = work.project_file.observer if new.observer is None else new.observer
+        defaults = Defaults(new, records.documents(PERSONAS))
+        if new.supervision:
+            work.supervision = new.supervision.model_copy(update={"verifier": defaults.below(new.supervision.verifier)})
+        if new.room:
+            work.room, work.round.kind = Room(name=new.room), "talk"
+            if records.document(ROOMS, room_key(project, new.room)):
+                raise refused(f"The project has a room {new.room!r} already.", "See `plait rooms`.")
+        elif new.plan:
+            work.planning = Planning(planner=defaults.below(new.plan.planner), workers=defaults.below(Choice()))
+            planning.begin(work, "spec" if new.plan.spec else "plan", fleet, now)
+        else:
+            agents = new.team.agents if new.team else preset(records, new.preset or "implement-test-review")
+            supervising.staff(work, agents, defaults, fleet)
+        placement.choose_keepers(work, fleet)
         return work

@@ -11,6 +11,7 @@ from plait_host_agent.harnesses.environment import in_copy
 from plait_host_agent.harnesses.listener import Conversation, Listener
 from plait_host_agent.processes import Child, ProcessError, Receiver, locate, spawn
 from plait_proto.agents import Permission, Trouble
+from plait_proto.v1 import host_pb2 as pb
 
 REPORT_LIMIT = 64 << 10
 DETAIL_LIMIT = 4 << 10
@@ -111,6 +112,8 @@ class Outcome:
     trouble: Trouble | None = None  # With it, `reason` is left empty: the attempt words it, with host and remedy.
     retry_after: float | None = None  # Seconds until a usage limit lifts, if the tool says.
     forgot: bool = False  # The task's conversation could not be found, and nothing ran.
+    answer: str = ""  # To a duty, as JSON.
+    conclusion: pb.Conclusion | None = None
 
 
 class Harness(Protocol):

@@ -21,4 +21,4 @@ def get(folders: Folders, work: str, digest: str) -> bytes:
 
 
 def of(item: pb.Item) -> set[str]:
-    return {item.report, item.transcript, item.details} - {""}
+    return {item.report, item.transcript, item.details, item.prompt} - {""}

@@ -19,7 +19,7 @@ from plait_host_agent.holdings.copies import remove_tree
 from plait_host_agent.journal import Begun
 from plait_host_agent.membership import consent
 from plait_host_agent.offers import Standing
-from plait_host_agent.running import attachments, checkpoints, ports, preparing, prompt
+from plait_host_agent.running import attachments, checkpoints, duties, ports, preparing, prompt
 from plait_host_agent.running.permissions import Policy
 from plait_host_agent.running.preparing import Prepared
 from plait_host_agent.running.progress import Progress
@@ -210,6 +210,16 @@ class Attempt:
 
         config, rolling = equipment.config.host, Rolling(site, begun)
         turns = Turns(harness, task, prepared.going_on, servers, config, recorder, progress, steering, site.awake)
+        site.folders.prompt(begun.work, begun.id).write_text(redact(prepared.going_on if conversation else task.prompt))
+
+        async def run() -> Outcome:
+            outcome = await turns.run()
+            return replace(outcome, detail=redact(outcome.detail), report=redact(outcome.report))
+
+        def send_back(fault: str) -> None:
+            recorder.notice(fault)
+            turns.going_on, self.news[:] = "", [fault]
+
         guarded = limits.enforced(
             task.marker,
             equipment.config.limits,
@@ -219,7 +229,7 @@ class Attempt:
         async with guarded as guard, asyncio.TaskGroup() as tasks:
             beside = [progress.keep_reporting(site.journal), rolling.pack_when_asked(steering, progress, pack)]
             running = list(map(tasks.create_task, beside + ([rolling.follow(prepared.copy)] if begun.writer else [])))
-            outcome = await turns.run()
+            outcome = await duties.fulfil(launch.duty, run, send_back)
             for each in running:
                 each.cancel()
         if guard.reached:
@@ -227,8 +237,8 @@ class Attempt:
         progress.state.trouble = outcome.trouble or ""
         reason = explain(outcome.trouble) if outcome.trouble else outcome.reason
         if outcome.report and harness.abilities.conversation:
-            self.transcript.write("report", redact(outcome.report))
-        return replace(outcome, reason=reason, detail=redact(outcome.detail), report=redact(outcome.report))
+            self.transcript.write("report", outcome.report)
+        return replace(outcome, reason=reason)
 
     async def _conclude(self, outcome: Outcome) -> None:
         site, begun = self._site, self._begun
@@ -262,6 +272,7 @@ class Attempt:
             release(self._site, self._begun.project, self._begun.work, self._begun.id)
         self.transcript.path.unlink(missing_ok=True)
         (self._folder / "brief").unlink(missing_ok=True)
+        self._site.folders.prompt(self._begun.work, self._begun.id).unlink(missing_ok=True)
         remove_tree(preparing.temp(self._site, self._begun.id))
 
 

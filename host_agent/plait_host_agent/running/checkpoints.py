@@ -24,8 +24,9 @@ class NoSpace(Exception):
 
 
 def record(site: Site, attempt: Begun, outcome: Outcome, last: pb.Running) -> pb.Ended:
-    ended = pb.Ended(attempt_id=attempt.id, fence=attempt.fence, last=last)
+    ended = pb.Ended(attempt_id=attempt.id, fence=attempt.fence, last=last, conclusion=outcome.conclusion)
     details = pb.Details(error=outcome.detail.encode(errors="replace").decode(), conversation=_talk(site, attempt))
+    details.answer = outcome.answer
     fault, transcript = "", site.folders.attempt(attempt.work, attempt.id) / "transcript"
     if attempt.writer:
         try:
@@ -49,7 +50,10 @@ def record(site: Site, attempt: Begun, outcome: Outcome, last: pb.Running) -> pb
     ended.reason = fault if outcome.finished else outcome.reason
     ended.verdict = "" if attempt.writer else prompt.verdict(outcome.report)
     ended.item.id = attempt.id
-    ended.item.report = notes.put(site.folders, attempt.work, outcome.report.encode(errors="replace"))
+    ended.size = len(report := outcome.report.encode(errors="replace"))
+    ended.item.report = notes.put(site.folders, attempt.work, report)
+    if (asked := site.folders.prompt(attempt.work, attempt.id)).exists():
+        ended.item.prompt = notes.put(site.folders, attempt.work, asked.read_bytes())
     ended.item.details = notes.put(site.folders, attempt.work, details.SerializeToString())
     ended.item.transcript = notes.put(
         site.folders, attempt.work, transcript.read_bytes() if transcript.exists() else b""

@@ -4,12 +4,15 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from string import ascii_uppercase
 
 from plait_host_agent.harnesses.streams import ending
+from plait_host_agent.running import duties
 from plait_integration.git import readable
 from plait_integration.store import Store
 from plait_proto.ids import commit_id
 from plait_proto.v1 import host_pb2 as pb
+from plait_proto.wire import MAX_PASSAGE
 
 MAX_PATCH = 32 << 10
 MAX_FILES = 200
@@ -29,12 +32,16 @@ INTERRUPTED = "You were interrupted, and commands that were running have been en
 
 
 def opening(launch: pb.Launch, store: Store, note: Callable[[str], bytes], missing: list[str]) -> str:
-    parts = [
-        f"You are {launch.agent}, one of the agents on this request. Your responsibility: {launch.responsibility}.",
-        _WRITER if launch.writer else _READER,
-        f"# The request\n\n{launch.request}",
-        f"# Your brief\n\n{launch.brief}",
-    ]
+    if launch.in_room:
+        parts = [f"You are {launch.agent}, one of the agents in a discussion. Others may be answering too."]
+    else:
+        parts = [
+            f"You are {launch.agent}, one of the agents on this request. Your responsibility: {launch.responsibility}."
+        ]
+    parts += [_WRITER if launch.writer else _READER, *[f"# The request\n\n{launch.request}"] * bool(launch.request)]
+    if launch.history:
+        parts += ["# What came before\n\nYour copy has the files as they are now.", *_passages(launch.history, note)]
+    parts.append(f"# {'The message to answer' if launch.in_room else 'Your brief'}\n\n{launch.brief}")
     if launch.instructions:
         parts.append(f"# Instructions\n\n{launch.instructions}")
     if launch.allowed_paths and launch.writer:
@@ -58,8 +65,23 @@ def opening(launch: pb.Launch, store: Store, note: Callable[[str], bytes], missi
         parts.append(_change(launch.redo, store))
     if launch.HasField("resume"):
         parts += _hand_off(launch.resume, store, note)
-    parts.append("End with a short report: what you did, and what is left. People and later agents read it.")
-    parts += [_VERDICT] * (launch.responsibility == "review")
+    for letter, candidate in zip(ascii_uppercase, launch.candidates, strict=False):
+        report = duties.anonymous(note(candidate.item.report).decode(errors="replace").strip(), launch.hidden)
+        parts += [
+            f"# Candidate {letter}",
+            fenced(report),
+            *([_change(candidate, store)] if candidate.item.commit else []),
+        ]
+    if launch.duty.criteria:
+        criteria = "\n".join(f"{number}. {text}" for number, text in enumerate(launch.duty.criteria, 1))
+        parts += [f"# The acceptance criteria\n\n{criteria}", *_passages(launch.duty.findings, note)]
+    if launch.duty.kind:
+        parts.append(duties.instructions(launch.duty))
+    elif launch.in_room:
+        parts.append("End with your whole answer. People and later agents read it.")
+    else:
+        parts.append("End with a short report: what you did, and what is left. People and later agents read it.")
+        parts += [_VERDICT] * (launch.responsibility == "review")
     return extended("\n\n".join(parts), (), launch.guidance)
 
 
@@ -71,6 +93,7 @@ def going_on(launch: pb.Launch, details: pb.Details) -> str:
             f"You now work in a new copy of the repository, {edits}. It is the current directory: use no path of the "
             "old one. Go on with your task, and end with a report on all of it.",
             *_left_over(details),
+            *([duties.instructions(launch.duty)] if launch.duty.kind else []),
         ]
     )
 
@@ -94,6 +117,14 @@ def edited(person: str) -> str:
 def extended(prompt: str, news: Sequence[str], guidance: Sequence[str]) -> str:
     parts = [prompt.rstrip("\n"), *news, *(f"# Guidance from a person\n\n{text}" for text in guidance)]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _passages(passages: Sequence[pb.Passage], note: Callable[[str], bytes]) -> Iterator[str]:
+    for passage in passages:
+        yield f"## {passage.heading}"
+        if words := (note(passage.note) or passage.text.encode()).strip():
+            cut = "\n[cut here, to keep this short]" * (len(words) > MAX_PASSAGE)
+            yield fenced(words[:MAX_PASSAGE].decode(errors="replace") + cut)
 
 
 def _hand_off(earlier: pb.Earlier, store: Store, note: Callable[[str], bytes]) -> Iterator[str]:

@@ -23,12 +23,13 @@ Tail = Annotated[
 def list_agents(core: Core, project: InProject = None, before: Before = None, limit: Limit = 100) -> list[shapes.Agent]:
     """The agents of open works, the newest work's first."""
     works = core.reader.listed(core.works.newest(project, shapes.OPEN, before, limit))
-    return [agent for work in works for agent in work.agents]
+    return [agent for work in works for agent in work.agents if not agent.carries]
 
 
 @router.get("/{agent}")
 async def get_agent(core: Core, agent: Id) -> shapes.Agent:
-    return among(await core.reader.view(await asyncio.to_thread(core.works.get, work_of(agent))), agent)
+    work = await asyncio.to_thread(core.works.get, work_of(agent))
+    return among(await core.reader.view(work, len(work.around(agent).rounds)), agent)
 
 
 @router.get("/{agent}/transcript", response_class=Text, status_code=200)
@@ -42,6 +43,12 @@ async def get_transcript(
 @router.get("/{agent}/report", response_class=Text, status_code=200)
 async def get_report(core: Core, agent: Id, attempt: AttemptNumber = None) -> Text:
     return await relayed(core.reader.report(*await _attempt(core, agent, attempt)))
+
+
+@router.get("/{agent}/prompt", response_class=Text, status_code=200)
+async def get_prompt(core: Core, agent: Id, attempt: AttemptNumber = None) -> Text:
+    """What an attempt that has ended began with."""
+    return await relayed(core.reader.report(*await _attempt(core, agent, attempt), prompt=True))
 
 
 @router.get("/{agent}/diff", response_class=Text, status_code=200)
@@ -60,7 +67,7 @@ async def deliver_checkpoint(core: Core, agent: Id, to: OnHost, attempt: Attempt
 
 
 async def _attempt(core: Desk, agent: str, number: int | None) -> tuple[Work, Attempt]:
-    work = await asyncio.to_thread(core.works.get, work_of(agent))
+    work = (await asyncio.to_thread(core.works.get, work_of(agent))).around(agent)
     return work, queries.attempt(work, agent, number)
 
 

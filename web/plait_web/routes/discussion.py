@@ -6,10 +6,11 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from plait_coordinator.reviewing.review import NewComment
-from plait_coordinator.rules.model.split import MAX_COMMENT, Name, Text
+from plait_coordinator.rules.model.split import MAX_COMMENT
 from plait_coordinator.rules.shown import shapes, views
 from plait_proto.documents import Document
 from plait_proto.ids import work_of
+from plait_proto.parts import Name, Text
 from plait_web.parameters import Core, Id
 
 router = APIRouter(tags=["discussion"])

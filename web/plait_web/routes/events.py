@@ -3,9 +3,9 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request
 from fastapi.responses import StreamingResponse
 
-from plait_coordinator.rules.model.split import Name
 from plait_coordinator.rules.shown.events import Entry
 from plait_proto.ids import ID, WorkId
+from plait_proto.parts import Name
 from plait_web.parameters import Core, Stream
 
 router = APIRouter(tags=["events"])

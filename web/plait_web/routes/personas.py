@@ -1,6 +1,7 @@
 from fastapi import APIRouter
 
-from plait_coordinator.rules.model.split import Name, Persona, Settings
+from plait_coordinator.rules.model.split import Persona, Settings
+from plait_proto.parts import Name
 from plait_web.parameters import Core
 
 router = APIRouter(prefix="/personas", tags=["personas"])

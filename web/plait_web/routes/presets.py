@@ -1,7 +1,8 @@
 from fastapi import APIRouter
 
-from plait_coordinator.rules.model.split import Name, Preset
+from plait_coordinator.rules.model.split import Preset
 from plait_coordinator.working.requests import Split
+from plait_proto.parts import Name
 from plait_web.parameters import Core
 
 router = APIRouter(prefix="/presets", tags=["presets"])

@@ -5,9 +5,9 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 from plait_coordinator.reviewing.previews import NewPreview, RunningPreview
-from plait_coordinator.rules.model.split import Reference
 from plait_proto.dialling import is_loopback
 from plait_proto.documents import Document
+from plait_proto.parts import Reference
 from plait_web.parameters import Core, Id, InProject, Text, Whole, relayed
 from plait_web.previewing.passes import SECONDS, TICKET, Pass
 from plait_web.routes.events import OfWork

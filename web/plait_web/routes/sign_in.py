@@ -3,11 +3,11 @@ from urllib.parse import urlsplit
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from plait_coordinator.rules.model.split import Name
 from plait_coordinator.team.browsers import PAGE
 from plait_coordinator.team.sign_in import LINK_LIFE
 from plait_proto.dialling import is_loopback
 from plait_proto.documents import Document
+from plait_proto.parts import Name
 from plait_web.parameters import Core
 
 router = APIRouter(tags=["team"])

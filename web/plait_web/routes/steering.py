@@ -5,12 +5,12 @@ from pydantic import BaseModel, Field
 
 from plait_coordinator.rules.model.attaching import AttachmentIds
 from plait_coordinator.rules.model.attempt import Reply
-from plait_coordinator.rules.model.split import Reference, Text
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.shown import shapes, views
 from plait_coordinator.working.requests import StartAgain
 from plait_proto.documents import Document
 from plait_proto.ids import work_of
+from plait_proto.parts import Reference, Text
 from plait_web.parameters import Core, Id
 from plait_web.routes.agents import among
 from plait_web.routes.works import OnHost

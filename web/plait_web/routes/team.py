@@ -4,12 +4,12 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from plait_coordinator.coordinator import Coordinator
-from plait_coordinator.rules.model.split import Name
 from plait_coordinator.rules.model.team import Member, Role, Secret, Team
 from plait_coordinator.rules.shown import actions
 from plait_coordinator.rules.shown.shapes import Can
 from plait_coordinator.team.access import INVITATION_LIFE
 from plait_coordinator.team.members import MemberChange, NewInvitation, NewMember, NewTeam, NewToken
+from plait_proto.parts import Name
 from plait_web.parameters import Core, Id, Whole
 
 router = APIRouter(tags=["team"])

@@ -77,8 +77,13 @@ async def list_attention(
 
 
 @router.get("/works/{work}")
-async def get_work(core: Core, work: Id) -> shapes.Work:
-    return await core.reader.view(await asyncio.to_thread(core.works.get, work))
+async def get_work(
+    core: Core,
+    work: Id,
+    round: Annotated[int | None, Query(ge=1, description="As that one ended. Default: now.")] = None,
+) -> shapes.Work:
+    found = await asyncio.to_thread(core.works.get, work)
+    return await core.reader.view(found, round)
 
 
 @router.delete("/works/{work}")
@@ -92,7 +97,7 @@ def discard_work(core: Core, work: Id, confirm: bool = False) -> shapes.Work:
 
 @router.post("/works/{work}/agents", status_code=201)
 async def add_agents(core: Core, work: Id, new: NewAgents) -> shapes.Work:
-    return views.view(await core.add_agents(work, new))
+    return views.view(await core.staffing(work, lambda: core.works.add_agents(work, new)))
 
 
 @router.get("/works/{work}/diff", response_class=Text, status_code=200)

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 
-from plait_coordinator.rules.hosts import checking, exchange, watching
+from plait_coordinator.rules.hosts import checking, exchange, limiting, watching
 from plait_coordinator.rules.model.attaching import Attachment
 from plait_coordinator.rules.model.attempt import Attempt, Status
 from plait_coordinator.rules.model.fleet import Fleet
 from plait_coordinator.rules.model.item import BASE, Transfer
 from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.work import Work
+from plait_coordinator.rules.rounds import history, rivals, supervising
 from plait_proto.ids import HostId, ItemId
 from plait_proto.v1 import host_pb2 as pb
 
@@ -32,6 +33,8 @@ def assignments(work: Work, fleet: Fleet) -> dict[HostId, pb.Assignment]:
                 pause=attempt.pause,
                 steer=attempt.steer,
                 pack=attempt.steer if wanted and agent.move and agent.move.stage == "packing" else 0,
+                metered=(metered := limiting.metered(work, agent)),
+                cleared=attempt.calls if metered and not attempt.limited else 0,
                 guidance=_guidance(work, agent, attempt),
                 replies=[
                     pb.Reply(ask_id=id, allow=bool(reply.allow), always=reply.always, text=reply.text)
@@ -119,8 +122,14 @@ def _can_import(work: Work, transfer: Transfer) -> bool:
 
 
 def _launch(work: Work, agent: Agent, attempt: Attempt) -> pb.Launch:
+    carried = {each.last.id for each in work.round.agents if each.carries}
     return pb.Launch(
-        request=work.request,
+        request="" if work.room else work.request,
+        in_room=bool(work.room),
+        history=history.passages(work),
+        duty=_duty(work, agent),
+        candidates=[_earlier(work, id) for id in agent.weighs],
+        hidden=rivals.telltales(work, agent) if agent.duty == "judge" else (),
         attachments=_files(work.attachments_for(agent)),
         agent=agent.name,
         responsibility=agent.responsibility,
@@ -138,15 +147,21 @@ def _launch(work: Work, agent: Agent, attempt: Attempt) -> pb.Launch:
         guidance=[each.text for each in agent.guidance if each.state == "applied" and each.attempt != attempt.id],
         base=work.round.base,
         start=work.items[attempt.start].commit or "",
-        dependencies=[_earlier(work, id) for id in attempt.inputs],
+        dependencies=[_earlier(work, id) for id in attempt.inputs if not (work.room and id in carried)],
         resume=_earlier(work, attempt.resume) if attempt.resume else None,
         redo=_earlier(work, attempt.redo) if attempt.redo else None,
         needs=exchange.attempt_needs(attempt),
     )
 
 
+def _duty(work: Work, agent: Agent) -> pb.Duty | None:
+    if agent.duty == "verify":
+        return supervising.duty(work)
+    return pb.Duty(kind=agent.duty, choices=rivals.letters(agent)) if agent.duty else None
+
+
 def _earlier(work: Work, id: ItemId) -> pb.Earlier:
-    found = work.round.attempt(work.items[id].rolling_of or id)
+    found = work.round.attempt(id) or work.round.attempt(work.items[id].rolling_of or id)
     assert found
     agent, attempt = found
     return pb.Earlier(
@@ -170,7 +185,9 @@ def _transfer(work: Work, transfer: Transfer, peer: HostId, fleet: Fleet) -> pb.
         receiver_id=transfer.receiver,
         key_id=key.id,
     )
-    if found := work.round.attempt(item.rolling_of or item.id):
+    # As of its own round, so that the label stays the same for as long as the package travels.
+    found = work.around(item.id).round.attempt(item.rolling_of or item.id)
+    if found := found if found and not found[0].carries else None:
         label.agent, label.attempt = found[0].name, found[1].number
     if item.id == BASE:
         haves = work.lacks_base.get(transfer.receiver, fleet[transfer.receiver].haves)

@@ -63,6 +63,11 @@ def failures(work: Work) -> list[Failure]:
     return [_trace(work, Failure(step, run)) for run in of_result(work) for step in run.failures]
 
 
+def due(work: Work) -> bool:
+    """Whether a run that it calls for has yet to end."""
+    return not all((run := find(work, job)) and run.ended for job, _ in wanted(work))
+
+
 def wanted(work: Work) -> Iterator[Wanted]:
     """What people wait for comes first."""
     combination = work.round.integration()
@@ -77,9 +82,9 @@ def wanted(work: Work) -> Iterator[Wanted]:
         for job in (steps := [failure.next for failure in failures(work) if failure.next]):
             only = sorted({name for other in steps if other.commit == job.commit for name in other.only})
             yield job.model_copy(update={"only": only}), [combination.id]
-    for agent in work.round.writers():
+    for agent in (*work.round.writers(), *work.round.contenders()):
         if job := _writer_job(work, agent):
-            yield job, [agent.attempts[-1].id]
+            yield job, [agent.last.id]
     yield from _trial(work)
 
 
@@ -98,7 +103,11 @@ def _writer_job(work: Work, agent: Agent) -> Job | None:
     attempt = agent.current
     if not (work.project_file.checks and attempt and attempt.status is Status.FINISHED and attempt.files):
         return None
-    return None if agent.is_target else Job(kind="check", commit=work.commit(attempt.id), since=work.round.base)
+    return (
+        None
+        if agent.is_target or agent.carries
+        else Job(kind="check", commit=work.commit(attempt.id), since=work.round.base)
+    )
 
 
 def _trial(work: Work) -> Iterator[Wanted]:
@@ -129,7 +138,7 @@ def _trace(work: Work, failure: Failure) -> Failure:
             break
         culprit = work.round.agent(writer)
     failure.culprit = culprit
-    failure.alone = bool(culprit and (own := work.commit(culprit.attempts[-1].id)) and _fails(work, own, name))
+    failure.alone = bool(culprit and (own := work.commit(culprit.last.id)) and _fails(work, own, name))
     return failure
 
 

@@ -34,16 +34,15 @@ def move_needs(attempt: Attempt, move: Move) -> list[ItemId]:
 def missing(work: Work, host: HostId, wanted: Iterable[ItemId]) -> list[Item]:
     """What the host lacks of these items and of those they are built on, foundations first."""
     found: dict[ItemId, Item] = {}
-
-    def visit(id: ItemId) -> None:
-        item = work.items[id]
-        if id not in found and host not in item.holders:
-            for foundation in item.built_on:
-                visit(foundation)
-            found[id] = item
-
-    for id in wanted:
-        visit(id)
+    todo = list(wanted)[::-1]  # no recursion, since a room's versions make a long chain
+    while todo:
+        item = work.items[todo[-1]]
+        if item.id in found or host in item.holders:
+            todo.pop()
+        elif lacking := [id for id in item.built_on if id not in found and host not in work.items[id].holders]:
+            todo += lacking[::-1]
+        else:
+            found[item.id] = item
     return list(found.values())
 
 

@@ -24,6 +24,8 @@ def begin(work: Work, name: str, host: Host) -> None:
         raise invalid(f"{agent.name} is on {host.name} already.")
     queries.require_not_open(work, agent)
     queries.require_not_moving(agent)
+    if work.reached:
+        raise refused(f"Nothing moves while {work.reached[0].reason}.", f"See `plait limits {work.id}`.")
     if why := placement.obstacle(work, agent, host):
         hint = "" if host.takes(work, agent) else f"They can, with `plait consent give {work.id}`."
         raise refused(f"{agent.name} cannot move: {why}.", f"It goes on where it is. {hint}".strip())

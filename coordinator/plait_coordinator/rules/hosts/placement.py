@@ -69,6 +69,8 @@ def obstacle(work: Work, agent: Agent, host: Host) -> str | None:
         return f"{host.name} is offline"
     if not host.takes(work, agent):
         return f"{host.owner.name} has not agreed to run it on {host.name}{_unguarded(agent, host)}"
+    if forbidden := work.terms.policy.forbids("hosts", host.name):
+        return forbidden
     if not host.suits(agent):
         return f"{host.name} lacks its harness, an MCP server or a label"
     return host.closed or (None if has_room(work, host) else f"{host.name} has no free slot")
@@ -98,6 +100,7 @@ def note_reliance(work: Work, fleet: Fleet) -> None:
 
 def _able(work: Work, agent: Agent, fleet: Fleet) -> list[Host]:
     allowed = [host for host in by_preference(fleet, work) if agent.host in (None, host.name) and host.labelled(agent)]
+    allowed = [host for host in allowed if not work.terms.policy.forbids("hosts", host.name)]
     # If the harness has gone from all of them, the attempt fails on one and says why, rather than wait for ever.
     return [host for host in allowed if host.suits(agent)] or allowed
 
@@ -109,6 +112,8 @@ def _first_in_line(work: Work, host: Host) -> bool:
 
 def _unwanted(work: Work, agent: Agent, able: list[Host]) -> str:
     agent.blocked = True
+    if not able and agent.host and (forbidden := work.terms.policy.forbids("hosts", agent.host)):
+        return forbidden
     if not able:
         labels = f" with the labels {', '.join(agent.labels)}" if agent.labels else ""
         return f"the project has no host{f' {agent.host}' if agent.host else ''}{labels} any more"

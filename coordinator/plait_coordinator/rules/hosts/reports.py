@@ -1,14 +1,17 @@
 """What a host's report does to a work. A report can be late or come twice, and then changes no state."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 from plait_coordinator.rules.hosts import running, watching
-from plait_coordinator.rules.model.attempt import Ask, Attempt, Setup, Status
+from plait_coordinator.rules.model.attempt import Ask, Attempt, Conclusion, Setup, Status
 from plait_coordinator.rules.model.item import BASE, Item, fields_of
 from plait_coordinator.rules.model.round import Agent, Conflict
 from plait_coordinator.rules.model.usage import Usage
 from plait_coordinator.rules.model.work import Work
+from plait_coordinator.rules.rounds import rivals, supervising
 from plait_proto.agents import Trouble
+from plait_proto.answers import MAX_CRITERIA
 from plait_proto.ids import Commit, HostId, ItemId
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.words import counted
@@ -27,7 +30,8 @@ def apply(work: Work, host: HostId, report: pb.Report, now: datetime) -> None:
         case "running":
             _running(work, host, report.running, now)
         case "ended":
-            _ended(work, host, report.ended, now)
+            # Its host may have been away while a later round began.
+            _ended(work.around(report.ended.attempt_id), host, report.ended, now)
         case "rolled":
             _rolled(work, host, report.rolled, now)
         case "ran":
@@ -67,7 +71,7 @@ def _progress(agent: Agent, attempt: Attempt, report: pb.Running, now: datetime)
         return  # its host restarted, and knows less than it has told already
     attempt.ran, attempt.steered, attempt.refused = True, report.steer, report.refused
     attempt.setup, attempt.usage = Setup(**fields_of(report.setup)), Usage(**fields_of(report.usage))
-    attempt.last_action = report.last_action[:200] or None
+    attempt.last_action, attempt.calls = report.last_action[:200] or None, report.calls
     attempt.trouble, attempt.remedy = Trouble(report.trouble) if report.trouble else None, report.reason or None
     limited = report.HasField("resumes_in") and report.steer == attempt.steer
     attempt.resumes_at = now + timedelta(seconds=report.resumes_in) if limited else None
@@ -106,7 +110,9 @@ def _ended(work: Work, host: HostId, report: pb.Ended, now: datetime) -> None:
     attempt.released, attempt.copy_kept = True, report.copy_kept
     _progress(agent, attempt, report.last, now)
     attempt.verdict = "changes" if report.verdict == "changes" else "approve" if report.verdict else None
-    attempt.omitted, attempt.resumes_at = report.omitted, None
+    attempt.omitted, attempt.resumes_at, attempt.size = report.omitted, None, report.size
+    if report.HasField("conclusion"):
+        _conclude(work, agent, attempt, report.conclusion)
     for guidance in agent.guidance:
         if (guidance.attempt, guidance.state) == (attempt.id, "pending"):
             guidance.state = "undelivered"
@@ -123,9 +129,20 @@ def _ended(work: Work, host: HostId, report: pb.Ended, now: datetime) -> None:
         # It was only waiting, and loses nothing by going on waiting in a new attempt.
         intact = not report.copy_kept and agent.name not in work.round.editing
         if report.interrupted and resting and intact:
-            attempt.status, agent.next, agent.starts_paused = Status.STOPPED, "resume", attempt.pause
+            attempt.status, agent.next = Status.STOPPED, "resume"
+            agent.starts_paused = attempt.pause and not attempt.limited
             if agent.move and agent.move.under_way:
                 agent.starts_paused = agent.move.was_paused
+
+
+def _conclude(work: Work, agent: Agent, attempt: Attempt, said: pb.Conclusion) -> None:
+    if agent.duty == "judge":
+        attempt.conclusion = Conclusion(picks=rivals.ranked(work, agent, list(said.picks)))
+    elif agent.duty == "verify":
+        decision: Any = said.decision if said.decision in ("accept", "iterate") else "person"
+        picks = [name for name in supervising.duty(work).choices if name in said.picks]
+        attempt.conclusion = Conclusion(decision=decision, met=said.met[:MAX_CRITERIA], picks=picks)
+        attempt.verdict = "approve" if decision == "accept" else "changes"
 
 
 def _combined(work: Work, host: HostId, report: pb.Combined) -> None:

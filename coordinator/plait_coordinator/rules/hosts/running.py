@@ -47,6 +47,7 @@ def _place(work: Work, run: Run, fleet: Fleet, now: datetime) -> None:
         run.host = None
     if not run.host:
         takers = [host for host in by_preference(fleet, work) if host.takes(work)]
+        takers = [host for host in takers if not work.terms.policy.forbids("hosts", host.name)]
         willing = [host for host in takers if not host.closed]
         # Only the checkout that the request came from is known to have the hook.
         if run.job.kind == "finish" and any(host.id == work.origin and host.online for host in willing):

@@ -2,13 +2,14 @@
 
 from datetime import datetime
 
-from plait_coordinator.rules.hosts import exchange, moving, observing, placement, rolling, running, watching
-from plait_coordinator.rules.model.attempt import Attempt, Status
+from plait_coordinator.rules.hosts import exchange, limiting, moving, observing, placement, rolling, running, watching
+from plait_coordinator.rules.model.attempt import LIVE, Attempt, Status
 from plait_coordinator.rules.model.fleet import Fleet, Host, Presence, by_preference
 from plait_coordinator.rules.model.item import BASE
 from plait_coordinator.rules.model.round import Agent, Combination, checkpoints
 from plait_coordinator.rules.model.work import Work
-from plait_coordinator.rules.people import fixing
+from plait_coordinator.rules.people import fixing, routing
+from plait_coordinator.rules.rounds import planning, supervising
 from plait_proto.agents import Permission
 from plait_proto.ids import ItemId
 
@@ -26,16 +27,23 @@ def advance(work: Work, fleet: Fleet, now: datetime) -> None:
     for agent in round.agents:
         agent.waiting_on, agent.reason, agent.asked, agent.queued_for = [], None, [], []
         agent.ready = agent.stranded = agent.blocked = False
+    work.reached, work.deadline = [], None
     if not work.discarded:
         placement.choose_keepers(work, fleet)
+        planning.advance(work, now)
+        supervising.follow(work, now)
         for agent in round.in_order():
+            routing.fall_back(work, agent, fleet, now)
+            limiting.enforce(work, agent, now)
             # Before, since a move's steps depend on the attempt's state; and after, since they change it.
             _watch(work, agent, fleet, now)
             moving.advance(work, agent, fleet, now)
             if agent.status is Status.WAITING:
                 _try_to_start(work, agent, fleet, now)
             _watch(work, agent, fleet, now)
-        if all(writer.status is Status.FINISHED for writer in round.writers()):
+        if all(writer.status is Status.FINISHED for writer in round.writers()) and not (
+            round.contenders() or round.plans
+        ):
             _combine(work, round.writers(), None, fleet)
     round.shows_integration |= any(combination.status == "failed" for combination in round.combinations)
     wanted = {combination.id for combination in round.wanted() if not work.discarded}
@@ -50,7 +58,11 @@ def advance(work: Work, fleet: Fleet, now: datetime) -> None:
     rolling.prune(work)
     watching.settle(work, fleet)
     placement.note_reliance(work, fleet)
-    if fixing.by_itself(work, fleet, now):
+    limiting.charge(work, now)
+    if not work.discarded and supervising.wants_another(work) and limiting.may_iterate(work):
+        supervising.iterate(work, now)
+        advance(work, fleet, now)
+    elif fixing.by_itself(work, fleet, now):
         advance(work, fleet, now)
 
 
@@ -64,10 +76,19 @@ def hold_up(dependencies: list[Agent], direct: list[str]) -> tuple[list[str], st
     return names, f"{', '.join(names)} {'has' if len(names) == 1 else 'have'} not finished"
 
 
+def undecided(contenders: list[Agent]) -> str:
+    return f"waits for a person to choose among {', '.join(agent.name for agent in contenders)}"
+
+
 def _try_to_start(work: Work, agent: Agent, fleet: Fleet, now: datetime) -> None:
     upstream = work.round.upstream(agent)
-    agent.waiting_on, agent.reason = hold_up(upstream, agent.after)
+    # A rival that has failed holds nobody up: another can be chosen.
+    awaited = [a for a in upstream if not work.round.competes(a) or a.status in (Status.WAITING, *LIVE)]
+    agent.waiting_on, agent.reason = hold_up(awaited, agent.after)
     if agent.waiting_on:
+        return
+    if contenders := [other for other in upstream if work.round.competes(other)]:
+        agent.reason = undecided(contenders)
         return
     start = BASE
     if checkpoints(upstream):
@@ -76,6 +97,14 @@ def _try_to_start(work: Work, agent: Agent, fleet: Fleet, now: datetime) -> None
             agent.reason = explain(combination) or "combining its dependencies"
             return
         start = combination.id
+    if agent.duty == "verify":
+        if not (result := supervising.subject(work)):
+            agent.reason = "waits for the checks"
+            return
+        start = result.id
+    if obstacle := limiting.obstacle(work, agent, now):
+        agent.reason = obstacle
+        return
     agent.ready = True
     for earlier in agent.attempts:
         # Past its lease, a host is not waited for: its attempt is fenced instead.
@@ -86,7 +115,7 @@ def _try_to_start(work: Work, agent: Agent, fleet: Fleet, now: datetime) -> None
     if isinstance(host, str):
         agent.reason = host
     else:
-        _launch(work, agent, [other.attempts[-1].id for other in upstream], start, host, fleet, now)
+        _launch(work, agent, [other.last.id for other in upstream], start, host, fleet, now)
 
 
 def _launch(
@@ -103,6 +132,7 @@ def _launch(
         steer=int(agent.starts_paused),
         inputs=inputs,
         start=start,
+        attached=[*work.round.heard, *agent.weighs, *(supervising.failed_runs(work) if agent.duty == "verify" else ())],
         started_at=now,
     )
     work.turn = now.timestamp()
@@ -117,6 +147,7 @@ def _launch(
             guidance.attempt = attempt.id
             attempt.attached += guidance.attached
     agent.attempts.append(attempt)
+    agent.counts = None
     agent.next, agent.stale, agent.ready, agent.starts_paused = None, False, False, False
 
 
@@ -124,7 +155,7 @@ def _go_on(work: Work, agent: Agent, attempt: Attempt, fleet: Fleet) -> None:
     """Settle what a new attempt takes over from the earlier ones."""
     if not agent.attempts or agent.next == "afresh":
         return
-    last = agent.attempts[-1]
+    last = agent.last
     item = _saved(work, agent, last, fleet)
     if (move := agent.move) and move.between:
         move.between, move.arrival, item = False, attempt.id, move.packed or item
@@ -138,7 +169,8 @@ def _go_on(work: Work, agent: Agent, attempt: Attempt, fleet: Fleet) -> None:
     assert found
     earlier = found[1]
     # Files fit only the start commit that they were made on. On another, the change has to be made again.
-    if agent.next == "resume" and set(earlier.inputs) == set(attempt.inputs):
+    same = set(earlier.inputs) == set(attempt.inputs) and (agent.duty != "verify" or earlier.start == attempt.start)
+    if agent.next == "resume" and same:
         attempt.resume, attempt.start, attempt.redo = item, earlier.start, earlier.redo
     elif agent.writer and (agent.edits or not agent.stale):
         attempt.redo = item
@@ -175,6 +207,8 @@ def _watch(work: Work, agent: Agent, fleet: Fleet, now: datetime) -> None:
         attempt.status, attempt.reason = Status.NEEDS_INPUT, doubt
     else:
         attempt.status, reason = _state(attempt)
+        if attempt.limited and work.reached:
+            reason = next(each for each in reversed(work.reached) if each.agent in (None, agent.name)).reason
         if move and attempt.ran:
             attempt.status, reason = Status.RUNNING, f"moving to {move.to_name}"
         attempt.reason = exchange.delay(work, host.id, needs, fleet) or reason
@@ -198,6 +232,8 @@ def _combine(work: Work, agents: list[Agent], near: str | None, fleet: Fleet) ->
     combination = round.combination(agents)
     if not combination:
         combination = Combination(id=work.new_id("c"), writers=checkpoints(agents), resolutions=round.resolutions)
+        if not combination.writers:
+            combination.id, combination.status, combination.files = BASE, "combined", 0
         round.combinations.append(combination)
     if combination.status != "combining":
         return combination

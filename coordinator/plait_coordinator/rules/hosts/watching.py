@@ -126,7 +126,7 @@ def listening(work: Work, agent: Agent, fleet: Fleet) -> Attempt | None:
 def _checkpoints(work: Work, agent: Agent) -> list[Item]:
     if not agent.attempts or agent.stale or agent.next in ("afresh", "redo"):
         return []
-    attempt = agent.attempts[-1]
+    attempt = agent.last
     ids: list[ItemId | None] = [attempt.id, *reversed(attempt.rolling), attempt.resume]
     return [work.items[id] for id in ids if id and work.commit(id)]
 

@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from plait_coordinator.rules.model.attaching import Attachment
 from plait_coordinator.rules.model.usage import Usage
@@ -129,6 +129,14 @@ class Editing(BaseModel):
     inputs: list[ItemId] = []
 
 
+class Conclusion(BaseModel):
+    """A verifier's or a judge's."""
+
+    decision: Literal["accept", "iterate", "person"] | None = None
+    met: list[bool] = Field(default=[], description="Of each acceptance criterion.")
+    picks: list[str] = Field(default=[], description="The writers to run again; or the rivals, from the best.")
+
+
 class Attempt(BaseModel):
     id: ItemId
     number: int
@@ -144,6 +152,8 @@ class Attempt(BaseModel):
     missed: str | None = None  # the absent host that has a newer checkpoint than the one it goes on from
     attached: list[ItemId] = []  # to the guidance that it starts with
     verdict: Literal["approve", "changes"] | None = None
+    conclusion: Conclusion | None = None
+    size: int = 0  # of its report
     ran: bool = False
     released: bool = False  # its host has confirmed that no process of it is left
     written_off: bool = False  # by a restore: its host is to stop it, or to say again how it ended
@@ -157,6 +167,8 @@ class Attempt(BaseModel):
     ended_at: datetime | None = None
     setup: Setup | None = None
     usage: Usage = Usage()
+    calls: int = 0  # to its model
+    limited: bool = False  # a limit has paused it, and no person
     pause: bool = False
     steer: int = 0  # counts each Pause and Resume
     steered: int = 0  # the last of them that has taken effect

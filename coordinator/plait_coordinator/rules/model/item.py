@@ -27,6 +27,7 @@ class Item(BaseModel):
     report: Digest | None = None
     transcript: Digest | None = None
     details: Digest | None = None
+    prompt: Digest | None = None
     rolling_of: ItemId | None = None  # the attempt, if this is a checkpoint from while it was under way
     kept: bool = True  # by every keeper, rather than only sent where it is needed
     built_on: list[ItemId] = []

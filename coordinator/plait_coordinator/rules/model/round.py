@@ -1,10 +1,13 @@
 """A graph of agents, and their combined result."""
 
 from collections.abc import Iterator
+from datetime import datetime
+from functools import lru_cache
 from typing import Literal
 
 from pydantic import BaseModel
 
+from plait_coordinator.rules.model.attaching import Attachment
 from plait_coordinator.rules.model.attempt import (
     Asked,
     Attempt,
@@ -17,11 +20,14 @@ from plait_coordinator.rules.model.attempt import (
 )
 from plait_coordinator.rules.model.item import Item
 from plait_coordinator.rules.model.judgement import Run, Verdict
-from plait_coordinator.rules.model.split import AgentSpec
+from plait_coordinator.rules.model.split import AgentSpec, Persona
 from plait_coordinator.rules.model.warning import Notice
 from plait_proto.documents import suggest
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import Commit, HostId, ItemId
+
+Duty = Literal["spec", "plan", "verify", "judge", "merge"]
+RoundKind = Literal["split", "spec", "plan", "hand_off", "talk", "edit", "restore"]
 
 
 class Agent(AgentSpec):
@@ -33,6 +39,14 @@ class Agent(AgentSpec):
     left_out: bool = False
     person: str | None = None  # whose edits to the result it stands for; then it has no harness, and never runs
     is_target: bool = False  # it stands for what the target branch has gained, and comes first
+    carries: int | None = None  # the number of the round whose changes it stands for
+    duty: Duty | None = None
+    contest: str | None = None  # the task that it competes for, or judges
+    weighs: list[ItemId] = []  # the rivals' attempts, shuffled
+    unheard: bool = False  # a person has dropped its answer, though its changes are in a version
+    counts: int | None = None  # the number of the attempt that a person chose over later ones
+    fallbacks: list[Persona] = []
+    routed: str | None = None  # why it has the harness that it has
     must_confine: bool = False
     starts_paused: bool = False
     guidance: list[Guidance] = []
@@ -53,13 +67,18 @@ class Agent(AgentSpec):
     @property
     def status(self) -> Status:
         if self.next is None:
-            return self.attempts[-1].status
+            return self.last.status
         return Status.STOPPED if self.next == "held" else Status.WAITING
 
     @property
     def current(self) -> Attempt | None:
         """The one attempt whose reports can change this agent's state."""
-        return self.attempts[-1] if self.next is None else None
+        return self.last if self.next is None else None
+
+    @property
+    def last(self) -> Attempt:
+        """Or the one that a person chose."""
+        return self.attempts[(self.counts or 0) - 1]
 
 
 class Conflict(BaseModel):
@@ -86,6 +105,15 @@ class Combination(BaseModel):
 
 
 class Round(BaseModel):
+    kind: RoundKind = "split"
+    text: str | None = None  # what a person began it with, if that is not the work's request
+    by: str | None = None
+    at: datetime | None = None
+    attachments: list[Attachment] = []
+    heard: list[ItemId] = []  # the earlier answers that its agents are given
+    since: int = 1  # the first round that they hear of
+    winners: dict[str, str] = {}  # by contest
+    outcome: ItemId | None = None  # the combination that it ended with
     base: Commit
     uncommitted: bool = False  # the base is a snapshot of uncommitted edits, on top of the checkout's HEAD
     agents: list[Agent] = []
@@ -99,6 +127,10 @@ class Round(BaseModel):
     editing: dict[str, Editing] = {}  # by agent
     shows_integration: bool = False  # a lone writer has no integration agent, unless combining has failed
 
+    @property
+    def plans(self) -> bool:
+        return self.kind in ("spec", "plan")
+
     def agent(self, name: str) -> Agent:
         for agent in self.agents:
             if name.lower() in (agent.name.lower(), agent.id):
@@ -108,19 +140,22 @@ class Round(BaseModel):
 
     def in_order(self) -> list[Agent]:
         """Dependencies first; otherwise as a person ordered them, or as listed."""
-        left = [self.agent(name) for name in self.order] + [a for a in self.agents if a.name not in self.order]
-        left.sort(key=lambda agent: not agent.is_target)
-        done: dict[str, Agent] = {}
-        while left:
-            # A reader takes no turn in the order, so it must not hold back a writer that comes after it.
-            free = [agent for agent in left if done.keys() >= set(agent.after)]
-            agent = next((a for a in free if not a.writer or a.left_out), free[0])
-            done[agent.name] = agent
-            left = [other for other in left if other is not agent]
-        return list(done.values())
+        graph = tuple((a.name, tuple(a.after), a.writer and not a.left_out, a.is_target) for a in self.agents)
+        return [self.agents[index] for index in _ordered(graph, tuple(self.order))]
 
     def writers(self) -> list[Agent]:
-        return [agent for agent in self.in_order() if agent.writer and not agent.left_out]
+        """Those whose changes count, which a rival's do only once it is chosen."""
+        return [agent for agent in self.in_order() if agent.writer and not (agent.left_out or self.competes(agent))]
+
+    def competes(self, agent: Agent) -> bool:
+        return bool(agent.contest) and agent.contest not in self.winners and agent.duty != "judge"
+
+    def contenders(self) -> list[Agent]:
+        """The rival writers that the result waits for a choice among."""
+        return [agent for agent in self.agents if agent.writer and not agent.left_out and self.competes(agent)]
+
+    def rivals(self, contest: str | None) -> list[Agent]:
+        return [agent for agent in self.agents if contest and agent.contest == contest and agent.duty != "judge"]
 
     def ancestors(self, agent: Agent) -> set[str]:
         names: set[str] = set()
@@ -141,20 +176,23 @@ class Round(BaseModel):
 
     def combination(self, agents: list[Agent]) -> Combination | None:
         """The combination of these agents as they stand now, if one was ordered."""
-        if any(agent.status is not Status.FINISHED for agent in agents):
+        if any(agent.status is not Status.FINISHED or self.competes(agent) for agent in agents):
             return None
         writers = checkpoints(agents)
         return next((c for c in self.combinations if (c.writers, c.resolutions) == (writers, self.resolutions)), None)
 
     def wanted(self) -> list[Combination]:
         """The combinations that something waits for, the result's first."""
-        groups = [self.writers(), *(self.upstream(a) for a in self.agents if a.status is Status.WAITING)]
+        groups = [
+            [*self.writers(), *self.contenders()],
+            *(self.upstream(a) for a in self.agents if a.status is Status.WAITING),
+        ]
         return [combination for group in groups if (combination := self.combination(group))]
 
     def integration(self) -> Combination | None:
         """Where the round stands: trouble in any combination that is wanted, or else the result's."""
         troubled = (combination for combination in self.wanted() if combination.status in ("conflict", "failed"))
-        return next(troubled, None) or self.combination(self.writers())
+        return next(troubled, None) or self.combination([*self.writers(), *self.contenders()])
 
     def attempts(self) -> Iterator[tuple[Agent, Attempt]]:
         return ((agent, attempt) for agent in self.agents for attempt in agent.attempts)
@@ -163,5 +201,20 @@ class Round(BaseModel):
         return next((pair for pair in self.attempts() if pair[1].id == id), None)
 
 
+@lru_cache(1024)
+def _ordered(graph: tuple[tuple[str, tuple[str, ...], bool, bool], ...], order: tuple[str, ...]) -> list[int]:
+    """Remembered, since the rules ask dozens of times in each transaction."""
+    names, after, writes, is_target = zip(*graph, strict=True) if graph else ((),) * 4
+    left = [names.index(name) for name in order] + [index for index, name in enumerate(names) if name not in order]
+    left.sort(key=lambda index: not is_target[index])
+    done: dict[str, int] = {}
+    while left:
+        # A reader takes no turn in the order, so it must not hold back a writer that comes after it.
+        free = [index for index in left if done.keys() >= set(after[index])]
+        left.remove(index := next((index for index in free if not writes[index]), free[0]))
+        done[names[index]] = index
+    return list(done.values())
+
+
 def checkpoints(finished: list[Agent]) -> list[ItemId]:
-    return [agent.attempts[-1].id for agent in finished if agent.writer]
+    return [agent.last.id for agent in finished if agent.writer]

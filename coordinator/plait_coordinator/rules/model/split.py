@@ -1,39 +1,27 @@
-"""The agents that people ask for, and what makes a set of them valid."""
+"""The agents that people ask for."""
 
 import re
-from collections.abc import Sequence
-from enum import StrEnum
-from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, field_validator
 
+from plait_coordinator.rules.model.limits import AgentLimits
 from plait_proto.agents import Permission
-from plait_proto.documents import Document, suggest
+from plait_proto.documents import Document
 from plait_proto.errors import invalid
-from plait_proto.project_file import Patterns
+from plait_proto.parts import (
+    MAX_AGENTS,
+    Name,
+    Part,
+    Reference,
+    Responsibility,
+    Text,
+    folded,
+    safe_name,
+)
 
-MAX_AGENTS = 8
-MAX_TEXT = 1_000_000
 MAX_COMMENT = 20_000
-INTEGRATION = "integration"
 OBSERVER = "observer"
-
-
-class Responsibility(StrEnum):
-    IMPLEMENT = "implement"
-    TEST = "test"
-    DOCS = "docs"
-    REVIEW = "review"
-    RESEARCH = "research"
-
-
-def safe_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
-        raise ValueError(
-            f"{name[:80]!r} is not a safe name: use up to 40 letters, digits, - and _, starting with a letter or digit"
-        )
-    return name
 
 
 def checked_name(name: str) -> str:
@@ -41,16 +29,6 @@ def checked_name(name: str) -> str:
         return safe_name(name)
     except ValueError as error:
         raise invalid(f"{error}.") from None
-
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("it is empty")
-    return text
-
-
-def folded(word: Any) -> Any:
-    return word.strip().lower() if isinstance(word, str) else word
 
 
 def _branch(name: str) -> str:
@@ -61,9 +39,6 @@ def _branch(name: str) -> str:
 
 
 Branch = Annotated[str, Field(max_length=200), AfterValidator(_branch)]
-Name = Annotated[str, AfterValidator(safe_name)]
-Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_not_blank)]
-Reference = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class Settings(Document):
@@ -85,20 +60,22 @@ class Choice(Settings):
     persona: Reference | None = Field(default=None, description="Supplies the settings that are not given.")
 
 
-class AgentSpec(Choice):
-    name: Name
-    responsibility: Annotated[Responsibility, BeforeValidator(folded)]
-    brief: Text
+class AgentSpec(Choice, Part):
     host: Reference | None = None
     labels: list[Annotated[Reference, BeforeValidator(folded)]] = Field(
         default=[], max_length=64, description="Its host must have all of them."
     )
-    after: list[Reference] = Field(default=[], max_length=64)
-    allowed_paths: Patterns = Field(default=[], description="Gitignore patterns. A change outside them is flagged.")
+    limits: AgentLimits | None = Field(default=None, description="In place of those that its work gives each agent.")
+    rivals: list[Choice] = Field(
+        default=[], max_length=MAX_AGENTS, description="Each of 2 to 8 does its task, and a person chooses one."
+    )
 
-    @property
-    def writer(self) -> bool:
-        return self.responsibility not in (Responsibility.REVIEW, Responsibility.RESEARCH)
+    @field_validator("rivals")
+    @classmethod
+    def _several(cls, rivals: list[Choice]) -> list[Choice]:
+        if len(rivals) == 1:
+            raise ValueError("one is no contest: give two or more")
+        return rivals
 
 
 class Preset(BaseModel):
@@ -128,30 +105,3 @@ BUILT_IN = {
         ("solo", [_IMPLEMENT]),
     )
 }
-
-
-def validated(new: Sequence[AgentSpec], existing: Sequence[AgentSpec] = ()) -> list[AgentSpec]:
-    """`new`, with each dependency spelt as its agent is, if it makes a valid split with `existing`."""
-    if not new:
-        raise invalid("There are no agents.", "Give at least one [[agents]] table.")
-    if (count := sum(bool(agent.harness) for agent in existing) + len(new)) > MAX_AGENTS:
-        raise invalid(f"That makes {count} agents, and a split has at most {MAX_AGENTS}.")
-    names: dict[str, str] = {}
-    for agent in (*existing, *new):
-        if agent.name.lower() == INTEGRATION:
-            raise invalid(f"The name {agent.name!r} is reserved for the agent that combines the writers.")
-        if clash := names.get(agent.name.lower()):
-            raise invalid(f"The names {clash!r} and {agent.name!r} clash.", "Names must differ by more than case.")
-        names[agent.name.lower()] = agent.name
-    for agent in new:
-        for name in agent.after:
-            if name.lower() not in names:
-                message = f"{agent.name} has an unknown dependency, {name!r}."
-                raise invalid(message, suggest(name, names.values()))
-    agents = [a.model_copy(update={"after": list(dict.fromkeys(names[n.lower()] for n in a.after))}) for a in new]
-    try:
-        TopologicalSorter({agent.name: agent.after for agent in agents}).prepare()
-    except CycleError as error:
-        cycle = " -> ".join(error.args[1])
-        raise invalid(f"The dependencies form a cycle: {cycle}.", "Remove one `after` from it.") from None
-    return agents

@@ -1,9 +1,10 @@
 """A work's whole state, and the questions that the rules ask of it."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from plait_coordinator.rules.model.attaching import Attachment
 from plait_coordinator.rules.model.attempt import (
@@ -11,9 +12,13 @@ from plait_coordinator.rules.model.attempt import (
 )
 from plait_coordinator.rules.model.item import BASE, Item, Transfer
 from plait_coordinator.rules.model.judgement import Acceptance, Approval, Look, Publication
+from plait_coordinator.rules.model.limits import Budget, Reached, Spent, Terms
+from plait_coordinator.rules.model.planning import Planning, Supervision
+from plait_coordinator.rules.model.room import Room
 from plait_coordinator.rules.model.round import Agent, Combination, Round
 from plait_coordinator.rules.model.team import Person
 from plait_coordinator.rules.model.warning import Watch
+from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import Commit, HostId, ItemId, ProjectId, TeamId, WorkId
 from plait_proto.project_file import ProjectFile
 
@@ -28,6 +33,14 @@ class Work(BaseModel):
     began_on: str | None = None  # a branch
     branch: str | None = None
     fixes_itself: bool = False
+    planning: Planning | None = None
+    supervision: Supervision | None = None
+    room: Room | None = None
+    budget: Budget = Budget()
+    terms: Terms = Field(default_factory=Terms, exclude=True)  # its project's, known only in a transaction
+    charged: Spent = Spent()  # to the project so far
+    reached: list[Reached] = []
+    deadline: datetime | None = None  # the nearest
     approvals: list[Approval] = []
     acceptance: Acceptance | None = None
     publication: Publication | None = None
@@ -64,19 +77,40 @@ class Work(BaseModel):
     def round(self) -> Round:
         return self.rounds[-1]
 
+    def as_of(self, number: int) -> "Work":
+        """As it was when that round ended. It shares its parts with this one."""
+        if not 0 < number <= len(self.rounds):
+            raise PlaitError(f"There is no round {number}: the latest is {len(self.rounds)}.", kind=Kind.NOT_FOUND)
+        return self if number == len(self.rounds) else self.model_copy(update={"rounds": self.rounds[:number]})
+
+    def around(self, id: str) -> "Work":
+        """As of the round of the agent with that id, or of whose attempt it is."""
+        for number in range(len(self.rounds), 0, -1):
+            if any(f"{id}-".startswith(f"{agent.id}-") for agent in self.rounds[number - 1].agents):
+                return self.as_of(number)
+        return self
+
+    def attempts(self) -> Iterator[tuple[Agent, Attempt]]:
+        """Of every round, but for those that only stand for an earlier one."""
+        return ((agent, each) for round in self.rounds for agent, each in round.attempts() if not agent.carries)
+
     def new_id(self, kind: str) -> ItemId:
         self.serial += 1
         return ItemId(f"{self.id}-{kind}{self.serial}{self.era}")
 
     def attachments_for(self, agent: Agent) -> list[Attachment]:
-        given = [*self.attachments, *(each for guidance in agent.guidance for each in guidance.attachments)]
+        given = [
+            *self.attachments,
+            *self.round.attachments,
+            *(each for guidance in agent.guidance for each in guidance.attachments),
+        ]
         return list({each.id: each for each in given}.values())
 
     @property
     def attachments_in_use(self) -> list[Attachment]:
         proposed = [each for agent in self.round.agents for p in agent.proposals for each in p.attachments]
         given = [each for agent in self.round.agents for each in self.attachments_for(agent)]
-        return [] if self.discarded else [*given, *proposed]
+        return [] if self.discarded else [*self.attachments, *given, *proposed]
 
     def commit(self, item: ItemId) -> Commit | None:
         return self.items[item].commit if item in self.items else None
@@ -84,9 +118,7 @@ class Work(BaseModel):
     @property
     def base_item(self) -> ItemId:
         """The commit that it began from or, once it is brought up to date, the target's."""
-        return next(
-            (agent.attempts[-1].id for agent in self.round.agents if agent.is_target and not agent.left_out), BASE
-        )
+        return next((agent.last.id for agent in self.round.agents if agent.is_target and not agent.left_out), BASE)
 
     @property
     def base(self) -> Commit:

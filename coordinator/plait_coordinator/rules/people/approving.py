@@ -7,11 +7,11 @@ from plait_coordinator.rules.hosts import checking
 from plait_coordinator.rules.model.attempt import LIVE, Status
 from plait_coordinator.rules.model.judgement import Acceptance, Approval
 from plait_coordinator.rules.model.round import Agent
-from plait_coordinator.rules.model.split import INTEGRATION
 from plait_coordinator.rules.model.team import Person
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import queries
 from plait_proto.errors import Kind, PlaitError, refused
+from plait_proto.parts import INTEGRATION
 from plait_proto.words import counted
 
 
@@ -36,7 +36,7 @@ def has_approved(work: Work, member: str) -> bool:
 def objecting(work: Work) -> list[Agent]:
     """Review agents that ask for changes."""
     readers = [agent for agent in work.round.agents if agent.status is Status.FINISHED and not agent.left_out]
-    return [agent for agent in readers if agent.attempts[-1].verdict == "changes"]
+    return [agent for agent in readers if agent.last.verdict == "changes"]
 
 
 def obstacles(work: Work) -> Obstacles:
@@ -47,6 +47,8 @@ def obstacles(work: Work) -> Obstacles:
     found.unready += [f"{name} is open for editing" for name in work.round.editing]
     found.unready += ["its checks have not ended"] * any(not run.ended for run in checking.of_result(work))
     for agent in (agent for agent in work.round.agents if not agent.left_out):
+        if work.room and not agent.writer:
+            continue
         if agent.status in (Status.WAITING, *LIVE):
             found.unready.append(f"{agent.name} has not finished")
         elif agent.status is not Status.FINISHED:

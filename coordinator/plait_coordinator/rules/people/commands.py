@@ -1,20 +1,23 @@
 """What a person's commands do to a work."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from datetime import datetime
+from itertools import count
 
-from plait_coordinator.rules.hosts import exchange, placement
-from plait_coordinator.rules.model.attempt import Status
+from plait_coordinator.rules.hosts import exchange
+from plait_coordinator.rules.model.attempt import LIVE, Status
 from plait_coordinator.rules.model.fleet import Fleet, Host
 from plait_coordinator.rules.model.item import BASE, Item
-from plait_coordinator.rules.model.round import Agent, Combination, Round
-from plait_coordinator.rules.model.split import AgentSpec, validated
+from plait_coordinator.rules.model.round import Agent, Combination, Duty, Round
+from plait_coordinator.rules.model.split import AgentSpec, Choice, Persona
 from plait_coordinator.rules.model.team import Member
 from plait_coordinator.rules.model.work import Work
-from plait_coordinator.rules.people import approving, queries
+from plait_coordinator.rules.people import approving, queries, routing
 from plait_coordinator.rules.people.staffing import Defaults, overlaid, staffed
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import Commit, HostId, ItemId, ProjectId, WorkId
+from plait_proto.parts import INTEGRATION, validated
 from plait_proto.v1 import host_pb2 as pb
 
 
@@ -24,13 +27,11 @@ def create(
     request: str,
     base: Commit,
     uncommitted: bool,
-    agents: Sequence[AgentSpec],
-    defaults: Defaults,
     author: Member,
     origin: Host,
-    fleet: Fleet,
     now: datetime,
 ) -> Work:
+    """With no agents yet."""
     work = Work(
         id=id,
         team=author.team,
@@ -47,15 +48,62 @@ def create(
     if not origin.takes(work):
         hint = f"Run `plait link` on a host of yours, or ask {origin.owner.name} for `plait consent give --member`."
         raise refused(f"{origin.name} does not take your work.", hint)
-    add_agents(work, agents, defaults, fleet)
-    placement.choose_keepers(work, fleet)
     return work
 
 
 def add_agents(work: Work, agents: Sequence[AgentSpec], defaults: Defaults, fleet: Fleet) -> None:
-    for spec in validated(agents, work.round.agents):
-        agent = Agent(**defaults.under(spec).model_dump(), id=work.new_id("a"))
-        work.round.agents.append(staffed(agent, fleet, work))
+    round = work.round
+    if round.plans:
+        raise refused(f"No agent is added before the {round.kind} is approved.", "Edit it with `plait revise`.")
+    taken = len({agent.contest or agent.name for agent in round.agents if agent.harness and not agent.duty})
+    names: dict[str, list[str]] = {}
+    specs = validated(agents, round.agents, taken)
+    reserved = {spec.name.lower() for spec in specs}
+    for spec in specs:
+        for rival in list[Choice | None](spec.rivals or [None]):
+            own = spec.model_copy(update={"rivals": []})
+            if rival:
+                label = re.sub(r"[^A-Za-z0-9]+", "-", rival.persona or rival.model or rival.harness or "rival")
+                own = overlaid(own, defaults.expanded(rival), defaults.expanded(spec))
+                own.name, own.persona = free_name(work, f"{spec.name}-{label}", reserved), rival.persona
+            agent = _routed(work, defaults.under(own), defaults, fleet)
+            agent.contest = spec.name if rival else None
+            names.setdefault(spec.name, []).append(agent.name)
+    # Whoever waits for a task waits for each of its rivals.
+    for agent in round.agents:
+        agent.after = [name for each in agent.after for name in names.get(each, [each])]
+
+
+def _routed(work: Work, spec: AgentSpec, defaults: Defaults, fleet: Fleet) -> Agent:
+    rule = work.terms.policy.routing
+    if spec.harness or not rule or rule.how == "fan_out":
+        return enlist(work, spec, fleet)
+    known = routing.known(defaults.personas, fleet)
+    listed = [known.get(name) or Persona(name="unknown", harness=name) for name in rule.agents]
+    (who,), why, others = routing.chosen(work, rule, listed, fleet)
+    agent = enlist(work, overlaid(spec, spec, who), fleet)
+    agent.routed, agent.fallbacks = why, others
+    return agent
+
+
+def enlist(work: Work, spec: AgentSpec, fleet: Fleet) -> Agent:
+    """It builds on the earlier rounds, whatever else it waits for."""
+    agent = staffed(Agent(**spec.model_dump(), id=work.new_id("a")), fleet, work)
+    agent.after += [each.name for each in work.round.agents if each.carries and each.name not in agent.after]
+    work.round.agents.append(agent)
+    return agent
+
+
+def add_duty(work: Work, duty: Duty, spec: AgentSpec, fleet: Fleet) -> Agent:
+    """It takes none of the split's places."""
+    agent = enlist(work, spec.model_copy(update={"name": free_name(work, spec.name)}), fleet)
+    agent.duty = duty
+    return agent
+
+
+def free_name(work: Work, wanted: str, reserved: Collection[str] = ()) -> str:
+    taken = {INTEGRATION, *reserved, *(agent.name.lower() for agent in work.round.agents)}
+    return next(name for n in count(1) if (name := f"{wanted[:36]}-{n}" if n > 1 else wanted[:40]).lower() not in taken)
 
 
 def stop(work: Work, name: str, now: datetime) -> None:
@@ -64,7 +112,7 @@ def stop(work: Work, name: str, now: datetime) -> None:
     if agent.status is Status.WAITING:
         agent.next = "held"
     else:
-        _halt(agent, None, now)
+        halt(agent, None, now)
 
 
 def start_again(work: Work, name: str, fresh: bool, now: datetime) -> None:
@@ -72,12 +120,33 @@ def start_again(work: Work, name: str, fresh: bool, now: datetime) -> None:
     if agent.status is Status.WAITING or (agent.current and agent.current.live):
         raise refused(f"{agent.name} is {agent.status} already.", f"Stop it first: plait stop {work.id}/{agent.name}")
     queries.require_not_open(work, agent)
+    if agent.left_out and agent.contest in work.round.winners:
+        raise refused(f"{agent.name} is a rival that was not chosen.", f"Choose it: plait choose {agent.id}")
     if not (agent.person and agent.left_out):
         queries.tool_agent(work, name)
         agent.next = "afresh" if fresh else "resume"
     agent.left_out, agent.move = False, None
     outdate(work.round, agent, now)
     retry(work, checks=False)
+
+
+def prefer(work: Work, id: str, number: int, now: datetime) -> None:
+    """Choose which attempt counts."""
+    then = work.around(id)
+    agent, attempt = queries.tool_agent(then, id), queries.attempt(then, id, number)
+    if then is not work and agent.writer:
+        raise refused(f"The changes of {agent.name} are in a later round already.")
+    if agent.status in (Status.WAITING, *LIVE):
+        raise refused(f"{agent.name} is {agent.status}.", f"Wait for it, or stop it: plait stop {agent.id}")
+    if attempt.status is not Status.FINISHED:
+        raise refused(f"Attempt {number} of {agent.name} did not finish.")
+    if then is work and set(attempt.inputs) != {a.last.id for a in work.round.upstream(agent) if a.attempts}:
+        raise refused(f"Attempt {number} of {agent.name} was built on something that no longer counts.")
+    queries.require_not_open(then, agent)
+    if attempt is not agent.current:
+        agent.counts, agent.next, agent.stale = number, None, False
+        if then is work:
+            outdate(work.round, agent, now)
 
 
 def change_settings(work: Work, name: str, new: Defaults, fleet: Fleet, host: Host | None = None) -> None:
@@ -115,7 +184,7 @@ def leave_out(work: Work, name: str, now: datetime) -> None:
     agent = work.round.agent(name)
     if agent.left_out:
         return
-    if work.round.writers() == [agent]:
+    if work.round.writers() == [agent] and not (work.room or work.round.contenders()):
         raise refused(f"{agent.name} is the last writer.", f"To give the work up: plait discard {work.id}")
     stop(work, name, now)
     agent.left_out = True
@@ -161,7 +230,7 @@ def defer(work: Work, name: str, after: str, now: datetime) -> None:
         raise refused(f"{(other if other.left_out else agent).name} is left out.")
     if other.name not in round.ancestors(agent):
         queries.require_not_open(work, agent)
-        _halt(agent, f"it now waits for {other.name}", now)
+        halt(agent, f"it now waits for {other.name}", now)
         agent.after.append(other.name)
         agent.next = "redo" if agent.attempts else agent.next
         outdate(round, agent, now)
@@ -231,7 +300,7 @@ def _writer(round: Round, name: str) -> Agent:
     return agent
 
 
-def _halt(agent: Agent, reason: str | None, now: datetime) -> None:
+def halt(agent: Agent, reason: str | None, now: datetime) -> None:
     if (attempt := agent.current) and (attempt.live or attempt.status is Status.LOST):
         attempt.end(Status.STOPPED, reason, now)
 
@@ -243,5 +312,5 @@ def outdate(round: Round, changed: Agent, now: datetime) -> None:
         if agent.attempts and not agent.left_out and not agent.person:
             agent.stale = True
             if agent.current and agent.status is not Status.STOPPED:
-                _halt(agent, f"it was built on an earlier state of {changed.name}", now)
+                halt(agent, f"it was built on an earlier state of {changed.name}", now)
                 agent.next = "redo" if agent.edits else "afresh"

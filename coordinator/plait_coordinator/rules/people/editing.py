@@ -8,11 +8,11 @@ from plait_coordinator.rules.model.attempt import Attempt, Edit, Editing, Status
 from plait_coordinator.rules.model.fleet import Host
 from plait_coordinator.rules.model.item import BASE, Item
 from plait_coordinator.rules.model.round import Agent, checkpoints
-from plait_coordinator.rules.model.split import INTEGRATION, Responsibility
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import commands, queries, steering
 from plait_proto.errors import refused
 from plait_proto.ids import HostId
+from plait_proto.parts import INTEGRATION, Responsibility
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.words import counted
 
@@ -113,7 +113,7 @@ def end(work: Work, name: str, host: Host, person: str, edited: pb.Edited, now: 
     # Editing an unfinished agent's files does not finish its task.
     attempt.end(before.status if before else Status.FINISHED, before.reason if before else None, now)
     agent.attempts.append(attempt)
-    agent.next = None
+    agent.next = agent.counts = None
     commands.outdate(work.round, agent, now)
 
 
@@ -127,7 +127,7 @@ def follow_target(work: Work, newer: pb.NewerBase, host: Host, now: datetime) ->
     work.items.setdefault(item.id, item)
     done = {"status": Status.FINISHED, "released": True, "started_at": now, "ended_at": now, "person": newer.target}
     where = {"host": host.id, "host_name": host.name, "last_action": f"{newer.target} at {newer.item.commit[:12]}"}
-    if not (agent.attempts and agent.attempts[-1].id == item.id):
+    if not (agent.attempts and agent.last.id == item.id):
         first = {"id": item.id, "number": len(agent.attempts) + 1, "inputs": [], "start": BASE}
         agent.attempts.append(Attempt.model_validate(first | done | where))
     agent.is_target, agent.next, agent.left_out = True, None, False

@@ -7,11 +7,11 @@ from datetime import datetime
 from plait_coordinator.rules.hosts import checking
 from plait_coordinator.rules.model.fleet import Fleet
 from plait_coordinator.rules.model.round import Agent
-from plait_coordinator.rules.model.split import Responsibility
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, commands, queries, steering
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import ItemId
+from plait_proto.parts import Responsibility
 
 BY_ITSELF = "plait"
 
@@ -75,7 +75,7 @@ def _own_faults(work: Work, named: bool) -> Iterator[Fault]:
         upstream = [agent for agent in work.round.upstream(reviewer) if agent.writer and not agent.person]
         writers = [agent for agent in upstream if agent.responsibility is Responsibility.IMPLEMENT] or upstream
         text = f"{reviewer.name} has reviewed the work, and asks for changes. Make those that concern your part."
-        yield Fault(text, reviewer.attempts[-1].id, writers)
+        yield Fault(text, reviewer.last.id, writers)
 
 
 def _from_the_forge(work: Work) -> Iterator[Fault]:

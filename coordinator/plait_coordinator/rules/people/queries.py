@@ -6,10 +6,10 @@ from plait_coordinator.rules.hosts import checking
 from plait_coordinator.rules.model.attempt import Attempt
 from plait_coordinator.rules.model.item import Item
 from plait_coordinator.rules.model.round import Agent, Combination
-from plait_coordinator.rules.model.split import INTEGRATION
 from plait_coordinator.rules.model.work import Work
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import HostId
+from plait_proto.parts import INTEGRATION
 
 
 def require_open(work: Work) -> None:
@@ -32,7 +32,7 @@ def attempt(work: Work, name: str, number: int | None) -> Attempt:
         raise refused(f"{agent.name} has not started yet.")
     if number and number > len(agent.attempts):
         raise invalid(f"{agent.name} has no attempt {number}: its latest is {len(agent.attempts)}.")
-    return agent.attempts[(number or 0) - 1]
+    return agent.attempts[number - 1] if number else agent.last
 
 
 def tool_agent(work: Work, name: str) -> Agent:
@@ -41,6 +41,8 @@ def tool_agent(work: Work, name: str) -> Agent:
     agent = work.round.agent(name)
     if agent.is_target:
         raise refused(f"{agent.name} is what the target branch has gained, and runs no tool.", "See `plait update`.")
+    if agent.carries:
+        raise refused(f"{agent.name} stands for an earlier round, and runs no tool.", "See `plait continue --help`.")
     if agent.person:
         raise refused(
             f"{agent.name} is a person's edits, and runs no tool.", f"Change them with `plait open {agent.name}`."

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from plait_coordinator.rules.model.fleet import Fleet, Harness, Host, by_preference, named
+from plait_coordinator.rules.model.limits import Policy
 from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.split import AgentSpec, Choice, Persona, Settings
 from plait_coordinator.rules.model.work import Work
@@ -35,6 +36,10 @@ class Defaults:
         """The agent's own settings, then its persona's, then these."""
         return overlaid(agent, self.expanded(agent), self.expanded(self.choice))
 
+    def below(self, choice: Choice) -> Choice:
+        """The same for settings that are kept for later, when the persona may be gone."""
+        return overlaid(Choice(), self.expanded(choice), self.expanded(self.choice))
+
     def expanded(self, choice: Choice) -> Settings:
         if not choice.persona:
             return choice
@@ -57,6 +62,13 @@ def overlaid(target: Layered, top: Settings, below: Settings) -> Layered:
 
 def staffed(agent: Agent, fleet: Fleet, work: Work) -> Agent:
     """The agent with its harness settled, if some linked host can run it."""
+    policy = work.terms.policy
+    named_harness, named_host = (
+        agent.harness and policy.forbids("harnesses", agent.harness),
+        agent.host and policy.forbids("hosts", named(fleet, agent.host).name),
+    )
+    if why := named_harness or named_host or policy.forbids("models", agent.model):
+        raise invalid(f"{agent.name} cannot run: {why}.", "See `plait policy`.")
     host, harness = first_choice(agent, fleet, work)
     lacking = {
         "a model": agent.model and "model" not in harness.abilities,
@@ -78,6 +90,9 @@ def staffed(agent: Agent, fleet: Fleet, work: Work) -> Agent:
 
 def first_choice(agent: AgentSpec, fleet: Fleet, work: Work) -> tuple[Host, Harness]:
     hosts = [named(fleet, agent.host)] if agent.host else by_preference(fleet, work)
+    policy = work.terms.policy
+    if hosts and not (hosts := [host for host in hosts if not policy.forbids("hosts", host.name)]):
+        raise invalid("The project's policy allows none of its hosts.", "See `plait policy`.")
     if not (hosts := [host for host in hosts if host.labelled(agent)]):
         labels = {label for host in fleet.values() for label in host.offer.labels}
         others = ", ".join(host.name for host in by_preference(fleet, work) if host.labelled(agent))
@@ -88,11 +103,13 @@ def first_choice(agent: AgentSpec, fleet: Fleet, work: Work) -> tuple[Host, Harn
     hosts.sort(key=lambda host: (not host.takes(work), bool(host.closed)))
     if problem := hosts[0].offer.problem or hosts[0].offer.unable:
         raise NotOffered(agent.harness, f"On {hosts[0].name}: {problem}", "")
-    return _harness(agent.harness, sorted(hosts, key=lambda host: not set(agent.mcp or ()) <= set(host.offer.servers)))
+    hosts.sort(key=lambda host: not set(agent.mcp or ()) <= set(host.offer.servers))
+    return _harness(agent.harness, hosts, policy)
 
 
-def _harness(wanted: str | None, hosts: Sequence[Host]) -> tuple[Host, Harness]:
+def _harness(wanted: str | None, hosts: Sequence[Host], policy: Policy) -> tuple[Host, Harness]:
     known = [(host, harness) for host in hosts for harness in host.offer.harnesses]
+    known = [(host, harness) for host, harness in known if not policy.forbids("harnesses", harness.name)]
     matching = [(host, h) for host, h in known if wanted is None or h.name.lower() == wanted.lower()]
     # One that is still being checked is waited for, or the default would depend on which probe is quickest.
     first = next(((host, h) for host, h in matching if h.ready or (h.checking and host.online)), None)

@@ -88,6 +88,7 @@ def _undecided(work: Work, id: str) -> tuple[Agent, Proposal]:
 
 def pause(work: Work, name: str) -> None:
     _, attempt = _live(work, name, "pause")
+    attempt.limited = False
     if not attempt.pause:
         attempt.pause, attempt.steer = True, attempt.steer + 1
 
@@ -96,6 +97,8 @@ def resume(work: Work, name: str) -> None:
     """It also cuts short the wait for a usage limit."""
     agent, attempt = _live(work, name, "resume")
     queries.require_not_open(work, agent)
+    if attempt.limited:
+        raise refused(f"{agent.name} cannot go on: {attempt.reason}.", f"See `plait limits {work.id}`.")
     if attempt.pause or attempt.resumes_at:
         attempt.pause, attempt.steer, attempt.resumes_at = False, attempt.steer + 1, None
 

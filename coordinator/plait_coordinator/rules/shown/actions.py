@@ -80,6 +80,14 @@ def _of_work(member: Member, work: Work, view: shapes.Work, fleet: Fleet) -> Tab
         "accept": (changed and not accepted, driver),
         "publish": (accepted and not (publication and publication.state == "merged"), publisher),
         "update": (changed and not view.uncommitted, publisher if view.drives else driver),
+        "limit": (True, ending),
+        "revise": (view.planning and view.planning.stage and not work.active, driver),
+        "approve_plan": (view.planning and view.planning.awaited, driver),
+        "hand_off": (not (work.active or work.room or work.round.plans or work.round.contenders()), driver),
+        "ask": (work.room and view.drives, driver),
+        "suggest": (work.room and not view.drives, partial(rights.require_role, member, Role.COMMENTER)),
+        "weigh": (view.contests and not work.active, driver),
+        "evidence": (not (work.active or work.round.plans), partial(rights.require_code, member, work.project)),
         "hand_over": (True, partial(rights.require_hand_over, member, work, None)),
         "take_over": (not view.drives, partial(rights.require_hand_over, member, work, member)),
         "close": (approving.is_safe_elsewhere(work), ending),
@@ -103,7 +111,10 @@ def _of_agent(member: Member, work: Work, agent: Agent, shown: shapes.Agent, fle
         partial(rights.require_halt, member, work, agent, fleet),
     )
     reply = partial(rights.require_reply, member, work, agent, fleet=fleet)
-    guides, held = tool and not agent.left_out, attempt and (attempt.pause or attempt.resumes_at)
+    guides, held = (
+        tool and not agent.left_out,
+        attempt and (attempt.pause or attempt.resumes_at) and not attempt.limited,
+    )
     return {
         "guide": (guides and rights.drives(member, work), driver),
         "propose": (guides and not rights.drives(member, work), partial(rights.require_role, member, Role.COMMENTER)),
@@ -117,6 +128,12 @@ def _of_agent(member: Member, work: Work, agent: Agent, shown: shapes.Agent, fle
         "always": (shown.asks, partial(reply, Reply(allow=True, always=True))),
         "deny": (shown.asks, partial(reply, Reply(allow=False))),
         "answer": (shown.asks, partial(reply, Reply())),
+        "choose": (
+            agent in work.round.rivals(agent.contest)
+            and agent.status is Status.FINISHED
+            and agent.name not in work.round.winners.values(),
+            driver,
+        ),
         "judge": (agent.writer and agent.attempts and not agent.left_out and not agent.is_target, judge),
     }
 

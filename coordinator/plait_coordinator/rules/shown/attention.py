@@ -16,9 +16,10 @@ from plait_proto.words import counted
 FORGOTTEN_AFTER = timedelta(days=1)
 # The most urgent first.
 AttentionKind = Literal[
-    "approval", "question", "consent", "identity", "offer", "conflict", "would_conflict", "out_of_bounds", "failed",
-    "check", "changes", "forge", "lost", "stranded", "proposal", "stalled", "unreachable", "limit", "undelivered",
-    "open", "paused", "stopped", "review", "publish", "forgotten",
+    "approval", "question", "consent", "identity", "offer", "budget", "spec", "plan", "choice", "conflict",
+    "would_conflict", "out_of_bounds", "failed", "check", "changes", "forge", "lost", "stranded", "proposal",
+    "suggestion", "stalled", "unreachable", "limit", "undelivered", "open", "paused", "stopped", "review", "publish",
+    "forgotten",
 ]  # fmt: skip
 
 
@@ -48,6 +49,7 @@ def attention(work: shapes.Work, now: datetime) -> Iterator[Attention]:
     if work.offered_to:
         reason = f"you are asked to drive it in place of {work.driver}"
         yield entry(kind="offer", member=work.offered_to, reason=reason, command=f"plait take-over {work.id}")
+    yield from _of_rounds(work)
     if conflict := work.result.conflict:
         yield entry(
             kind="conflict", agent=conflict.agent, reason=work.result.reason, command=f"plait resolve {work.id}"
@@ -67,13 +69,33 @@ def attention(work: shapes.Work, now: datetime) -> Iterator[Attention]:
     ends = [attempt.ended_at for agent in work.agents for attempt in agent.attempts if attempt.ended_at]
     if (
         work.status == "combined"
-        and not work.review.approvals
+        and not (work.review.approvals or work.room)
         and work.result.files
         and not work.result.applied
         and now - max(ends, default=now) > FORGOTTEN_AFTER
     ):
         reason = "its result has not been applied or discarded"
         yield entry(kind="forgotten", reason=reason, command=f"plait apply {work.id}")
+
+
+def _of_rounds(work: shapes.Work) -> Iterator[Attention]:
+    entry = partial(Attention, work=work.id, member=work.driver)
+    for limit in work.reached:
+        flag = "tokens" if limit.unknown else limit.measure.removesuffix("_usd")
+        command = f"plait limits {work.id} --{'agent-' * (limit.scope == 'agent')}{flag} N"
+        command = "plait policy --help" if limit.scope == "project" else command
+        yield entry(kind="budget", agent=limit.agent, reason=limit.text, command=command)
+    if work.planning and work.planning.awaited and (stage := work.planning.stage):
+        yield entry(kind=stage, reason=f"its {stage} waits for approval", command=f"plait revisions {work.id}")
+    for contest in (contest for contest in work.contests if contest.awaited):
+        reason, command = f"one of {', '.join(contest.rivals)} is to be chosen", f"plait compare {work.id}"
+        yield entry(kind="choice", about=contest.name, reason=reason, command=command)
+    for each in work.room.suggestions if work.room else ():
+        reason = f"{each.by} wants to ask: {each.message.text}"
+        yield entry(kind="suggestion", about=each.id, reason=reason, command=f"plait room send {each.id}")
+    if work.supervision and work.supervision.decision == "accept" and work.status == "combined":
+        if not (work.review.approvals or work.result.applied or not work.result.files):
+            yield entry(kind="review", reason="its verifier has accepted it", command=f"plait review {work.id}")
 
 
 def _of_result(work: shapes.Work) -> Iterator[Attention]:
@@ -90,7 +112,11 @@ def _of_result(work: shapes.Work) -> Iterator[Attention]:
                 command=f"plait checks {work.id}" if check.fails_on_base else fix,
             )
         for agent in (agent for agent in work.agents if agent.verdict == "changes" and not agent.left_out):
-            yield entry(kind="changes", agent=agent.name, reason="it asks for changes", command=fix)
+            if not agent.conclusion:
+                yield entry(kind="changes", agent=agent.name, reason="it asks for changes", command=fix)
+            elif not work.reached:
+                command = f"plait report {work.id}/{agent.name}"
+                yield entry(kind="changes", agent=agent.name, reason="it calls for a person", command=command)
     if publication and publication.state == "open" and (publication.failing or publication.comments):
         news = f"{counted(publication.failing, 'failing check')} and {counted(publication.comments, 'comment')}"
         yield entry(kind="forge", reason=f"its pull request has {news}", command=fix)
@@ -166,9 +192,9 @@ def _of_agent(work: shapes.Work, agent: shapes.Agent) -> Iterator[Attention]:
         yield entry("failed", f"plait start {name}")
     elif agent.status is Status.LOST:
         yield entry("lost", f"plait start {name}" + " --here" * agent.pinned)
-    elif agent.status is Status.STOPPED and work.result.status == "waiting":
+    elif agent.status is Status.STOPPED and (work.result.status == "waiting" or agent.duty == "verify"):
         yield entry("stopped", f"plait start {name}")
-    elif agent.status is Status.PAUSED:
+    elif agent.status is Status.PAUSED and not work.reached:
         yield entry("limit" if agent.resumes_at else "paused", f"plait resume {name}")
     elif agent.stranded or (agent.blocked and not agent.asked):
         yield entry("stranded", f"plait start {name} --host NAME")

@@ -13,7 +13,7 @@ from plait_proto.ids import TeamId, WorkId
 
 ATTENTION = "attention.raised"
 # Of these an agent can have several at once, which their commands tell apart.
-_SEVERAL = ("approval", "question", "proposal", "consent")
+_SEVERAL = ("approval", "question", "proposal", "consent", "budget", "suggestion")
 _AGENT = {
     "name",
     "status",
@@ -91,6 +91,14 @@ def _parts(team: TeamId, work: shapes.Work) -> dict[str, Event]:
         parts["publication"] = event(
             f"publication.{publication.state}", publication.model_dump(mode="json", exclude={"by", "at"})
         )
+    if work.round.number > 1 or work.round.kind != "split":
+        parts["round"] = event("round.opened", work.round.model_dump(include={"number", "kind", "by"}))
+    if planning := work.planning:
+        parts["planning"] = event("plan.changed", planning.model_dump())
+    if (supervision := work.supervision) and supervision.decision:
+        met = [each.met for each in supervision.criteria]
+        parts["verified"] = event(f"verifier.{supervision.decision}", {"iteration": supervision.iteration, "met": met})
+    parts |= {limit.text: event("limit.reached", limit.model_dump(exclude={"text"})) for limit in work.reached}
     parts["origin"] = event("origin.needed" if work.needs_origin else "origin.free", {"for": work.needs_origin})
     parts["result"] = event(f"result.{work.result.status}", work.result.model_dump(exclude_none=True))
     parts["work"] = event(f"work.{work.status}", {})

@@ -11,11 +11,16 @@ from plait_coordinator.rules.model import round as rounds
 from plait_coordinator.rules.model import warning as warnings
 from plait_coordinator.rules.model.attaching import Attachment
 from plait_coordinator.rules.model.attempt import Status
-from plait_coordinator.rules.model.split import Choice, Responsibility
+from plait_coordinator.rules.model.limits import Reached
+from plait_coordinator.rules.model.planning import Stage
+from plait_coordinator.rules.model.room import Room
+from plait_coordinator.rules.model.split import Choice
 from plait_coordinator.rules.model.usage import Total, Usage
+from plait_coordinator.rules.rounds.bounds import Overlap
 from plait_coordinator.rules.shown import standing
 from plait_proto.agents import Trouble, WarningKind
 from plait_proto.ids import Commit, ItemId, ProjectId, WorkId
+from plait_proto.parts import Responsibility
 from plait_proto.project_file import ProjectFile
 
 WorkStatus = Literal[
@@ -128,6 +133,14 @@ class Agent(Choice):
     open_on: str | None = Field(default=None, description="The host on which a person has its files open.")
     usage: Total = Total()
     attempts: list[Attempt] = []
+    duty: rounds.Duty | None = Field(default=None, description="Set for a planner, a verifier, a judge or a merger.")
+    conclusion: attempts.Conclusion | None = None
+    contest: str | None = Field(default=None, description="The task that it competes for, or judges.")
+    counts: int | None = Field(default=None, description="The attempt that a person chose over later ones.")
+    carries: int | None = Field(default=None, description="Set when it stands for the changes from that round.")
+    unheard: bool = Field(default=False, description="Later rounds do not hear its answer. Nor one that is left out.")
+    routed: str | None = Field(default=None, description="Why it has its harness, if nobody named one.")
+    report: str | None = Field(default=None, description="Read from a host, and only for a list of rounds.")
     warnings: int = Field(default=0, description="How many of its work's are about it.")
     can: Can = Field(default={}, description=_CAN)
 
@@ -181,6 +194,54 @@ class Claim(BaseModel):
     paths: list[str] = Field(description="Up to 1,000.")
 
 
+class RoundHead(BaseModel):
+    number: int
+    kind: rounds.RoundKind
+    text: str | None = Field(description="What a person began it with, if that is not the request.")
+    by: str | None
+    at: datetime
+    attachments: list[Attachment]
+    since: int = Field(description="The first round that its agents hear of. Earlier ones were cut to the budget.")
+
+
+class Contest(BaseModel):
+    name: str
+    rivals: list[str]
+    winner: str | None
+    ranking: list[str] = Field(description="The latest judge's, from the best. Its letters are in `letters`.")
+    letters: dict[str, str]
+    awaited: bool = Field(description="They have all ended, and the work waits for a choice.")
+
+
+class Criterion(BaseModel):
+    text: str
+    met: bool | None = Field(description="Null until this result has been judged.")
+
+
+class Supervision(BaseModel):
+    iteration: int
+    decision: Literal["accept", "iterate", "person"] | None = Field(description="Of the verifier, on this result.")
+    criteria: list[Criterion]
+
+
+class Planning(BaseModel):
+    stage: Stage | None = Field(description="Null once the plan is approved.")
+    awaited: bool = Field(description="The latest revision waits for approval.")
+    revisions: int
+
+
+class Limit(Reached):
+    text: str
+
+
+class Round(RoundHead):
+    agents: list[Agent]
+    contests: list[Contest]
+    supervision: Supervision | None
+    result: Result
+    version: int | None = Field(description="The room's version that it made, if any.")
+
+
 class Work(BaseModel):
     id: WorkId
     project: ProjectId
@@ -204,9 +265,15 @@ class Work(BaseModel):
     drives: bool | None = Field(default=None, description="Whether you drive it. Null in lists.")
     sees_code: bool | None = Field(default=None, description="Whether you may see its code. Null in lists.")
     open_by_hand: bool = Field(description="A person has a conflict or a copy open.")
-    agents: list[Agent]
+    round: RoundHead
+    agents: list[Agent] = Field(description="Of that round.")
+    contests: list[Contest]
+    planning: Planning | None
+    supervision: Supervision | None
+    room: Room | None
+    reached: list[Limit] = Field(description="The limits that hold it up.")
     warnings: list[WorkWarning] = []
-    usage: Total
+    usage: Total = Field(description="Of all its rounds.")
     result: Result
     review: standing.Review
     publication: standing.Publication | None
@@ -244,6 +311,8 @@ class PlannedAgent(Choice):
     allowed_paths: list[str] = []
     owner: str | None = Field(default=None, description="Of that host, if it is a teammate's. Their account pays.")
     needs_consent: bool = False
+    contest: str | None = None
+    routed: str | None = None
     others: list[attempts.Asked] = Field(default=[], description="Where it goes when that host is full or away.")
 
 
@@ -254,3 +323,4 @@ class Preview(BaseModel):
     project_file: ProjectFile = Field(description="Send it back with the work, to confirm exactly these commands.")
     keepers: list[str]
     agents: list[PlannedAgent]
+    overlaps: list[Overlap] = Field(description="Writers side by side whose allowed paths meet.")

@@ -4,24 +4,27 @@ from typing import Any, get_args
 
 from plait_coordinator.rules.hosts import checking, watching
 from plait_coordinator.rules.hosts.placement import asked
-from plait_coordinator.rules.hosts.scheduling import explain, hold_up
+from plait_coordinator.rules.hosts.scheduling import explain, hold_up, undecided
 from plait_coordinator.rules.model.attempt import Move, Status
 from plait_coordinator.rules.model.fleet import Fleet, by_preference
 from plait_coordinator.rules.model.round import Agent
-from plait_coordinator.rules.model.split import INTEGRATION, Choice
+from plait_coordinator.rules.model.split import Choice
 from plait_coordinator.rules.model.usage import total
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving
 from plait_coordinator.rules.people.staffing import first_choice
-from plait_coordinator.rules.shown import shapes, standing
+from plait_coordinator.rules.rounds import bounds, planning
+from plait_coordinator.rules.shown import progress, shapes, standing
 from plait_proto.agents import Permission, WarningKind
 from plait_proto.ids import WorkId
+from plait_proto.parts import INTEGRATION
 from plait_proto.words import counted
 
 _OF_THE_AGENT = {
     *Choice.model_fields,
     *("id", "name", "responsibility", "brief", "after", "stale", "left_out", "stranded", "person", "guidance", "edits"),
     *("labels", "allowed_paths", "notices", "verdicts", "proposals", "asked", "blocked"),
+    *("duty", "contest", "counts", "carries", "unheard", "routed"),
 }
 
 
@@ -29,7 +32,11 @@ def view(work: Work) -> shapes.Work:
     round = work.round
     result = _result(work)
     agents = [_agent(work, agent) for agent in round.agents]
-    if sum(agent.writer for agent in round.agents) > 1 or round.shows_integration or INTEGRATION in round.editing:
+    if (
+        sum(agent.writer and not (work.room and agent.carries) for agent in round.agents) > 1
+        or round.shows_integration
+        or INTEGRATION in round.editing
+    ):
         agents.append(_integration(work, result))
     warnings = _warnings(work)
     for agent in agents:
@@ -53,7 +60,13 @@ def view(work: Work) -> shapes.Work:
         needs_origin=work.needs_origin,
         keepers=list(work.keepers.values()),
         open_by_hand=bool(round.opened or round.editing),
-        usage=total(attempt.usage for _, attempt in round.attempts() if attempt.ran),
+        usage=total(attempt.usage for _, attempt in work.attempts() if attempt.ran),
+        round=progress.head(work),
+        contests=progress.contests(work),
+        planning=progress.of_planning(work),
+        supervision=progress.of_supervision(work),
+        room=work.room,
+        reached=[shapes.Limit(**dict(each), text=each.reason) for each in work.reached],
         agents=agents,
         result=result,
         review=standing.review(work),
@@ -69,6 +82,8 @@ def preview(work: Work, fleet: Fleet) -> shapes.Preview:
         shapes.PlannedAgent(**agent.model_dump(include=set(shapes.PlannedAgent.model_fields))) for agent in shown.agents
     ]
     for agent, planned in zip(work.round.agents, agents, strict=False):
+        if agent.person:
+            continue
         host, harness = first_choice(agent, fleet, work)
         planned.owner, planned.needs_consent = (
             None if host.owned(work) else host.owner.name,
@@ -89,6 +104,7 @@ def preview(work: Work, fleet: Fleet) -> shapes.Preview:
         driver=shown.driver,
         project_file=work.project_file,
         keepers=shown.keepers,
+        overlaps=list(bounds.overlaps(work.round.writers())) if any(a.allowed_paths for a in agents) else [],
         agents=agents,
     )
 
@@ -106,6 +122,10 @@ def _status(work: Work, result: shapes.Result) -> shapes.WorkStatus:
         return "published"
     if approving.is_accepted(work):
         return "combined"
+    if work.reached:
+        return "paused"
+    if planning.awaited(work) or any(contest.awaited for contest in progress.contests(work)):
+        return "needs_input"
     broken = any(a.status in (Status.FAILED, Status.LOST) and not a.left_out for a in work.round.agents)
     if broken or result.failed or (not result.conflict and any(check.state == "failed" for check in result.checks)):
         return "failed"
@@ -173,7 +193,8 @@ def _result(work: Work) -> shapes.Result:
     order = [writer.name for writer in writers]
     combination = work.round.integration()
     if not combination:
-        return shapes.Result(status="waiting", order=order, reason=hold_up(writers, order)[1])
+        reason = undecided(contenders) if (contenders := work.round.contenders()) else hold_up(writers, order)[1]
+        return shapes.Result(status="waiting", order=order, reason=reason)
     item = checking.result(work)
     status = "combining" if combination.status == "combined" and not item else combination.status
     return shapes.Result(
@@ -195,7 +216,9 @@ def _agent(work: Work, agent: Agent) -> shapes.Agent:
     return shapes.Agent(
         **agent.model_dump(include=_OF_THE_AGENT),
         **(
-            current.model_dump(include={"files", "refused", "omitted", "trouble", "resumes_at", "approver", "verdict"})
+            current.model_dump(
+                include={"files", "refused", "omitted", "trouble", "resumes_at", "approver", "verdict", "conclusion"}
+            )
             if current
             else {}
         ),

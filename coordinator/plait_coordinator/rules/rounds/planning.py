@@ -1,0 +1,88 @@
+"""From a goal to a split: a planner proposes, and nothing writes until a person has approved."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from plait_coordinator.rules.model.attempt import LIVE, Status
+from plait_coordinator.rules.model.fleet import Fleet
+from plait_coordinator.rules.model.planning import Planning, Revision, Stage
+from plait_coordinator.rules.model.split import AgentSpec
+from plait_coordinator.rules.model.work import Work
+from plait_coordinator.rules.people import commands
+from plait_coordinator.rules.people.staffing import Defaults
+from plait_coordinator.rules.rounds import opening, supervising
+from plait_proto.answers import Spec
+from plait_proto.errors import invalid, refused
+from plait_proto.parts import Responsibility, validated
+
+PLANNER = "planner"
+MAX_REVISIONS = 100
+_BRIEFS = {
+    "spec": "Study the repository, and write a spec for the request.",
+    "plan": "Study the repository, and split the request among agents.",
+}
+
+
+def begin(work: Work, stage: Stage, fleet: Fleet, now: datetime) -> None:
+    opening.open_round(work, stage, None, None, now)
+    spec = AgentSpec(name=PLANNER, responsibility=Responsibility.RESEARCH, brief=_BRIEFS[stage])
+    commands.add_duty(work, stage, Defaults(require(work).planner).under(spec), fleet)
+
+
+def require(work: Work) -> Planning:
+    if not work.planning:
+        raise refused(f"The work {work.id} has no plan.", 'Have one proposed with `plait plan "REQUEST"`.')
+    return work.planning
+
+
+def stage(work: Work) -> Stage | None:
+    return work.round.kind if work.round.kind in ("spec", "plan") and not work.discarded else None
+
+
+def awaited(work: Work) -> Revision | None:
+    """The one that a person can approve now."""
+    if not (work.planning and work.planning.revisions and (kind := stage(work))):
+        return None
+    latest, status = work.planning.revisions[-1], work.round.agent(PLANNER).status
+    return latest if latest.kind == kind and status not in (Status.WAITING, *LIVE) else None
+
+
+def advance(work: Work, now: datetime) -> None:
+    if work.planning and (kind := stage(work)) and (agent := work.round.agent(PLANNER)).status is Status.FINISHED:
+        revisions = work.planning.revisions
+        if all(each.note != agent.last.id for each in revisions):
+            revisions.append(Revision(number=len(revisions) + 1, kind=kind, by=PLANNER, at=now, note=agent.last.id))
+
+
+def revise(
+    work: Work, seen: int, spec: Spec | None, agents: Sequence[AgentSpec] | None, by: str, now: datetime
+) -> None:
+    kind, revisions = _current(work, seen), require(work).revisions
+    if (spec is None, agents is None) != (kind == "plan", kind == "spec"):
+        raise invalid(f"It is the {kind} that waits for approval.", f"Give `{'spec' if kind == 'spec' else 'agents'}`.")
+    if len(revisions) >= MAX_REVISIONS:
+        raise refused(f"This work has {MAX_REVISIONS} revisions, which is the limit.")
+    split = None if agents is None else validated(agents)
+    revisions.append(Revision(number=len(revisions) + 1, kind=kind, by=by, at=now, spec=spec, agents=split))
+
+
+def approve(work: Work, shown: Revision, defaults: Defaults, by: str, fleet: Fleet, now: datetime) -> None:
+    """`shown` has its content, wherever that was held."""
+    kind = _current(work, shown.number)
+    if shown.kind != kind:
+        raise refused(f"There is no {kind} to approve yet.", f"See `plait status {work.id}`.")
+    require(work).revisions[-1] = shown.model_copy(update={"approved_by": by, "approved_at": now})
+    if kind == "spec":
+        return begin(work, "plan", fleet, now)
+    opening.open_round(work, "split", None, by, now)
+    return supervising.staff(work, shown.agents or (), defaults, fleet)
+
+
+def _current(work: Work, seen: int) -> Stage:
+    revisions = require(work).revisions
+    if not (kind := stage(work)):
+        raise refused("Its plan has been approved already.", f"See `plait status {work.id}`.")
+    opening.require_rest(work)
+    if seen != len(revisions):
+        raise refused(f"The {kind} has changed since you looked.", f"See `plait revisions {work.id}`.")
+    return kind

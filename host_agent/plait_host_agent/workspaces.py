@@ -1,0 +1,45 @@
+"""A room's files: browsing a version, and the empty repository of a room that has no project."""
+
+import json
+import os
+
+from plait_host_agent.folders import Folders
+from plait_host_agent.membership import links
+from plait_integration import checkout
+from plait_integration.git import readable
+from plait_integration.store import Store
+from plait_proto.errors import Kind, PlaitError, refused
+from plait_proto.ids import ProjectId, commit_id
+from plait_proto.v1 import host_pb2 as pb
+
+MAX_VIEWED = 32 << 20
+
+
+def read(store: Store, place: pb.Place) -> bytes:
+    paths = ["--", f":(literal){place.path}"] if place.path else ["-r"]
+    listed = (
+        store.git.run("ls-tree", "-lz", commit_id(place.commit), *paths)
+        if ".." not in place.path.split("/") and place.path[:1] != "/"
+        else b""
+    )
+    entries = [(head.split(), name) for head, _, name in (line.partition(b"\t") for line in listed.split(b"\0")[:-1])]
+    if not place.path:
+        files = [
+            {"path": readable(name), "size": int(head[3]) if head[1] == b"blob" else None} for head, name in entries
+        ]
+        return json.dumps(files).encode()
+    for (_, kind, id, size), name in entries:
+        if (kind, name) == (b"blob", os.fsencode(place.path)):
+            if int(size) > MAX_VIEWED:
+                raise refused(f"That file is over {MAX_VIEWED >> 20} MiB.", "Get it with `plait apply`.")
+            return store.read([id.decode()])[0]
+    raise PlaitError(f"That version has no file {place.path[:200]!r}.", kind=Kind.NOT_FOUND)
+
+
+def make_scratch(folders: Folders, project: str) -> None:
+    root = folders.scratch(project)
+    if not links.find(folders, root):
+        if any(link.project == project for link in links.every(folders)):
+            raise refused("That project has a checkout on this host already.")
+        root.mkdir(parents=True, exist_ok=True)
+        links.save(folders, links.Link(str(root), ProjectId(project), "sha1", checkout.make_empty(root)))
