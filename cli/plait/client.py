@@ -49,7 +49,7 @@ class Client:
         with self._open(method, path, body, headers, query) as response:
             return json.load(response) if response.status != 204 else None
 
-    def stream(self, path: str, **query: object) -> Iterator[bytes]:
+    def stream(self, path: str, /, **query: object) -> Iterator[bytes]:
         """A reply's bytes as they arrive."""
         with self._open("GET", path, None, {}, query) as response:
             while chunk := response.read1(1 << 18):

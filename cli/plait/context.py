@@ -125,6 +125,8 @@ class Context:
         for agent in agents:
             if name in (agent["id"], agent["name"].lower()):
                 return agent
+        if by_id and work["round"]["number"] > 1 and not name.endswith("-integration"):
+            return dict(self.client.get(f"/api/agents/{segment(name)}"))  # of an earlier round
         # A lone writer's work lists no integration agent, but has a result to open.
         if name.removeprefix(f"{work['id']}-") == "integration":
             return {

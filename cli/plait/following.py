@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
+from typing import NoReturn
 
 from plait import screens, standing
 from plait.client import Client, Json
@@ -32,10 +33,18 @@ _COLOURS = {
 
 
 def follow(client: Client, id: str, as_json: bool, from_here: bool = False) -> None:
-    """Print the work when it comes to rest, and exit with its outcome.
+    """Print the work when it comes to rest, and exit with its outcome."""
+    conclude(client, at_rest(client, id, from_here), as_json)
 
-    With `from_here`, also say whenever this machine can go off, or no longer can.
-    """
+
+def follow_unless(detach: bool, client: Client, work: Json, as_json: bool) -> None:
+    if not detach:
+        follow(client, work["id"], as_json)
+    show(as_json, work, f"Started. Follow it with `plait wait {work['id']}`.")
+
+
+def at_rest(client: Client, id: str, from_here: bool = False) -> Json:
+    """With `from_here`, it also says whenever this machine can go off, or no longer can."""
     free = False
     try:
         with _table() if sys.stderr.isatty() else _lines() as display:
@@ -48,8 +57,16 @@ def follow(client: Client, id: str, as_json: bool, from_here: bool = False) -> N
     except KeyboardInterrupt:
         say(f"The work goes on. Follow it again with `plait wait {id}`.")
         raise SystemExit(130) from None
+    return work
+
+
+def conclude(client: Client, work: Json, as_json: bool) -> NoReturn:
     show(as_json, work, "" if as_json else "\n\n".join([*standing.findings(client, work), screens.status(work)]))
-    raise SystemExit(_EXIT.get(work["status"], 1))
+    raise SystemExit(exit_status(work))
+
+
+def exit_status(work: Json) -> int:
+    return _EXIT.get(work["status"], 1)
 
 
 def until_sent(client: Client, id: str) -> Json:
@@ -106,7 +123,7 @@ def _lines() -> Iterator[Callable[[Json], None]]:
     warned: dict[str, str] = {}
 
     def display(work: Json) -> None:
-        for agent in work["agents"]:
+        for agent in (agent for agent in work["agents"] if not agent["carries"]):
             where = f" on {agent['host']}" if agent["host"] else ""
             line = f"{agent['name']}: {agent['status']}{where}" + (
                 f" ({why})" if (why := screens.activity(agent)) else ""

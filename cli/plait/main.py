@@ -12,7 +12,11 @@ from plait_proto.errors import Kind, PlaitError, invalid
 
 _EXIT = {Kind.INVALID: 2, Kind.NOT_FOUND: 2, Kind.NEEDS_PERSON: 3}
 _MODULES = {
-    "commands.running": "run wait add",
+    "commands.running": "run wait add continue",
+    "commands.planning": "plan revisions revise",
+    "commands.rooms": "ask rooms room",
+    "commands.rivalry": "compare judge merge choose",
+    "commands.limiting": "limits policy",
     "commands.looking": "status works agents attention logs report diff",
     "commands.warning": "warnings claims defer observer",
     "commands.talking": "guide pause resume allow deny answer",

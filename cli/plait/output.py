@@ -1,5 +1,6 @@
 """Writing to a terminal. Everything printed passes through here, so that no text can steer the terminal."""
 
+import codecs
 import json
 import re
 import sys
@@ -66,3 +67,28 @@ def confirm(question: str, yes: bool) -> None:
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise PlaitError("Nothing was done.")
+
+
+def relay(chunks: Iterable[bytes], as_json: bool, key: str, **about: str) -> bool:
+    """Whether there was anything."""
+    texts = codecs.iterdecode(chunks, "utf-8", "backslashreplace")
+    last = ""
+    if as_json:
+        show(True, {**about, key: (last := "".join(texts))}, "")
+    else:
+        for last in texts:
+            print(inert(last), end="", flush=True)
+        print(end="" if last[-1:] in ("", "\n") else "\n")
+    return bool(last)
+
+
+def piped(as_json: bool) -> bool:
+    return not as_json and not sys.stdout.isatty()
+
+
+def exact(chunks: Iterable[bytes], as_json: bool, key: str, **about: str) -> bool:
+    """As `relay`, but a pipe gets it byte for byte."""
+    if not piped(as_json):
+        return relay(chunks, as_json, key, **about)
+    sys.stdout.buffer.writelines(chunks)
+    return True

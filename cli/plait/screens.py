@@ -1,6 +1,6 @@
 """A work in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from plait import standing
@@ -12,7 +12,32 @@ _MOST_LISTED = 20
 _NO_PATHS = "(no host that knows the paths is online)"
 
 
-def split(preview: Json) -> str:
+def proposal(
+    preview: Json, branch: str | None, edits: Sequence[str] = (), included: bool = False, attached: Sequence[str] = ()
+) -> str:
+    lines = [
+        f"Request: {headline(preview['request'])}",
+        f"Base:    {preview['base'][:12]}" + (f" ({branch})" if branch else ""),
+        f"Keepers: {', '.join(preview['keepers'])}",
+    ]
+    file = preview["project_file"]
+    commands = [
+        ("Files", ", ".join(attached)),
+        ("Setup", file["setup"]),
+        ("Format", file["format"]),
+        ("Hooks", file["hooks"] and "your pre-commit hook"),
+    ]
+    commands += [("Check", check["run"]) for check in file["checks"]]
+    lines += [f"{title + ':':9}{one_line(command, 100)}" for title, command in commands if command]
+    if edits:
+        files = f"{counted(len(edits), 'file')} ({', '.join(map(one_line, edits[:3]))}{', …' if edits[3:] else ''})"
+        fate = "included." if included else "left out. To include them, pass --include-uncommitted."
+        lines.append(f"Uncommitted edits in {files} are {fate}")
+        lines += ["The settings in plait.toml count all the same."] * (not included and "plait.toml" in edits)
+    return "\n".join([*lines, "", _split(preview)])
+
+
+def _split(preview: Json) -> str:
     agents = preview["agents"]
     rows = [
         (a["name"], a["responsibility"], _tool(a), a["permission"], a["host"], ", ".join(a["after"])) for a in agents
@@ -36,7 +61,50 @@ def split(preview: Json) -> str:
         if o["account"] or o["owner"] != preview["driver"]
     ]
     notes += [f"NOT CONFINED on {a['likely_host']}: {a['unconfined']}" for a in agents if a["unconfined"]]
+    notes += [f"{a['name']} runs with {a['harness']}: {a['routed']}." for a in agents if a["routed"]]
+    notes += map(overlap, preview["overlaps"])
     return "\n".join([header, *map(str.__add__, lines, briefs), "", *dict.fromkeys(notes)]).rstrip()
+
+
+def overlap(found: Json) -> str:
+    pairs = ", ".join(" and ".join(dict.fromkeys(pair)) for pair in found["patterns"][:3])
+    where = "neither has any" if pairs == "**" else one_line(pairs, 200)
+    return f"The bounds of {' and '.join(found['agents'])} overlap: {where}"
+
+
+def planning(work: Json) -> str:
+    id, stage = work["id"], work["planning"]["stage"]
+    ways = [
+        f"plait {'approve' if stage == 'spec' else 'run --draft'} {id}",
+        f"plait revise {id}",
+        f"plait guide {id}/planner TEXT",
+    ]
+    meanings = (
+        "approve it" if stage == "spec" else "approve it, and start its agents",
+        "edit it",
+        "have the planner change it",
+    )
+    lines = (f"  {way:{max(map(len, ways))}}  {meaning}" for way, meaning in zip(ways, meanings, strict=True))
+    return "\n".join([f"The {stage} waits for you. Nothing has been written.", *lines])
+
+
+def _progress(work: Json) -> Iterator[str]:
+    id = work["id"]
+    if work["planning"] and work["planning"]["awaited"]:
+        yield f"Read the {work['planning']['stage']} with `plait revisions {id}`. {planning(work)}"
+    if (found := work["supervision"]) and found["iteration"]:
+        words = {
+            "accept": "accepted",
+            "iterate": "the verifier asks for another",
+            "person": "the verifier calls for you",
+        }
+        marks = {True: "met", False: "NOT MET", None: "-"}
+        lines = (f"  {marks[each['met']]:8}{headline(each['text'], 100)}" for each in found["criteria"])
+        yield "\n".join([f"Iteration {found['iteration']}: {words.get(found['decision'], 'not judged yet')}", *lines])
+    for contest in (contest for contest in work["contests"] if contest["awaited"]):
+        yield f"One of {', '.join(contest['rivals'])} is to be chosen: plait compare {id}"
+    for limit in work["reached"]:
+        yield f"Paused, as {limit['text']}. Nothing is lost. To go on, see: plait limits {id} --help"
 
 
 def billing(harness: str, host: str, owner: str | None, account: str | None) -> str:
@@ -101,6 +169,7 @@ def activity(agent: Json) -> str:
         standing.summary(agent["checks"]),
         {"approve": "approves", "changes": "asks for changes"}.get(agent["verdict"]),
     ]
+    parts.append(agent["routed"])
     if agent["confined"] is False:
         parts.append("not confined")
     if agent["refused"]:
@@ -109,7 +178,11 @@ def activity(agent: Json) -> str:
 
 
 def agents(work: Json) -> str:
-    rows = [(a["name"], a["status"], a["host"], a["attempt"] or None, activity(a)) for a in work["agents"]]
+    rows = [
+        (a["name"], a["status"], a["host"], a["attempt"] or None, activity(a))
+        for a in work["agents"]
+        if not a["carries"]
+    ]
     return table(("AGENT", "STATUS", "HOST", "ATTEMPT", "ACTIVITY"), rows)
 
 
@@ -142,7 +215,7 @@ def status(work: Json) -> str:
     if work["drives"] is False or work["driver"] != work["author"] or work["offered_to"]:
         title += f"\nDriver: {work['driver']}" + f", offered to {work['offered_to']}" * bool(work["offered_to"])
         title += ". You may not see its code." if work["sees_code"] is False else ""
-    notes = [note for agent in work["agents"] for note in _notes(work, agent)]
+    notes = [*(note for agent in work["agents"] for note in _notes(work, agent)), *_progress(work)]
     warnings = [warning(each) for each in work["warnings"][:_MOST_LISTED]]
     warnings += [f"and more: plait warnings {work['id']}"] * bool(work["warnings"][_MOST_LISTED:])
     notes += ["\n".join(warnings)] * bool(warnings)
@@ -180,7 +253,7 @@ def _notes(work: Json, agent: Json) -> Iterator[str]:
         yield f"{edit['person']} edited {counted(edit['files'], 'file')} of {agent['name']}."
     if agent["open_on"]:
         yield f"{agent['name']} is open on {agent['open_on']}. To finish there: plait open {name} --done"
-    elif agent["status"] == "paused" and not agent["resumes_at"]:
+    elif agent["status"] == "paused" and not (agent["resumes_at"] or work["reached"]):
         yield f"{agent['name']} is paused. To go on: plait resume {name}"
     if agent["omitted"]:
         paths = [f"{one_line(entry['path'])}: {entry['why']}" for entry in agent["omissions"] or ()]

@@ -27,7 +27,11 @@ def summary(listed: list[Json]) -> str:
 def findings(client: Client, work: Json) -> Iterator[str]:
     """A reader's report is all that it makes."""
     for agent in work["agents"]:
-        if agent["status"] == "finished" and agent["responsibility"] in ("review", "research"):
+        if (
+            agent["status"] == "finished"
+            and agent["responsibility"] in ("review", "research")
+            and not agent["left_out"]
+        ):
             with suppress(PlaitError):
                 lines = b"".join(client.stream(f"/api/agents/{agent['id']}/report")).decode().strip().splitlines()
                 more = [f"[the rest: plait report {work['id']}/{agent['name']}]"] if lines[_REPORT_LINES:] else []

@@ -96,6 +96,7 @@ class Hosts:
                 for work in records.works_with("advised", None, 1000)
                 if observing.observe(work, records.fleet(work.project, work.id), self._state.clock())
             ]
+            due += records.overdue_works(self._state.clock())
         for id in due:
             self.revisit(id)
 

@@ -18,10 +18,10 @@ from plait_coordinator.rules.shown import events, shapes, views
 from plait_coordinator.rules.shown.attention import attention
 from plait_coordinator.rules.shown.events import Event
 from plait_coordinator.store.database import Database
-from plait_coordinator.store.documents import READ_MARKS
+from plait_coordinator.store.documents import READ_MARKS, ROOMS, room_key
 from plait_coordinator.store.records import Records
 from plait_coordinator.store.works import Flag, Order
-from plait_proto.ids import HostId, WorkId
+from plait_proto.ids import HostId, ProjectId, WorkId
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Transaction:
         """A work to apply rules to. Afterwards it is scheduled and stored."""
         work = self.records.work(id)
         fleet = self.records.fleet(work.project, work.id)
-        before = views.view(work)
+        before, work.terms = views.view(work), self.records.terms(work.project)
         transfers = {transfer.id for transfer in work.transfers}
         attachments = work.attachments_in_use
         yield work, fleet
@@ -60,6 +60,8 @@ class Transaction:
             self.records.refer(work.id, work.attachments_in_use)
         if work.discarded:
             self.records.drop_document(READ_MARKS, work.id)
+        if work.room and work.discarded and before.status in shapes.OPEN:
+            self.records.drop_document(ROOMS, room_key(work.project, work.room.name))
         self._advance(work, fleet, before)
         self.spent_packages |= transfers - {transfer.id for transfer in work.transfers}
 
@@ -69,6 +71,9 @@ class Transaction:
             with self.changing(id):
                 pass
 
+    def reconsider(self, project: ProjectId) -> None:
+        self._due |= set(self.records.limited_works(project))
+
     def follow_up(self) -> None:
         """Tell a new comparer of the project's other works, and give each free slot to the first work in line."""
         while self._due or self._reassigned:
@@ -77,8 +82,12 @@ class Transaction:
                     pass
 
     def _advance(self, work: Work, fleet: Fleet, before: shapes.Work | None) -> None:
-        comparer = work.watch.host
+        comparer, terms = work.watch.host, work.terms
         scheduling.advance(work, fleet, self.now)
+        if work.terms != terms:
+            self.records.save_terms(work.project, work.terms)
+            if work.terms.exhausted != terms.exhausted:
+                self.reconsider(work.project)
         if work.watch.host not in (None, comparer) and not fleet[HostId(work.watch.host or "")].compares:
             self._due |= set(self.records.watched_works(work.project)) - {work.id}
         for transfer in work.transfers:

@@ -5,8 +5,7 @@ import os
 
 from plait_host_agent.folders import Folders
 from plait_host_agent.membership import links
-from plait_integration import checkout
-from plait_integration.git import readable
+from plait_integration.git import Git, readable
 from plait_integration.store import Store
 from plait_proto.errors import Kind, PlaitError, refused
 from plait_proto.ids import ProjectId, commit_id
@@ -16,13 +15,10 @@ MAX_VIEWED = 32 << 20
 
 
 def read(store: Store, place: pb.Place) -> bytes:
+    inside = ".." not in place.path.split("/") and not place.path.startswith("/")
     paths = ["--", f":(literal){place.path}"] if place.path else ["-r"]
-    listed = (
-        store.git.run("ls-tree", "-lz", commit_id(place.commit), *paths)
-        if ".." not in place.path.split("/") and place.path[:1] != "/"
-        else b""
-    )
-    entries = [(head.split(), name) for head, _, name in (line.partition(b"\t") for line in listed.split(b"\0")[:-1])]
+    listed = store.git.records("ls-tree", "-lz", commit_id(place.commit), *paths) if inside else []
+    entries = [(head.split(), name) for head, _, name in (line.partition(b"\t") for line in listed)]
     if not place.path:
         files = [
             {"path": readable(name), "size": int(head[3]) if head[1] == b"blob" else None} for head, name in entries
@@ -42,4 +38,9 @@ def make_scratch(folders: Folders, project: str) -> None:
         if any(link.project == project for link in links.every(folders)):
             raise refused("That project has a checkout on this host already.")
         root.mkdir(parents=True, exist_ok=True)
-        links.save(folders, links.Link(str(root), ProjectId(project), "sha1", checkout.make_empty(root)))
+        git = Git.isolated(root)
+        git.run("init", "--quiet", "--initial-branch=main", "--object-format=sha1")
+        # Its message keeps it apart from every other host's, so that the projects stay apart too.
+        head = Store(root / ".git").commit(git.text("write-tree"), [], f"Begin {project}\n")
+        git.run("update-ref", "HEAD", head)
+        links.save(folders, links.Link(str(root), ProjectId(project), "sha1", head))

@@ -4,7 +4,9 @@ from functools import partial
 
 import pytest
 
+from tests.rig import coding_tools, tools
 from tests.rig.machines import Gate, Machine
+from tests.rig.model import ScriptedModel
 
 
 @pytest.fixture(scope="session")
@@ -60,3 +62,24 @@ def gate(tmp_path):
     yield lambda: made.append(Gate(tmp_path)) or made[-1]
     for each in made:
         each.open()
+
+
+@pytest.fixture
+def equip(machine):
+    """A machine with these real tools, and each one's scripted model."""
+    with ExitStack() as stack:
+
+        def equip(*names, script, outside=None):
+            modules = list(map(coding_tools.load, names))
+            try:
+                for module in modules:
+                    module.program()
+            except tools.Unavailable as error:
+                pytest.skip(str(error))
+            models = [stack.enter_context(ScriptedModel(module.dialect, script)) for module in modules]
+            alpha = machine("alpha", outside=outside)
+            alpha.use(*zip(modules, models, strict=True))
+            alpha.project()
+            return alpha, models
+
+        yield equip

@@ -1,7 +1,6 @@
 """Every real coding tool, on a scripted model, from discovery to a combined result."""
 
 import re
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -9,32 +8,11 @@ import pytest
 from plait_host_agent.config import Config
 from plait_host_agent.declared import Endpoint
 from plait_host_agent.harnesses.registry import available
-from tests.rig import coding_tools, tools
+from tests.rig import coding_tools
 from tests.rig.machines import SCRIPTED, agent, eventually, named
-from tests.rig.model import HttpError, ScriptedModel, Text, bash, mcp
+from tests.rig.model import HttpError, Text, bash, mcp
 from tests.rig.repos import git
 from tests.rig.repos import write as save
-
-
-@pytest.fixture
-def equip(machine):
-    """A machine with these real tools, and each one's scripted model."""
-    with ExitStack() as stack:
-
-        def equip(*names, script):
-            modules = list(map(coding_tools.load, names))
-            try:
-                for module in modules:
-                    module.program()
-            except tools.Unavailable as error:
-                pytest.skip(str(error))
-            models = [stack.enter_context(ScriptedModel(module.dialect, script)) for module in modules]
-            alpha = machine("alpha", outside=None)
-            alpha.use(*zip(modules, models, strict=True))
-            alpha.project()
-            return alpha, models
-
-        yield equip
 
 
 def role(prompt):

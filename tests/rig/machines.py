@@ -122,7 +122,7 @@ class Machine:
             **(options or {"stdin": subprocess.DEVNULL}),
         )
         assert "Traceback" not in str(done.stderr), done.stderr
-        assert expect is None or done.returncode == expect, f"{done.returncode}\n{done.stdout[-1500:]}\n{done.stderr}"
+        assert expect is None or done.returncode == expect, f"{done.returncode}\n{done.stderr}\n{done.stdout[:1500]}"
         return done
 
     def json(self, *args, **options):

@@ -1,8 +1,5 @@
 """Commands that look, and return."""
 
-import codecs
-import sys
-from collections.abc import Iterable
 from contextlib import closing
 
 import click
@@ -11,7 +8,7 @@ from plait import screens, transcripts
 from plait.client import Client
 from plait.commands import options
 from plait.context import Context
-from plait.output import headline, inert, local_time, say, show, table
+from plait.output import exact, headline, inert, local_time, piped, relay, say, show, table
 
 _limit = click.option("--limit", type=click.IntRange(1, 1000), default=100, help="The most works to look at.")
 
@@ -107,12 +104,18 @@ def logs(agent: str, follow: bool, attempt: int | None, as_json: bool) -> None:
 @click.command
 @options.agent
 @options.attempt
+@click.option("--prompt", is_flag=True, help="Print what it was given instead.")
 @options.as_json
-def report(agent: str, attempt: int | None, as_json: bool) -> None:
+def report(agent: str, attempt: int | None, prompt: bool, as_json: bool) -> None:
     """Print an agent's report."""
     context = Context()
     id = context.agent(agent)["id"]
-    _print(context.client.stream(f"/api/agents/{id}/report", attempt=attempt), as_json, "text", agent=id)
+    relay(
+        context.client.stream(f"/api/agents/{id}/{'prompt' if prompt else 'report'}", attempt=attempt),
+        as_json,
+        "text",
+        agent=id,
+    )
 
 
 @click.command
@@ -125,26 +128,10 @@ def diff(work: str | None, agent: str | None, attempt: int | None, as_json: bool
     context = Context()
     found = context.agent(f"{work}/{agent}" if work else agent) if agent else None
     id = found["work"] if found else context.work_id(work)
-    exact = not as_json and not sys.stdout.isatty()
     path = f"/api/agents/{found['id']}/diff" if found else f"/api/works/{id}/diff"
-    chunks = context.client.stream(path, binary=exact, attempt=attempt)
-    if exact:
-        sys.stdout.buffer.writelines(chunks)
-    elif not _print(chunks, as_json, "diff", work=id):
+    chunks = context.client.stream(path, binary=piped(as_json), attempt=attempt)
+    if not exact(chunks, as_json, "diff", work=id):
         say("No changes.")
-
-
-def _print(chunks: Iterable[bytes], as_json: bool, key: str, **about: str) -> bool:
-    """Whether there was anything."""
-    texts = codecs.iterdecode(chunks, "utf-8", "backslashreplace")
-    last = ""
-    if as_json:
-        show(True, {**about, key: (last := "".join(texts))}, "")
-    else:
-        for last in texts:
-            print(inert(last), end="", flush=True)
-        print(end="" if last[-1:] in ("", "\n") else "\n")
-    return bool(last)
 
 
 def _until_started(client: Client, work: str, agent: str) -> None:

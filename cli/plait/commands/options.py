@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import product
 from typing import TypeVar
 
 import click
@@ -67,3 +68,62 @@ def settings(command: Command) -> Command:
 
 def given(values: Json) -> Json:
     return {name: value for name, value in values.items() if value not in (None, ())}
+
+
+_MEASURES = {
+    "tokens": (click.IntRange(0), "tokens, in and out"),
+    "cost": (click.FloatRange(0), "US dollars, as the tools report them"),
+    "minutes": (click.FloatRange(0), "minutes from its start"),
+    "attempts": (click.IntRange(0), "attempts"),
+    "iterations": (click.IntRange(0), "iterations of a supervised run. Default: 3"),
+}
+
+
+def limits(prefix: str) -> Callable[[Command], Command]:
+    """`budget` turns their values into the API's."""
+
+    def add(command: Command) -> Command:
+        for scope in ("agent", "work"):
+            for name, (kind, unit) in reversed(_MEASURES.items()):
+                flag, who = (f"agent-{name}", "each agent") if scope == "agent" else (name, "the work")
+                if (scope, name) != ("agent", "iterations"):
+                    about = f"Pause {who} at N {unit}."
+                    command = click.option(f"--{prefix}{flag}", f"{scope}_{name}", type=kind, metavar="N", help=about)(
+                        command
+                    )
+        return command
+
+    return add
+
+
+def budget(values: Json, before: Json | None = None) -> Json:
+    """Takes the limits out of a command's values. 0 lifts one."""
+    found: Json = {scope: dict(before[scope]) if before else {} for scope in ("agent", "work")}
+    for scope, name in product(found, _MEASURES):
+        if (value := values.pop(f"{scope}_{name}", None)) is not None:
+            found[scope]["cost_usd" if name == "cost" else name] = value or None
+    return found
+
+
+def supervision(command: Command) -> Command:
+    for option in (
+        click.option(
+            "--criterion", "criteria", multiple=True, metavar="TEXT", help="One for the verifier to judge by."
+        ),
+        click.option("--verifier", metavar="NAME", help="Its harness, or @persona."),
+        click.option(
+            "--supervise", is_flag=True, help="Have a verifier judge the result, and ask for more iterations."
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def supervised(values: Json) -> Json | None:
+    """Takes those out of a command's values. Naming a verifier or a criterion asks for it too."""
+    on, verifier, criteria = (values.pop(name) for name in ("supervise", "verifier", "criteria"))
+    return {"verifier": who(verifier), "criteria": criteria} if on or verifier or criteria else None
+
+
+def who(name: str | None) -> Json:
+    return {} if not name else {"persona": name[1:]} if name.startswith("@") else {"harness": name}

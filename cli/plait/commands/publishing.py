@@ -1,10 +1,5 @@
 """From a result to its pull request: approve, accept, publish, pr and update."""
 
-import os
-import shlex
-import subprocess
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import click
@@ -12,7 +7,9 @@ import click
 from plait import screens, standing
 from plait.client import Json
 from plait.commands import options
+from plait.commands.planning import approve_spec
 from plait.context import Context
+from plait.editor import edited
 from plait.following import follow
 from plait.output import confirm, indented, interactive, one_line, say, show
 from plait_proto.errors import Kind, PlaitError, invalid, refused
@@ -32,11 +29,13 @@ _target = click.option(
 @click.option("--undo", is_flag=True, help="Withdraw your approval.")
 @options.as_json
 def approve(work: str | None, undo: bool, as_json: bool) -> None:
-    """Approve the result exactly as it is now."""
+    """Approve the result exactly as it is now, or the spec that a planner has written."""
     context = Context()
     found = context.work(work)
     if undo:
         return show(as_json, context.client.call("DELETE", f"/api/works/{found['id']}/approval"), "Withdrawn.")
+    if found["planning"] and found["planning"]["stage"]:
+        return approve_spec(context, found, as_json)
     changed = _approve(context, found)
     return show(as_json, changed, f"Approved {changed['result']['commit'][:12]}. {standing.next_step(changed)}")
 
@@ -190,12 +189,8 @@ def _described(work: Json, plan: Json) -> str:
 
 
 def _edited(plan: Json) -> Json:
-    with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "PULL_REQUEST.md")).write_text(f"{plan['title']}\n\n{plan['body']}\n", encoding="utf-8")
-        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-        if subprocess.run([*shlex.split(editor), file]).returncode:
-            raise PlaitError("The editor failed, so nothing was published.")
+    with edited(f"{plan['title']}\n\n{plan['body']}\n", "PULL_REQUEST.md") as file:
         title, _, body = file.read_text(encoding="utf-8-sig", errors="replace").strip().partition("\n")
-    if not title.strip():
-        raise invalid("The title is empty, so nothing was published.")
+        if not title.strip():
+            raise invalid("The title is empty, so nothing was published.")
     return {"title": title.strip(), "body": body.strip()}

@@ -1,7 +1,6 @@
 """Starting work: run, add and wait."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +10,14 @@ from plait import attaching, screens
 from plait.client import Json
 from plait.commands import options
 from plait.commands.drafting import draft_here
+from plait.commands.planning import new_work, run_plan
 from plait.context import UNLINKED, Context
-from plait.following import follow, until_sent
-from plait.output import confirm, headline, indented, one_line, say, show
+from plait.following import follow, follow_unless, until_sent
+from plait.output import confirm, indented, one_line, say, show
 from plait_host_agent.membership import links
 from plait_proto.errors import invalid
 from plait_proto.ids import Commit
 from plait_proto.toml import parse_toml
-from plait_proto.words import counted
 
 _team = click.option("--team", type=click.Path(path_type=Path), metavar="FILE", help="A file that lists the agents.")
 
@@ -26,12 +25,14 @@ _team = click.option("--team", type=click.Path(path_type=Path), metavar="FILE", 
 @click.command
 @click.argument("request", required=False)
 @click.option("--issue", metavar="URL", help="Take the request from a forge's issue.")
-@click.option("--draft", metavar="ID", help="Run one of `plait drafts`. What else you give replaces its parts.")
+@click.option("--draft", metavar="ID", help="Run one of `plait drafts`, or what `plait plan` proposed.")
 @attaching.option
 @click.option("--preset", metavar="NAME", help="One of `plait preset list`. Default: implement-test-review.")
 @_team
 @options.settings
 @options.persona
+@options.supervision
+@options.limits("max-")
 @click.option("--branch", metavar="NAME", help="The branch that its result is headed for.")
 @click.option("--observer/--no-observer", default=None, help="Whether agents are told of overlaps. Default: yes.")
 @click.option("--include-uncommitted", is_flag=True, help="Start from your working files instead of HEAD.")
@@ -59,10 +60,12 @@ def run(
     if request is None and not (issue or draft):
         raise invalid("Say what to do.", 'Give a request, as in `plait run "Add rate limiting"`, or --issue URL.')
     context = Context(host=True)
-    with ThreadPoolExecutor() as pool:
-        facts = context.checkout.head, context.checkout.branch, partial(context.checkout.commit_hook, "pre-commit")
-        asked: list[Future[Any]] = [pool.submit(fact) for fact in facts]
-    head, current, hook = (answer.result() for answer in asked)
+    if draft and draft.strip().lower().startswith("w"):
+        if request or issue or attach or preset or branch or include_uncommitted or options.supervised(settings):
+            raise invalid("A proposed plan takes only --team, settings and limits.", "Give the rest to `plait plan`.")
+        return run_plan(context, draft, team, settings, yes, dry_run, detach, as_json)
+    body = new_work(context, settings)
+    head, current = body["base"], body["began_on"]
     saved = draft_here(context, draft) if draft else {}
     if saved and request is None:
         say(f"{indented(request := saved['request'])}\n")  # a teammate may have changed any of it
@@ -72,8 +75,7 @@ def run(
         # Anyone may have written it, so all of it is shown before the question.
         say(f"{indented(taken)}\n")
         request = "\n\n".join(filter(None, (request, taken)))
-    file = parse_toml(path) if (path := context.checkout.root / "plait.toml").exists() else {}
-    body: Json = {
+    body |= {
         "request": request,
         "preset": preset,
         "team": parse_toml(team)
@@ -85,19 +87,16 @@ def run(
         "draft": saved.get("id"),
         "attachments": [each["id"] for each in saved.get("attachments", ())],
         "observer": observer,
-        "began_on": current,
-        "project_file": file if "hooks" in map(str.lower, file) else {**file, "hooks": bool(hook)},
-        **options.given(settings),
     }
     client = context.client
     known = context.project()
-    body |= {"project": None if known == UNLINKED else known, "host": context.host.id, "base": head}
+    body |= {"project": None if known == UNLINKED else known, "host": context.host.id}
     with ThreadPoolExecutor() as pool:
         looking = pool.submit(context.checkout.uncommitted, links.cache(context.home.host, context.checkout.root))
         preview = client.post("/api/works/preview", body)
     edits = looking.result()
     files = [*(each["name"] for each in saved.get("attachments", ())), *(path.name for path in attach)]
-    text = _proposal(preview, current, edits, include_uncommitted, files)
+    text = screens.proposal(preview, current, edits, include_uncommitted, files)
     if dry_run:
         say(text if as_json else "Nothing was created.")
         return show(as_json, preview, text)
@@ -161,6 +160,25 @@ def add(
     show(as_json, changed, f"{screens.agents(changed)}\n\nFollow it with `plait wait {changed['id']}`.")
 
 
+@click.command("continue")
+@options.work
+@click.option("--text", help="What is to be done now. Default: finish the request.")
+@_team
+@options.settings
+@options.persona
+@options.detach
+@options.as_json
+def hand_off(
+    work: str | None, text: str | None, team: Path | None, detach: bool, as_json: bool, **settings: Any
+) -> None:
+    """Have new agents go on from a work that has ended: from its files, goal, decisions and what is left."""
+    body = {"text": text, "team": parse_toml(team) if team else None, **options.given(settings)}
+    context = Context()
+    follow_unless(
+        detach, context.client, context.client.post(f"/api/works/{context.work_id(work)}/hand-off", body), as_json
+    )
+
+
 @click.command
 @options.work
 @options.as_json
@@ -168,29 +186,6 @@ def wait(work: str | None, as_json: bool) -> None:
     """Follow a work until nothing runs. Exits 0 when combined, 3 at a conflict, and otherwise 1."""
     context = Context()
     follow(context.client, context.work(work)["id"], as_json)
-
-
-def _proposal(preview: Json, branch: str | None, edits: list[str], included: bool, attached: list[str]) -> str:
-    lines = [
-        f"Request: {headline(preview['request'])}",
-        f"Base:    {preview['base'][:12]}" + (f" ({branch})" if branch else ""),
-        f"Keepers: {', '.join(preview['keepers'])}",
-    ]
-    file = preview["project_file"]
-    commands = [
-        ("Files", ", ".join(attached)),
-        ("Setup", file["setup"]),
-        ("Format", file["format"]),
-        ("Hooks", file["hooks"] and "your pre-commit hook"),
-    ]
-    commands += [("Check", check["run"]) for check in file["checks"]]
-    lines += [f"{title + ':':9}{one_line(command, 100)}" for title, command in commands if command]
-    if edits:
-        files = f"{counted(len(edits), 'file')} ({', '.join(map(one_line, edits[:3]))}{', …' if edits[3:] else ''})"
-        fate = "included." if included else "left out. To include them, pass --include-uncommitted."
-        lines.append(f"Uncommitted edits in {files} are {fate}")
-        lines += ["The settings in plait.toml count all the same."] * (not included and "plait.toml" in edits)
-    return "\n".join([*lines, "", screens.split(preview)])
 
 
 def _snapshot(context: Context, project: str) -> Commit:

@@ -152,6 +152,7 @@ works = Table(
     Column("idempotency_key", Text, unique=True),
     Column("state", Text, nullable=False),
     Column("status", Text, nullable=False),
+    Column("deadline", Double, index=True),
     # So that a change among the hosts visits only the works that it can affect.
     Column("unsettled", Boolean, nullable=False, index=True),
     Column("behind", Boolean, nullable=False, index=True),

@@ -107,6 +107,14 @@ class WorkRecords(Scope):
             query = query.where(works.c.project.in_(sa.select(links.c.project).filter_by(host=host)))
         return self._column(query)
 
+    def overdue_works(self, now: datetime) -> list[WorkId]:
+        return self._column(sa.select(works.c.id).where(works.c.deadline <= now.timestamp()))
+
+    def limited_works(self, project: ProjectId) -> list[WorkId]:
+        """Those that its policy or its spending can hold up, or let go on."""
+        held = works.c.status.in_(["running", "paused", "needs_input"]) | (works.c.unsettled == sa.true())
+        return self._column(sa.select(works.c.id).where(works.c.project == project, held))
+
     def watched_works(self, project: ProjectId) -> list[WorkId]:
         """Newest first."""
         query = sa.select(works.c.id).where(works.c.watched == sa.true(), works.c.project == project)
@@ -125,7 +133,8 @@ class WorkRecords(Scope):
 
     def save_work(self, work: Work, status: str, flags: Mapping[Flag, bool]) -> None:
         row = {"state": work.model_dump_json(), "status": status, **{str(flag): on for flag, on in flags.items()}}
-        self._run(_SAVE, row | {"work": work.id, "comparer": work.watch.host})
+        more = {"comparer": work.watch.host, "deadline": work.deadline and work.deadline.timestamp()}
+        self._run(_SAVE, row | more | {"work": work.id})
 
     def save_progress(self, work: Work) -> None:
         """After a change that leaves its status and flags as they were."""

@@ -12,6 +12,7 @@ from plait_coordinator.rules.model.team import Role
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import queries, rights, steering
 from plait_coordinator.rules.people.staffing import Defaults
+from plait_coordinator.team.personas import PERSONAS
 from plait_coordinator.transactions import State
 from plait_proto.errors import Kind, PlaitError, invalid
 from plait_proto.ids import HostId, ItemId

@@ -72,7 +72,8 @@ class Plans(Changing):
     async def revision(self, id: str, number: int) -> Revision:
         work = await asyncio.to_thread(self.get, id)
         if number > len(revisions := planning.require(work).revisions):
-            raise PlaitError(f"There is no revision {number}: it has {len(revisions)}.", kind=Kind.NOT_FOUND)
+            latest = f"the latest is {len(revisions)}" if revisions else "nothing has been proposed"
+            raise PlaitError(f"There is no revision {number}: {latest}.", kind=Kind.NOT_FOUND)
         return await self._whole(work, revisions[number - 1])
 
     def revise(self, id: str, new: Revise) -> Work:

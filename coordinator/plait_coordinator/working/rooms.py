@@ -11,15 +11,17 @@ from plait_coordinator.rules.model.split import Choice
 from plait_coordinator.rules.model.team import Role
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import rights
-from plait_coordinator.rules.rounds import rooms
+from plait_coordinator.rules.rounds import history, rooms
 from plait_coordinator.rules.rounds.mentions import mentions
 from plait_coordinator.store.documents import ROOMS
 from plait_coordinator.transactions import State
 from plait_coordinator.working.changing import Changing
+from plait_coordinator.working.drafts import NewDraft
 from plait_coordinator.working.reading import Chunks, Reader
 from plait_proto.changes import File
-from plait_proto.errors import invalid
+from plait_proto.errors import invalid, refused
 from plait_proto.ids import Commit, ProjectId
+from plait_proto.parts import MAX_TEXT
 from plait_proto.v1 import host_pb2 as pb
 
 
@@ -97,6 +99,20 @@ class Rooms(Changing):
             at = (round and round.at) or work.created_at
             found.append(Version(number=number, round=made_in, commit=item.commit or work.base, at=at, by=makers))
         return found
+
+    async def as_draft(self, id: str) -> NewDraft:
+        rooms.require(work := await asyncio.to_thread(self.get, id))
+        rights.require_driver(self._me, work)
+        parts = []
+        then = next(
+            (work.as_of(n) for n in range(len(work.rounds), 0, -1) if work.rounds[n - 1].kind != "restore"), work
+        )
+        for agent in history.speakers(then.round):
+            report = b"".join([chunk async for chunk in self._reader.report(work, agent.last)])
+            parts.append(f"## What {agent.name} said\n\n{report.decode(errors='replace').strip()}")
+        if not parts:
+            raise refused("Its last round has no answer to make a draft of.")
+        return NewDraft(project=work.project, request="\n\n".join([then.round.text or "", *parts])[:MAX_TEXT])
 
     async def files(self, id: str, version: int | None) -> list[File]:
         chunks = await self.file(id, version, "")

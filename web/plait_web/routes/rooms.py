@@ -1,5 +1,6 @@
 """A room is a work, so its id serves wherever a work's does."""
 
+import asyncio
 import mimetypes
 from typing import Annotated
 
@@ -10,7 +11,9 @@ from plait_coordinator.rules.model.limits import Budget, Routing
 from plait_coordinator.rules.model.room import Message
 from plait_coordinator.rules.model.split import Choice
 from plait_coordinator.rules.shown import shapes, views
+from plait_coordinator.store.projects import Project
 from plait_coordinator.working import resolving
+from plait_coordinator.working.drafts import Draft
 from plait_coordinator.working.requests import NewWork
 from plait_coordinator.working.rooms import Version
 from plait_proto.changes import File
@@ -22,8 +25,11 @@ from plait_web.parameters import Core, Id, InProject, Text, relayed
 router = APIRouter(tags=["rooms"])
 Number = Annotated[int | None, Query(ge=0, description="A version's. Default: the latest.")]
 Participant = Annotated[Name, Path()]
-# A page gets an origin of its own, and can load nothing from anywhere, nor send anything.
-_SANDBOX = "sandbox allow-scripts; default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; font-src data:; form-action 'none'; frame-ancestors 'self'"
+# A page gets an origin of its own, and can load nothing from anywhere.
+_SANDBOX = (
+    "sandbox allow-scripts; default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
+    "img-src data:; font-src data:; form-action 'none'; frame-ancestors 'self'"
+)
 
 
 class NewRoom(Document):
@@ -56,6 +62,18 @@ async def create_room(core: Core, new: NewRoom) -> shapes.Work:
     project = new.project or (await core.scratch(new.host)).id
     work = NewWork(project=project, request=f"Room {new.name}", room=new.name, host=new.host, limits=new.limits)
     return views.view(await core.create(work, None))
+
+
+@router.post("/hosts/{host}/scratch")
+async def get_scratch_project(core: Core, host: Id) -> Project:
+    """The project that holds the rooms with no repository, on a host of yours. It is made the first time."""
+    return await core.scratch(HostId(host))
+
+
+@router.post("/rooms/{work}/draft", status_code=201)
+async def draft_from_room(core: Core, work: Id) -> Draft:
+    """Its request is the last round with its answers, which the whole team can then read."""
+    return await asyncio.to_thread(core.drafts.add, await core.rooms.as_draft(work))
 
 
 @router.post("/rooms/{work}/rounds", status_code=201)

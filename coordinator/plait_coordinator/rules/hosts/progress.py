@@ -44,6 +44,6 @@ def _event(work: Work, agent: Agent) -> Event:
         "name": agent.name,
         "last_action": agent.attempts[-1].last_action,
         "usage": total(attempt.usage for attempt in agent.attempts if attempt.ran).model_dump(),
-        "work_usage": total(attempt.usage for _, attempt in work.round.attempts() if attempt.ran).model_dump(),
+        "work_usage": total(attempt.usage for _, attempt in work.attempts() if attempt.ran).model_dump(),
     }
     return Event(kind="agent.progressed", team=work.team, work=work.id, data=data)

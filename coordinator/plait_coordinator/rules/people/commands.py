@@ -10,7 +10,7 @@ from plait_coordinator.rules.model.attempt import LIVE, Status
 from plait_coordinator.rules.model.fleet import Fleet, Host
 from plait_coordinator.rules.model.item import BASE, Item
 from plait_coordinator.rules.model.round import Agent, Combination, Duty, Round
-from plait_coordinator.rules.model.split import AgentSpec, Choice, Persona
+from plait_coordinator.rules.model.split import AgentSpec, Persona
 from plait_coordinator.rules.model.team import Member
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, queries, routing
@@ -60,7 +60,7 @@ def add_agents(work: Work, agents: Sequence[AgentSpec], defaults: Defaults, flee
     specs = validated(agents, round.agents, taken)
     reserved = {spec.name.lower() for spec in specs}
     for spec in specs:
-        for rival in list[Choice | None](spec.rivals or [None]):
+        for rival in spec.rivals or (None,):
             own = spec.model_copy(update={"rivals": []})
             if rival:
                 label = re.sub(r"[^A-Za-z0-9]+", "-", rival.persona or rival.model or rival.harness or "rival")

@@ -31,6 +31,11 @@ def known(personas: Mapping[str, Persona], fleet: Fleet) -> dict[str, Persona]:
 
 def ready_harnesses(work: Work, fleet: Fleet) -> list[str]:
     hosts = [host for host in by_preference(fleet, work) if host.takes(work)]
+    if checking := next(
+        (each for host in hosts for each in host.offer.harnesses if each.checking and host.online), None
+    ):
+        # It is waited for, or who answers would depend on which probe is quickest.
+        raise NotOffered(checking.name, f"The harness {checking.name!r} is still being checked.", "Try again.")
     names = (each.name for host in hosts for each in host.offer.harnesses if each.ready)
     return list(dict.fromkeys(_handle(name) for name in names if not work.terms.policy.forbids("harnesses", name)))
 

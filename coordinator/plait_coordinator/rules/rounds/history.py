@@ -19,7 +19,7 @@ def settle(work: Work) -> None:
     round, left = work.round, MAX_BYTES
     round.since = len(work.rounds)
     for earlier in reversed(work.rounds[-MAX_ROUNDS - 1 : -1]):
-        answers = [agent.last for agent in _speakers(earlier)]
+        answers = [agent.last for agent in speakers(earlier)]
         sizes = [len((earlier.text or "").encode()), *(attempt.size for attempt in answers)]
         left -= sum(min(size, MAX_PASSAGE) for size in sizes)
         if left < 0 and round.since < len(work.rounds):
@@ -46,7 +46,7 @@ def passages(work: Work) -> Iterator[pb.Passage]:
             )
 
 
-def _speakers(round: Round) -> list[Agent]:
+def speakers(round: Round) -> list[Agent]:
     """A planner is not among them: what counts is what a person made of its proposal."""
     finished = (
         agent for agent in round.agents if agent.status is Status.FINISHED and not (agent.left_out or agent.unheard)

@@ -50,6 +50,8 @@ def ask(
 ) -> None:
     room = require(work)
     _require_settled(work)
+    # A harness or a persona among the settings says who, if the text does not.
+    named = named or [name for name in [message.settings.persona or message.settings.harness] if name]
     called, why, others = _called(work, named, defaults, fleet)
     if not 1 + message.rivals <= len(called) <= MAX_AGENTS:
         raise invalid(f"That addresses {len(called)}, and it takes {1 + message.rivals} to {MAX_AGENTS} agents.")
@@ -168,12 +170,14 @@ def _called(
 ) -> tuple[list[Persona], str | None, list[Persona]]:
     """Who is to answer, why if nobody was named, and who stands in for them."""
     room, known = require(work), _known(work, defaults, fleet)
-    ready = [known[name] for name in routing.ready_harnesses(work, fleet)]
+
+    def everyone() -> list[Persona]:
+        if found := room.participants or [known[name] for name in routing.ready_harnesses(work, fleet)]:
+            return found[:MAX_AGENTS]
+        raise NotOffered(None, "No coding tool is ready to use.", "See `plait harnesses`.")
+
     if named:
-        everyone = room.participants or ready[:MAX_AGENTS]
-        groups = [everyone if name == ALL else [_named(name, known)] for name in named]
-        if not all(groups):
-            raise NotOffered(None, "No coding tool is ready to use.", "See `plait harnesses`.")
+        groups = [everyone() if name == ALL else [_named(name, known)] for name in named]
         return list({who.name: who for group in groups for who in group}.values()), None, []
     if rule := room.routing or work.terms.policy.routing:
         return routing.chosen(work, rule, [_named(name, known) for name in rule.agents], fleet)
@@ -181,9 +185,7 @@ def _called(
     seated = {who.name: who for who in room.participants}
     if who := next((seated[agent.name] for agent in spoke if agent.name in seated), None):
         return [who], "nobody was named, and it answered last", []
-    if not (room.participants or ready):
-        raise NotOffered(None, "No coding tool is ready to use.", "See `plait harnesses`.")
-    return [*room.participants, *ready][:1], "nobody was named, and it is the first that is ready", []
+    return everyone()[:1], "nobody was named, and it is the first that is ready", []
 
 
 def _known(work: Work, defaults: Defaults, fleet: Fleet) -> dict[str, Persona]:

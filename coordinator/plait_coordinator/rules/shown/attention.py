@@ -93,9 +93,9 @@ def _of_rounds(work: shapes.Work) -> Iterator[Attention]:
     for each in work.room.suggestions if work.room else ():
         reason = f"{each.by} wants to ask: {each.message.text}"
         yield entry(kind="suggestion", about=each.id, reason=reason, command=f"plait room send {each.id}")
-    if work.supervision and work.supervision.decision == "accept" and work.status == "combined":
-        if not (work.review.approvals or work.result.applied or not work.result.files):
-            yield entry(kind="review", reason="its verifier has accepted it", command=f"plait review {work.id}")
+    verified = work.supervision and work.supervision.decision == "accept" and work.status == "combined"
+    if verified and work.result.files and not (work.review.approvals or work.result.applied):
+        yield entry(kind="review", reason="its verifier has accepted it", command=f"plait review {work.id}")
 
 
 def _of_result(work: shapes.Work) -> Iterator[Attention]:

@@ -10,7 +10,7 @@ from plait_coordinator.rules.model import judgement
 from plait_coordinator.rules.model import round as rounds
 from plait_coordinator.rules.model import warning as warnings
 from plait_coordinator.rules.model.attaching import Attachment
-from plait_coordinator.rules.model.attempt import Status
+from plait_coordinator.rules.model.attempt import Conclusion, Status
 from plait_coordinator.rules.model.limits import Reached
 from plait_coordinator.rules.model.planning import Stage
 from plait_coordinator.rules.model.room import Room
@@ -134,7 +134,7 @@ class Agent(Choice):
     usage: Total = Total()
     attempts: list[Attempt] = []
     duty: rounds.Duty | None = Field(default=None, description="Set for a planner, a verifier, a judge or a merger.")
-    conclusion: attempts.Conclusion | None = None
+    conclusion: Conclusion | None = None
     contest: str | None = Field(default=None, description="The task that it competes for, or judges.")
     counts: int | None = Field(default=None, description="The attempt that a person chose over later ones.")
     carries: int | None = Field(default=None, description="Set when it stands for the changes from that round.")

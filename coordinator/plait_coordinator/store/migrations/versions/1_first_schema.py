@@ -45,7 +45,7 @@ def upgrade() -> None:
         by_name = sa.Index(f"{table}_by_name", "team", "name", unique=True)
         name = sa.Column("name", sa.Text)
         op.create_table(table, _key("id"), _owned("team", "teams"), name, _text("state"), *more, by_name)
-    op.create_table("projects", _key("id"), _owned("team", "teams"), _text("name"))
+    op.create_table("projects", _key("id"), _owned("team", "teams"), _text("name"), sa.Column("terms", sa.Text))
     op.create_table("marks", _key("mark"), _key("project", "projects"))
     op.create_table(
         "documents",
@@ -102,6 +102,7 @@ def upgrade() -> None:
         sa.Column("idempotency_key", sa.Text, unique=True),
         _text("state"),
         _text("status"),
+        sa.Column("deadline", sa.Double, index=True),
         sa.Column("unsettled", sa.Boolean, nullable=False, index=True),
         sa.Column("behind", sa.Boolean, nullable=False, index=True),
         sa.Column("noticeable", sa.Boolean, nullable=False, index=True),

@@ -1,0 +1,261 @@
+"""Rooms: ask, rooms and room."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from plait import answers, attaching, screens
+from plait.client import Json
+from plait.commands import options
+from plait.context import UNLINKED, Context, segment
+from plait.following import at_rest, exit_status
+from plait.output import exact, headline, indented, local_time, say, show, table
+from plait_proto.errors import Kind, PlaitError
+
+_DEFAULT = "main"
+_room = click.option("--room", default=_DEFAULT, metavar="NAME", help="Its name or its id. Default: the project's.")
+_version = click.option("--version", type=click.IntRange(0), help="Default: the latest.")
+
+
+@click.command
+@click.argument("text")
+@_room
+@click.option("--edit", is_flag=True, help="Keep their changes to files. Otherwise they only talk.")
+@click.option("--rivals", is_flag=True, help="They compete, and only the one that you choose counts.")
+@attaching.option
+@options.settings
+@options.persona
+@options.detach
+@options.as_json
+def ask(
+    text: str,
+    room: str,
+    edit: bool,
+    rivals: bool,
+    attach: tuple[Path, ...],
+    detach: bool,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Put a message to agents: @name is a persona or a harness, @all is everyone. It needs no repository."""
+    context = Context(host=True)
+    client, found = context.client, _find(context, room, create=True)
+    body: Json = {"text": text, "edit": edit, "rivals": rivals, "settings": options.given(settings)}
+    body["attachments"] = attaching.upload(client, found["project"], attach)
+    try:
+        work = client.post(f"/api/rooms/{found['id']}/rounds", body)
+    except PlaitError:
+        if found.get("new"):  # bad input creates nothing
+            client.call("DELETE", f"/api/works/{found['id']}", confirm=True)
+        raise
+    _answered(context, work, found, detach, as_json)
+
+
+@click.command
+@options.as_json
+def rooms(as_json: bool) -> None:
+    """List this project's rooms. Outside a repository, all of them."""
+    context = Context()
+    found = context.client.get("/api/rooms", project=context.project())
+    rows = [
+        (
+            w["room"]["name"],
+            w["id"],
+            w["status"],
+            local_time(w["round"]["at"]),
+            _seats(w),
+            headline(w["round"]["text"] or "", 50),
+        )
+        for w in found
+    ]
+    text = table(("ROOM", "ID", "STATUS", "AT", "PARTICIPANTS", "LAST MESSAGE"), rows)
+    show(as_json, found, text if found else 'No rooms. Open one with `plait ask "@all ..."`.')
+
+
+@click.group("room")
+def room_commands() -> None:
+    """A room's history, participants and files. Its id serves as WORK in every other command."""
+
+
+@room_commands.command("show")
+@_room
+@click.option("--before", type=click.IntRange(1), metavar="ROUND", help="Default: up to the latest.")
+@click.option("--limit", type=click.IntRange(1, 50), default=10, help="How many rounds.")
+@options.as_json
+def show_room(room: str, before: int | None, limit: int, as_json: bool) -> None:
+    """Show its last rounds."""
+    work = _find(context := Context(), room)
+    rounds = context.client.get(f"/api/works/{work['id']}/rounds", before=before, limit=limit)
+    parts = [f"Round {r['number']}, {r['by']}:\n{indented(r['text'])}\n\n{answers.heard(r)}".strip() for r in rounds]
+    show(
+        as_json, rounds, "\n\n".join([f"Room {work['room']['name']} ({work['id']}): {_seats(work) or 'empty'}", *parts])
+    )
+
+
+@room_commands.command
+@click.argument("name")
+@_room
+@options.settings
+@options.persona
+@options.as_json
+def add(name: str, room: str, as_json: bool, **settings: Any) -> None:
+    """Add a persona, a harness, or a name of your own with --harness. Or change a participant's settings."""
+    work = _find(context := Context(host=True), room, create=True)
+    work = context.client.call("PUT", _seat(work, name), options.given(settings))
+    show(as_json, work, f"In the room: {_seats(work)}")
+
+
+@room_commands.command
+@click.argument("name")
+@_room
+@options.as_json
+def remove(name: str, room: str, as_json: bool) -> None:
+    """Remove a participant. Its answers stay."""
+    context = Context()
+    work = context.client.call("DELETE", _seat(_find(context, room), name))
+    show(as_json, work, f"In the room: {_seats(work) or 'nobody'}")
+
+
+@room_commands.command
+@click.argument("how", type=click.Choice(["fixed", "fallback", "fan-out", "none"], case_sensitive=False))
+@click.argument("names", nargs=-1)
+@_room
+@options.as_json
+def route(how: str, names: tuple[str, ...], room: str, as_json: bool) -> None:
+    """Say who answers when nobody is named: the first, the first that can, or all."""
+    work = _find(context := Context(host=True), room, create=True)
+    rule = None if how == "none" else {"how": how.replace("-", "_"), "agents": [name.lstrip("@") for name in names]}
+    show(as_json, context.client.call("PUT", f"/api/rooms/{work['id']}/routing", {"routing": rule}), "Saved.")
+
+
+@room_commands.command
+@options.agent
+@click.option("--undo", is_flag=True)
+@options.as_json
+def drop(agent: str, undo: bool, as_json: bool) -> None:
+    """Keep an answer from later rounds. In the latest round, its changes go too."""
+    context = Context()
+    work = context.client.call("DELETE" if undo else "PUT", f"/api/agents/{context.agent(agent)['id']}/dropped")
+    show(as_json, work, f"Later rounds {'hear' if undo else 'do not hear'} it.")
+
+
+@room_commands.command
+@click.argument("id")
+@click.option("--decline", is_flag=True)
+@options.detach
+@options.as_json
+def send(id: str, decline: bool, detach: bool, as_json: bool) -> None:
+    """As the driver, send a teammate's message to the agents, or decline it."""
+    context = Context()
+    work = context.work(id.partition("-")[0])
+    path = f"/api/rooms/{work['id']}/suggestions/{segment(id)}"
+    if decline:
+        return show(as_json, context.client.call("DELETE", path), "Declined.")
+    return _answered(context, context.client.post(path), work, detach, as_json)
+
+
+@room_commands.command
+@_room
+@options.as_json
+def versions(room: str, as_json: bool) -> None:
+    """List the versions of its files."""
+    context = Context()
+    found = context.client.get(f"/api/rooms/{_find(context, room)['id']}/versions")
+    rows = [(v["number"], v["round"] or None, local_time(v["at"]), v["commit"][:12], ", ".join(v["by"])) for v in found]
+    show(as_json, found, table(("VERSION", "ROUND", "AT", "COMMIT", "BY"), rows))
+
+
+@room_commands.command
+@click.argument("path", required=False)
+@_room
+@_version
+@options.as_json
+def files(path: str | None, room: str, version: int | None, as_json: bool) -> None:
+    """List a version's files, or print one."""
+    context = Context()
+    at = f"/api/rooms/{_find(context, room)['id']}"
+    if path:
+        exact(context.client.stream(f"{at}/file", path=path, version=version), as_json, "text")
+    else:
+        found = context.client.get(f"{at}/files", version=version)
+        show(as_json, found, table(("PATH", "BYTES"), ((each["path"], each["size"]) for each in found)))
+
+
+@room_commands.command
+@click.argument("old", type=click.IntRange(0))
+@click.argument("new", type=click.IntRange(0), required=False)
+@_room
+@options.as_json
+def diff(old: int, new: int | None, room: str, as_json: bool) -> None:
+    """Show what changed from one version to another, by default the latest."""
+    context = Context()
+    exact(context.client.stream(f"/api/rooms/{_find(context, room)['id']}/diff", old=old, new=new), as_json, "diff")
+
+
+@room_commands.command
+@click.argument("version", type=click.IntRange(0))
+@_room
+@options.as_json
+def restore(version: int, room: str, as_json: bool) -> None:
+    """Go on from a version's files. Later versions stay; a round that could not be combined is given up."""
+    context = Context()
+    work = context.client.post(f"/api/rooms/{_find(context, room)['id']}/versions", {"version": version})
+    show(as_json, work, f"The files are those of version {version}.")
+
+
+@room_commands.command
+@_room
+@options.as_json
+def draft(room: str, as_json: bool) -> None:
+    """Make a draft whose request is the last round, with its answers."""
+    context = Context()
+    made = context.client.post(f"/api/rooms/{_find(context, room)['id']}/draft")
+    show(as_json, made, f"Saved. Run it with `plait run --draft {made['id']}`, or `plait plan --draft {made['id']}`.")
+
+
+def _find(context: Context, name: str, create: bool = False) -> Json:
+    if re.fullmatch(r"w[0-9a-f]{10}", name):
+        with suppress(PlaitError):
+            if (work := context.work(name))["room"]:
+                return work
+    project = context.project()
+    if create and project is not None and not context.link:
+        project = context.make_link()["id"]
+    if project is None:  # those of this machine that have no repository
+        project = context.client.post(f"/api/hosts/{context.host.id}/scratch")["id"]
+    if project != UNLINKED and (found := context.client.get("/api/rooms", project=project, name=name)):
+        return dict(found[0])
+    if not create:
+        raise PlaitError(f"There is no room {name[:80]!r} here.", "List them with `plait rooms`.", Kind.NOT_FOUND)
+    return {
+        **context.client.post("/api/rooms", {"name": name, "project": project, "host": context.host.id}),
+        "new": True,
+    }
+
+
+def _answered(context: Context, work: Json, before: Json, detach: bool, as_json: bool) -> None:
+    if len(work["room"]["suggestions"]) > len(before["room"]["suggestions"]):
+        show(as_json, work | {"answers": []}, f"It waits for {work['driver']}, who drives this room.")
+        raise SystemExit(3)
+    if detach:
+        return show(as_json, work, f"Asked. Follow it with `plait wait {work['id']}`.")
+    number, work = work["round"]["number"], at_rest(context.client, work["id"])
+    (round,) = context.client.get(f"/api/works/{work['id']}/rounds", before=number + 1, limit=1)
+    said = [
+        {"agent": a["name"], "id": a["id"], "status": a["status"], "text": a["report"]} for a in answers.speakers(round)
+    ]
+    show(as_json, work | {"answers": said, "version": round["version"]}, answers.heard(round))
+    if status := exit_status(work):
+        say(f"\n{screens.status(work)}")
+    raise SystemExit(status)
+
+
+def _seat(work: Json, name: str) -> str:
+    return f"/api/rooms/{work['id']}/participants/{segment(name.lstrip('@'))}"
+
+
+def _seats(work: Json) -> str:
+    return " ".join(f"@{each['name']}" for each in work["room"]["participants"])
