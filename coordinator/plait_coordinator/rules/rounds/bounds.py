@@ -15,7 +15,7 @@ _MOST_LISTED = 10
 
 class Overlap(BaseModel):
     agents: list[str]
-    patterns: list[tuple[str, str]] = Field(description="One of each. `**` for an agent that has no bounds.")
+    patterns: list[list[str]] = Field(description="Pairs, with one of each. `**` for an agent that has no bounds.")
 
 
 def overlaps(agents: Sequence[Part]) -> Iterator[Overlap]:
@@ -28,7 +28,7 @@ def overlaps(agents: Sequence[Part]) -> Iterator[Overlap]:
             pairs = product(
                 *([(p, _segments(p)) for p in a.allowed_paths or ["**"] if p[0] != "!"] for a in (one, other))
             )
-            if found := [(p, q) for (p, ours), (q, theirs) in pairs if _meet(ours, theirs)]:
+            if found := [[p, q] for (p, ours), (q, theirs) in pairs if _meet(ours, theirs)]:
                 yield Overlap(agents=[one.name, other.name], patterns=found[:_MOST_LISTED])
 
 

@@ -23,7 +23,7 @@ AttentionKind = Literal[
 ]  # fmt: skip
 
 
-class Choice(BaseModel):
+class WayOn(BaseModel):
     action: Literal["guide", "pause", "defer"] = Field(description="The agent's route of that name.")
     agent: str
     after: str | None = None
@@ -39,7 +39,7 @@ class Attention(BaseModel):
     reason: str | None
     command: str = Field(description="The command that settles it.")
     ask: shapes.Ask | None = None
-    choices: list[Choice] = Field(default=[], description="Where there are several ways on.")
+    choices: list[WayOn] = Field(default=[], description="Where there are several ways on.")
 
 
 def attention(work: shapes.Work, now: datetime) -> Iterator[Attention]:
@@ -138,16 +138,16 @@ def urgent(work: shapes.Work, warning: shapes.WorkWarning) -> bool:
     return work.observer and warning.kind == "out_of_bounds" and not work.result.applied
 
 
-def _choices(agents: list[shapes.Agent], conflict: bool) -> Iterator[Choice]:
+def _choices(agents: list[shapes.Agent], conflict: bool) -> Iterator[WayOn]:
     for agent in reversed(sorted(agents, key=lambda agent: agent.status in LIVE)):  # noqa: C413
         name = f"{agent.work}/{agent.name}"
         if agent.status in LIVE or not conflict:
-            yield Choice(action="guide", agent=agent.id, command=f"plait guide {name} TEXT")
+            yield WayOn(action="guide", agent=agent.id, command=f"plait guide {name} TEXT")
         if agent.status is Status.RUNNING:
-            yield Choice(action="pause", agent=agent.id, command=f"plait pause {name}")
+            yield WayOn(action="pause", agent=agent.id, command=f"plait pause {name}")
         for other in agents if agent.status in LIVE else ():
             if other is not agent:
-                yield Choice(
+                yield WayOn(
                     action="defer", agent=agent.id, after=other.name, command=f"plait defer {name} {other.name}"
                 )
 

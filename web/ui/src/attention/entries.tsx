@@ -76,7 +76,7 @@ export function settling(entry: Entry, work: Work): Action[] {
   }
 }
 
-function chosen({ action, after, agent: id }: Schema["Choice"], work: Work): Action[] {
+function chosen({ action, after, agent: id }: Schema["WayOn"], work: Work): Action[] {
   const agent = work.agents.find((each) => each.id === id) as Agent;
   const path = at({ agent: id });
   if (action === "guide")
