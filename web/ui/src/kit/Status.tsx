@@ -22,10 +22,10 @@ const LOOKS: [LucideIcon, string, string][] = [
   [
     CircleQuestionMark,
     "warn",
-    "needs_input changes_requested changes send_back approval question consent offer proposal",
+    "needs_input changes_requested changes send_back approval question consent offer proposal spec plan choice suggestion",
   ],
   [TriangleAlert, "warn", "conflict draining undelivered would_conflict out_of_bounds stalled identity forge"],
-  [CirclePause, "warn", "paused limit"],
+  [CirclePause, "warn", "paused limit budget"],
   [CircleX, "bad", "failed reject check"],
   [Unplug, "bad", "lost stranded unreachable"],
   [Unplug, "quiet", "offline revoked"],
