@@ -47,7 +47,7 @@ async def test_a_held_agent_is_not_stalled_and_its_last_call_lets_it_finish_at_a
 
     follow(pb.AttemptOrder(metered=True, cleared=1))
     await until(lambda: state.calls == 2)
-    follow(pb.AttemptOrder(metered=True, cleared=1, pause=True, steer=1))
+    follow(pb.AttemptOrder(metered=True, pause=True, limited=True, steer=1))
 
     assert ((await running).finished, state.usage.input_tokens) == (True, 10)
 

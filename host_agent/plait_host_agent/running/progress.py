@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from plait_host_agent.changes import Changes
@@ -27,7 +28,10 @@ class Progress:
             self._urgent.set()
 
     async def until_steered(self, steer: int) -> None:
-        while self.state.steer < steer:
+        await self.until(lambda: self.state.steer >= steer)
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
             await self._watchers.wait()
 
     async def keep_reporting(self, journal: Journal) -> None:

@@ -67,8 +67,6 @@ class Recorder:
         self.news: list[str] = []  # for its next prompt
         self.heard_at = time.monotonic()
         self.held = 0  # how many of its model calls wait to be cleared
-        # Unset from a metered call's usage until the tool shows that the call was not its last.
-        self.goes_on = asyncio.Event()
 
     # Around each run of the harness
 
@@ -78,7 +76,6 @@ class Recorder:
         self._taken = {guidance.id for guidance in self._in_prompt}
         self._heard(working=False)
         self._set_trouble(None)
-        self.goes_on.set()
         return self._in_prompt
 
     def prompted(self) -> None:
@@ -115,7 +112,6 @@ class Recorder:
 
     def tool(self, id: str, action: Action, title: str) -> None:
         self._heard(working=True)
-        self.goes_on.set()
         self._calls[id] = action, title if action in ("read", "edit") else id
         self._write("tool", title, id=id, action=action)
 
@@ -150,7 +146,6 @@ class Recorder:
         self._transcript.write("usage", "", **known)
         if metered := self._steering.order.metered:
             self._state.calls += 1
-            self.goes_on.clear()
         self._progress.changed(urgent=metered)
 
     @property
@@ -159,8 +154,10 @@ class Recorder:
         return order.metered and (order.pause or order.cleared < self._state.calls)
 
     async def cleared(self) -> None:
-        self.goes_on.set()
+        if not self.uncleared:
+            return
         self.held += 1
+        self._progress.changed(urgent=False)
         try:
             await self._steering.until(lambda: not self.uncleared)
         finally:

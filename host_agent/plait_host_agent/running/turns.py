@@ -24,7 +24,7 @@ T = TypeVar("T")
 _FIRST_WAIT, _LONGEST_WAIT = 30, 1800
 _A_MONTH = 31 * 86400  # A tool may name any time, even infinity.
 _OWN_WAIT = 8  # that a tool may spend on a limit, where it cannot be paused or resumed
-_LAST_WORDS = 5  # for a tool to end by itself, when the call that reached a budget may have been its last
+_LAST_STEP = 60  # that a metered tool has to reach its next model call, once a limit is reached
 
 
 @dataclass
@@ -127,8 +127,12 @@ class Turns:
                         running.cancel()
                         await asyncio.wait([running])
                         return Outcome(False, trouble=Trouble.RATE_LIMITED) if running.cancelled() else running.result()
-                    if steering.order.pause and not recorder.goes_on.is_set():
-                        await self._let_finish(running)
+                    if (
+                        steering.order.limited
+                        and steering.order.metered
+                        and (abilities.tokens or self.progress.state.calls)
+                    ):
+                        await self._complete_step(running)
                     if steering.order.pause and not (running.done() or steering.stopped):
                         if abilities.conversation:
                             break
@@ -153,13 +157,15 @@ class Turns:
             await self._rest()
         return asleep in ends and not asleep.cancelled()
 
-    async def _let_finish(self, running: asyncio.Task[Outcome]) -> None:
+    async def _complete_step(self, running: asyncio.Task[Outcome]) -> None:
+        """A call that was cleared is paid for. So it is counted, its commands run, and a final answer finishes."""
+        steering, state = self.steering, self.progress.state
         async with asyncio.TaskGroup() as tasks:
-            goes_on = tasks.create_task(self.recorder.goes_on.wait())
-            ends: list[asyncio.Task[Any]] = [running, goes_on]
-            ended = asyncio.wait(ends, timeout=_LAST_WORDS, return_when=asyncio.FIRST_COMPLETED)
-            await unless(self.steering, bool, ended)
-            goes_on.cancel()
+            waits = tasks.create_task(self.progress.until(lambda: self.recorder.held or state.asks or state.trouble))
+            ends: list[asyncio.Task[Any]] = [running, waits]
+            ended = asyncio.wait(ends, timeout=_LAST_STEP, return_when=asyncio.FIRST_COMPLETED)
+            await unless(steering, lambda: not steering.order.limited, ended)
+            waits.cancel()
 
     async def _freeze(self) -> None:
         """Pause for a harness that has no conversation to come back to."""

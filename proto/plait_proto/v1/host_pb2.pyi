@@ -1733,6 +1733,7 @@ class AttemptOrder(_message.Message):
     PACK_FIELD_NUMBER: _builtins.int
     METERED_FIELD_NUMBER: _builtins.int
     CLEARED_FIELD_NUMBER: _builtins.int
+    LIMITED_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     fence: _builtins.int
     """The attempt's number. Only an agent's highest can change its state."""
@@ -1745,6 +1746,8 @@ class AttemptOrder(_message.Message):
     metered: _builtins.bool
     """It draws on a budget that other hosts share: after each model call it waits until Running.calls is `cleared`."""
     cleared: _builtins.int
+    limited: _builtins.bool
+    """The pause is a limit's and no person's, so a step that is under way may be completed."""
     @_builtins.property
     def launch(self) -> Global___Launch:
         """Left out once the attempt runs."""
@@ -1769,10 +1772,11 @@ class AttemptOrder(_message.Message):
         pack: _builtins.int = ...,
         metered: _builtins.bool = ...,
         cleared: _builtins.int = ...,
+        limited: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["launch", b"launch"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "cleared", b"cleared", "fence", b"fence", "guidance", b"guidance", "launch", b"launch", "metered", b"metered", "pack", b"pack", "pause", b"pause", "replies", b"replies", "steer", b"steer", "stop", b"stop"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "cleared", b"cleared", "fence", b"fence", "guidance", b"guidance", "launch", b"launch", "limited", b"limited", "metered", b"metered", "pack", b"pack", "pause", b"pause", "replies", b"replies", "steer", b"steer", "stop", b"stop"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
