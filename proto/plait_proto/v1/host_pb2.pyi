@@ -2432,7 +2432,7 @@ class Query(_message.Message):
     issue: _builtins.str
     """An issue's URL. Answered with a request."""
     scratch: _builtins.bool
-    """From the host's owner: link the project to an empty repository of the host's own. Answered with Head."""
+    """From the host's owner: link the project to an empty repository of the host's own."""
     @_builtins.property
     def offer(self) -> Global___Probes:
         """Answered with an Offer from the host's configuration as it is now."""

@@ -35,6 +35,7 @@ def assignments(work: Work, fleet: Fleet) -> dict[HostId, pb.Assignment]:
                 pack=attempt.steer if wanted and agent.move and agent.move.stage == "packing" else 0,
                 metered=(metered := limiting.metered(work, agent)),
                 cleared=attempt.calls if metered and not attempt.limited else 0,
+                limited=attempt.limited,
                 guidance=_guidance(work, agent, attempt),
                 replies=[
                     pb.Reply(ask_id=id, allow=bool(reply.allow), always=reply.always, text=reply.text)
