@@ -82,6 +82,8 @@ class Desk:
 
     async def scratch(self, host: HostId | None) -> Project:
         rights.require_role(self.me, Role.EDITOR)
+        if host:
+            await asyncio.to_thread(self.hosts.own, host)
         own = [h for h in await asyncio.to_thread(self.hosts.all) if h.owner.id == self.me.id and host in (None, h.id)]
         if not (online := [each for each in own if each.online]):
             raise refused("A room with no project needs a host of yours, and none is online.", "Run `plait up`.")

@@ -139,10 +139,10 @@ class Simulation:
             chore()
         return self
 
-    def end(self, name, finished=True, verdict=""):
+    def end(self, name, finished=True, verdict="", **more):
         self.settle()
         host, order = next(entry for entry in self.running.values() if entry[1].launch.agent == name)
-        self._end(host, order, finished, verdict)
+        self._end(host, order, finished, verdict, **more)
         return self.settle()
 
     def _start(self, host, order):
@@ -186,9 +186,9 @@ class Simulation:
         self.packed[order.attempt_id] = order.pack
         self.roll(self.running[order.attempt_id][1].launch.agent, order.pack, order.attempt_id)
 
-    def _end(self, host, order, finished, verdict=""):
+    def _end(self, host, order, finished, verdict="", **more):
         ended = pb.Ended(
-            attempt_id=order.attempt_id, fence=order.fence, finished=finished, item={"id": order.attempt_id}
+            attempt_id=order.attempt_id, fence=order.fence, finished=finished, item={"id": order.attempt_id}, **more
         )
         if (ran := self.running.pop(order.attempt_id, None)) and ran[1].launch.writer:
             ended.item.commit, ended.files = self.git.checkpoint(ran[1].launch, order.fence), 1

@@ -40,6 +40,8 @@ _CONFIG = f"{SCRIPTED}[host]\nmax_agents = 64\nmax_previews = 64\n[confinement]\
     f'[harnesses.{kind}]\nprotocol = "acp"\ncommand = {json.dumps([sys.executable, "-IS", _ASKING, kind])}\n'
     for kind in ("approval", "question")
 )
+_PLAN = json.dumps({"agents": [agent(name, "true") for name in "ab"]})
+_CONFIG += f"[harnesses.planner]\ncommand = {json.dumps(['echo', _PLAN])}\n"
 
 
 class Team:
@@ -246,6 +248,33 @@ def not_previewed(team):
     return scene
 
 
+def planned(team):
+    body = {"project": team.place["project"], "request": OURS, "harness": "scripted"}
+    id = team.do("driver", "POST /works", **body, plan={"planner": {"harness": "planner"}})["id"]
+    team.once(id, lambda work: work["planning"]["awaited"])
+    return {"work": id}
+
+
+def rivalled(team):
+    rivals = [{"harness": "scripted"}] * 2
+    return team.work(agent("a", _CANARY + "echo $c-line > $c-path", rivals=rivals), until="needs_input")
+
+
+def room(team, script=_CANARY + "echo $c-line | tee $c-path"):
+    id = team.do("driver", "POST /rooms", project=team.place["project"], name=next(team.names))["id"]
+    team.do("driver", f"POST /rooms/{id}/rounds", text=f"{script} # @scripted", edit=True)
+    work = team.once(id, lambda work: work["status"] == "combined")
+    return {"work": id, "agent": work["agents"][0]["id"]}
+
+
+proposed, talked = cache(planned), cache(room)
+
+
+def suggested(team):
+    work = team.do("commenter", "POST /rooms/{work}/rounds".format(**(scene := room(team))), text="true")
+    return scene | {"suggestion": work["room"]["suggestions"][0]["id"]}
+
+
 def member(team):
     return {"member": team.do("operator", "POST /members", name=next(team.names), role="viewer")["name"]}
 
@@ -319,6 +348,39 @@ RULES = [
     Rule("POST /works/{work}/by-hand/done", DRIVER, by_hand, HERE),
     Rule("PUT /works/{work}/driver", DRIVER | ADMINS, done, {"member": f"{OURS}-editor-code"}),
     Rule("DELETE /works/{work}/driver/offer", DRIVER | ADMINS | {"editor-code"}, offered),
+    Rule("GET /works/{work}/revisions", MEMBERS, proposed),
+    Rule("GET /works/{work}/revisions/diff?old=1&new=1", SIGHTED, proposed),
+    Rule("POST /works/{work}/revisions", DRIVER, planned, {"seen": 1, **WORK["team"]}),
+    Rule("POST /works/{work}/plan/preview", DRIVER, proposed, {"revision": 1}),
+    Rule("POST /works/{work}/plan/approval", DRIVER, planned, {"revision": 1}),
+    Rule("GET /works/{work}/rounds", MEMBERS, done),
+    Rule("POST /works/{work}/hand-off", DRIVER, combined, {"harness": "scripted", "text": "true"}),
+    Rule("POST /works/{work}/judge", DRIVER, rivalled, {"harness": "scripted"}),
+    Rule("POST /works/{work}/merge", DRIVER, rivalled, {"harness": "scripted"}),
+    Rule("POST /agents/{agent}/choose", DRIVER, rivalled),
+    Rule("POST /agents/{agent}/prefer", DRIVER, done, {"attempt": 1}),
+    Rule("GET /agents/{agent}/prompt", SIGHTED, done),
+    Rule("GET /works/{work}/limits", MEMBERS, done),
+    Rule("PUT /works/{work}/limits", DRIVER, done, {}),
+    Rule("GET /projects/{project}/policy", MEMBERS),
+    Rule("PUT /projects/{project}/policy", ADMINS, body={}),
+    Rule("GET /rooms", ANYONE, talked),
+    Rule("POST /rooms", EDITORS & SIGHTED, body={"project": "{project}", "name": "new-{number}"}),
+    Rule("POST /hosts/{host}/scratch", DRIVER, lambda team: {"host": team.place["driver_host"]}),
+    Rule("POST /rooms/{work}/rounds", COMMENTERS, talked, {"text": "true"}),
+    Rule("POST /rooms/{work}/suggestions/{suggestion}", DRIVER, suggested),
+    Rule("DELETE /rooms/{work}/suggestions/{suggestion}", DRIVER, suggested),
+    Rule("PUT /rooms/{work}/participants/{name}", DRIVER, lambda team: talked(team) | {"name": "scripted"}, {}),
+    Rule("DELETE /rooms/{work}/participants/{name}", DRIVER, lambda team: room(team) | {"name": "scripted"}),
+    Rule("PUT /rooms/{work}/routing", DRIVER, talked, {"routing": None}),
+    Rule("PUT /agents/{agent}/dropped", DRIVER, room),
+    Rule("DELETE /agents/{agent}/dropped", DRIVER, talked),
+    Rule("POST /rooms/{work}/draft", DRIVER, lambda team: room(team, "echo said")),
+    Rule("GET /rooms/{work}/versions", MEMBERS, talked),
+    Rule("POST /rooms/{work}/versions", DRIVER, room, {"version": 0}),
+    Rule("GET /rooms/{work}/diff?old=0", SIGHTED, talked),
+    Rule("GET /rooms/{work}/files", SIGHTED, talked),
+    Rule("GET /rooms/{work}/file?path=canary-path", SIGHTED, talked),
     Rule("GET /warnings", ANYONE, conflict),
     Rule("GET /projects/{project}/claims", SIGHTED, done),
     Rule("PUT /works/{work}/observer", DRIVER, done, {"on": True}),
@@ -492,6 +554,7 @@ def test_no_route_shows_code_to_a_member_who_may_not_see_it(team):
     script = _CANARY + "mkfifo $c-omitted; echo $c-error >&2; exit 1"
     failed = team.work(agent("a", script), until="failed")
     scenes = [failed, done(team), busy(team), conflict(team), approval(team), question(team), commented(team)]
+    scenes.append(talked(team))
     reads = [rule.route for rule in RULES if rule.route.startswith("GET")]
     others = team.place | previewed(team) | checked(team) | draft(team) | attachment(team)
     routes = {filled(route, others | scene) for route in reads for scene in scenes}

@@ -76,6 +76,10 @@ class Plans(Changing):
             raise PlaitError(f"There is no revision {number}: {latest}.", kind=Kind.NOT_FOUND)
         return await self._whole(work, revisions[number - 1])
 
+    async def to_approve(self, id: str, number: int) -> Revision:
+        rights.require_driver(self._me, await asyncio.to_thread(self.get, id))
+        return await self.revision(id, number)
+
     def revise(self, id: str, new: Revise) -> Work:
         with self._command(id, "revise", revision=new.seen + 1) as (work, _, now):
             planning.revise(work, new.seen, new.spec, new.agents, self._me.name, now)

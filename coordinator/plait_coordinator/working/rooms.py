@@ -58,7 +58,8 @@ class Rooms(Changing):
         return work
 
     def send(self, id: str, suggestion: str) -> Work:
-        return self._ask(id, rooms.suggestion(self.get(id), suggestion).message, suggestion)
+        rights.require_driver(self._me, work := self.get(id))
+        return self._ask(id, rooms.suggestion(work, suggestion).message, suggestion)
 
     def decline(self, id: str, suggestion: str) -> Work:
         with self._command(id, "decline_suggestion", suggestion=suggestion) as (work, _, _):
@@ -101,8 +102,8 @@ class Rooms(Changing):
         return found
 
     async def as_draft(self, id: str) -> NewDraft:
-        rooms.require(work := await asyncio.to_thread(self.get, id))
-        rights.require_driver(self._me, work)
+        rights.require_driver(self._me, work := await asyncio.to_thread(self.get, id))
+        rooms.require(work)
         parts = []
         then = next(
             (work.as_of(n) for n in range(len(work.rounds), 0, -1) if work.rounds[n - 1].kind != "restore"), work

@@ -30,12 +30,12 @@ async def compare_revisions(core: Core, work: Id, old: Number, new: Number) -> C
 @router.post("/plan/preview")
 async def preview_plan(core: Core, work: Id, how: ApprovePlan) -> shapes.Preview:
     """What approving the revision would start."""
-    revision = await core.plans.revision(work, how.revision)
+    revision = await core.plans.to_approve(work, how.revision)
     return await core.staffing(work, lambda: core.plans.preview(work, revision, how))
 
 
 @router.post("/plan/approval")
 async def approve_plan(core: Core, work: Id, how: ApprovePlan) -> shapes.Work:
     """For a spec, the planner goes on to the plan. For a plan, its agents start."""
-    revision = await core.plans.revision(work, how.revision)
+    revision = await core.plans.to_approve(work, how.revision)
     return views.view(await core.staffing(work, lambda: core.plans.approve(work, revision, how)))
