@@ -25,6 +25,7 @@ _MODULES = {
     "commands.previewing": "preview previews",
     "commands.reviewing": "review send verdict checks fix",
     "commands.publishing": "approve accept publish pr update",
+    "commands.evidence": "evidence",
     "commands.results": "apply recover close discard",
     "commands.initialising": "init prune",
     "commands.machines": "up down serve",

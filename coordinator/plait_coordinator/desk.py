@@ -9,6 +9,7 @@ from typing import TypeVar, get_args
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.ledger import Ledger
 from plait_coordinator.relay import Relay
+from plait_coordinator.reviewing.attesting import Attesting
 from plait_coordinator.reviewing.marking import Marking
 from plait_coordinator.reviewing.previews import Previews
 from plait_coordinator.reviewing.publishing import Publishing
@@ -60,6 +61,7 @@ class Desk:
         self.review, self.publishing = Review(state, self.reader), Publishing(state, self.reader, self.takeover)
         self.read_marks, self.budgets = Marking(state), Budgets(state)
         self.plans, self.rooms = Plans(state, self.reader), Rooms(state, self.reader)
+        self.attesting = Attesting(state, relay, self.reader)
         self.previews = Previews(state, relay, self.projects, self.reader, self.takeover)
 
     async def preview(self, new: NewWork) -> shapes.Preview:

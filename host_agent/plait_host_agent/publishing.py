@@ -53,6 +53,7 @@ async def send_out(site: Site, project: Project, work: str, order: pb.Publish) -
         steps=steps,
         result=commit_id(order.result),
         checks=list(map(redact, order.checks)),
+        evidence=list(map(redact, order.evidence)),
         began_on=to.began_on or None,
         branch=order.branch or None,
         target=to.target or None,

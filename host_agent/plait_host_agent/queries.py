@@ -80,6 +80,10 @@ async def reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) ->
             from plait_host_agent import publishing  # with an HTTP client, which most hosts never need
 
             yield await publishing.answer(site, query)
+        case "attest":
+            from plait_host_agent import attesting
+
+            yield await asyncio.to_thread(attesting.attest, site, query)
         case "note":
             yield await asyncio.to_thread(notes.get, site.folders, query.work_id, query.note)
         case "diff":

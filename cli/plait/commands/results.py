@@ -162,6 +162,7 @@ def _let_go(work: str | None, yes: bool, as_json: bool, closing: bool) -> None:
         say(f"  the combined result ({counted(found['result']['files'], 'file')}); what you applied or published stays")
     if found["open_by_hand"]:
         say("  the folders that a person has open to edit by hand, with the edits in it")
+    say(f"  what its evidence is made from: to keep that, first run `plait evidence {found['id']}`")
     confirm("Close it?" if closing else "Discard it?", yes)
     path = f"/api/works/{found['id']}"
     changed = context.client.post(f"{path}/close") if closing else context.client.call("DELETE", path, confirm=True)

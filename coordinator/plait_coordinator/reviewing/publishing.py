@@ -15,13 +15,14 @@ from plait_coordinator.rules.model.team import Role
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, editing, queries, rights
 from plait_coordinator.rules.rounds import opening
-from plait_coordinator.rules.shown import standing
+from plait_coordinator.rules.shown import evidence, standing
 from plait_coordinator.transactions import State
 from plait_coordinator.working.changing import Changing
 from plait_coordinator.working.reading import Reader
 from plait_coordinator.working.takeover import Takeover
 from plait_proto.documents import Document
 from plait_proto.errors import refused
+from plait_proto.evidence import summary
 from plait_proto.ids import COMMIT, ID, Commit, HostId
 from plait_proto.parts import Reference
 from plait_proto.v1 import host_pb2 as pb
@@ -221,6 +222,7 @@ def _order(work: Work, how: How, push: str) -> pb.Publish:
         pb.Part(name=agent.name, commit=commit, reports=_reports(work, agent, how.host))
         for agent, commit in opening.parts(work, combination)
     ]
+    summed_up = summary.lines(evidence.record(work, (), work.created_at))
     return pb.Publish(
         push=push,
         to=_destination(work, how),
@@ -228,6 +230,7 @@ def _order(work: Work, how: How, push: str) -> pb.Publish:
         parts=parts,
         result=result.commit or "",
         checks=checks,
+        evidence=[*summed_up, f"The signed record is written by `plait evidence {work.id}`, until the work is closed"],
         branch=how.branch or (before and before.branch) or work.branch or "",
         title=how.title,
         body=how.body,

@@ -25,6 +25,7 @@ class Request:
     steps: Sequence[Step]
     result: Commit
     checks: Sequence[str] = ()
+    evidence: Sequence[str] = ()
     began_on: str | None = None
     branch: str | None = None
     target: str | None = None

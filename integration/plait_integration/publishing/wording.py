@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from plait_integration.forges.api import hidden, printable
@@ -53,9 +54,9 @@ class Wording:
         request = self.request
         if request.body is not None:
             return cut(self._clean(request.body), BODY_LIMIT + 100)
-        checks = "\n".join(f"- {_line(self._inert(check), 300)}" for check in request.checks)
         before = ["## Request", self._quoted(request.request, 10_000)]
-        after = [*(["## Checks", cut(checks, 5_000)] if checks else []), cut(self._clean(template), 15_000)]
+        after = [*self._listed("Checks", request.checks), *self._listed("Evidence", request.evidence)]
+        after.append(cut(self._clean(template), 15_000))
         room, sections = BODY_LIMIT - len("\n\n".join(before + after)) - 100, {}
         # Shortest first, so that what a short report leaves over goes to the long ones.
         steps = sorted(enumerate(request.steps), key=lambda item: len(item[1].summary))
@@ -81,6 +82,10 @@ class Wording:
 
     def _inert(self, text: str) -> str:
         return _LIVE.sub("\\g<0>\u200b", self._clean(text))
+
+    def _listed(self, heading: str, lines: Sequence[str]) -> list[str]:
+        text = "\n".join(f"- {_line(self._inert(line), 300)}" for line in lines)
+        return [f"## {heading}", cut(text, 5_000)] if text else []
 
     def _quoted(self, text: str, limit: int) -> str:
         """A quotation ends any code fence that was left open in it."""

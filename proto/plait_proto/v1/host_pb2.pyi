@@ -2499,7 +2499,7 @@ class Query(_message.Message):
 
     @_builtins.property
     def attest(self) -> Global___Attest:
-        """Answered with evidence.Sealed, as JSON."""
+        """Answered with the signed evidence file."""
 
     @_builtins.property
     def preview(self) -> Global___PreviewQuery: ...
@@ -2601,7 +2601,7 @@ class Attest(_message.Message):
 
     RECORD_FIELD_NUMBER: _builtins.int
     record: _builtins.bytes
-    """What the coordinator knows of the work, as JSON."""
+    """An evidence.Record as JSON, with what the coordinator knows."""
     def __init__(
         self,
         *,
