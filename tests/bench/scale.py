@@ -128,6 +128,7 @@ async def load(port, seats, process):
         memory = process.memory_info().rss
         for task in running:
             task.cancel()
+    await asyncio.sleep(1)  # for the channels to close, or each logs that the coordinator has left
 
     delays = []
     for dashboard in dashboards:

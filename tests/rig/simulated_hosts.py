@@ -51,9 +51,10 @@ class SimulatedHost:
     def send(self, **body):
         self._outbox.put_nowait(pb.ConnectRequest(**body))
 
-    def report(self, report):
-        report.sequence = self.sent = self.sent + 1
-        self.send(reports=pb.Reports(reports=[report]))
+    def report(self, *reports):
+        for report in reports:
+            report.sequence = self.sent = self.sent + 1
+        self.send(reports=pb.Reports(reports=reports))
 
     async def run(self):
         options = [*CLIENT_OPTIONS, ("grpc.enable_http_proxy", 0)]
@@ -79,8 +80,8 @@ class SimulatedHost:
                 self.acknowledged = message.acknowledged
             case "desired":
                 self.connected.set()
-                for report in itertools.chain(*map(self._reconcile, message.desired.assignments)):
-                    self.report(report)
+                if reports := [*itertools.chain(*map(self._reconcile, message.desired.assignments))]:
+                    self.report(*reports)
             case "keys_wanted":
                 keys = [{"id": new_id("k"), "public_key": bytes(_KEY_BYTES)} for _ in range(message.keys_wanted)]
                 self.send(keys={"keys": keys})
