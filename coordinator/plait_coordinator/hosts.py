@@ -11,6 +11,7 @@ from plait_coordinator.bus import CONNECTIONS
 from plait_coordinator.rules.hosts import exchange, observing, progress, reports
 from plait_coordinator.rules.model.fleet import Host, Offer, Presence
 from plait_coordinator.rules.model.item import Transfer
+from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.shown import events
 from plait_coordinator.rules.shown.attention import of_hosts
 from plait_coordinator.transactions import State, Transaction
@@ -24,11 +25,15 @@ KEY_STOCK = 64
 _KEY_SHELF_LIFE = KEY_LIFE - timedelta(days=2)
 
 Reports = tuple[HostId, Sequence[pb.Report]]
+# Parsing a work is half of what progress costs. One is reused only if the database still has the very same text.
+_Parsed = dict[str, tuple[str, Work]]
+_MOST_PARSED = 2000
 
 
 class Hosts:
     def __init__(self, state: State, replica: str = "") -> None:
         self._state, self.replica = state, replica
+        self._parsed: _Parsed = {}
 
     def get(self, id: str) -> Host:
         with self._state.reading() as records:
@@ -129,7 +134,7 @@ class Hosts:
         with self._state.transaction() as transaction:
             transaction.records.require_hosts({id for id, _ in group})  # what a revoked host says counts for nothing
             for id, batch in group:
-                _take_reports(transaction, id, batch)
+                _take_reports(transaction, id, batch, self._parsed)
 
     def transfer(self, work: str, id: str) -> Transfer | None:
         with self._state.reading() as records, suppress(PlaitError):
@@ -162,7 +167,7 @@ def revoke(transaction: Transaction, host: Host) -> None:
     transaction.revisit("watched", host.id)
 
 
-def _take_reports(transaction: Transaction, host: HostId, batch: Sequence[pb.Report]) -> None:
+def _take_reports(transaction: Transaction, host: HostId, batch: Sequence[pb.Report], parsed: _Parsed) -> None:
     if any(report.transfer_failed.fault == pb.FAULT_UNKNOWN_KEY for report in batch):
         # Keys are lost together, so the rest of its stock is no better.
         transaction.records.drop_stock(host)
@@ -173,20 +178,27 @@ def _take_reports(transaction: Transaction, host: HostId, batch: Sequence[pb.Rep
     for id, its in by_work.items():
         # A work that this database never had, as after a restore, must not block the host's journal.
         with suppress(PlaitError):
-            if _took_progress(transaction, host, id, its):
+            if _took_progress(transaction, host, id, its, parsed):
                 continue
             with transaction.changing(id) as (work, fleet):
                 for report in its if host in fleet else ():
                     reports.apply(work, host, report, transaction.now)
 
 
-def _took_progress(transaction: Transaction, host: HostId, id: str, batch: Sequence[pb.Report]) -> bool:
+def _took_progress(
+    transaction: Transaction, host: HostId, id: str, batch: Sequence[pb.Report], parsed: _Parsed
+) -> bool:
+    known, work = parsed.pop(id, ("", None))
     if not all(report.HasField("running") for report in batch):
         return False
-    if (news := progress.apply(work := transaction.records.work(id), host, batch, transaction.now)) is None:
+    if (stored := transaction.records.stored_work(id)) != known or not work:
+        work = Work.model_validate_json(stored)
+    if (news := progress.apply(work, host, batch, transaction.now)) is None:
         return False
     if news:
-        transaction.records.save_progress(work)
+        parsed[id] = transaction.records.save_progress(work), work
+        if len(parsed) > _MOST_PARSED:
+            del parsed[next(iter(parsed))]
         transaction.events += news
         transaction.wake.add(work.id)
     return True

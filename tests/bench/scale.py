@@ -128,7 +128,7 @@ async def load(port, seats, process):
         memory = process.memory_info().rss
         for task in running:
             task.cancel()
-    await asyncio.sleep(1)  # for the channels to close, or each logs that the coordinator has left
+    process.kill()  # it would otherwise store each host's departure, which is slow and is not measured
 
     delays = []
     for dashboard in dashboards:
@@ -213,8 +213,8 @@ def main(runs):
     allow_many_files()
     print(f"\nSimulated hosts and dashboards, for {SECONDS} seconds at each load.\n")
     with tempfile.TemporaryDirectory() as folder:
-        machine, tenth, seat = under_load(Path(folder, "tenth"), HOSTS // 10)
         _, whole, _ = under_load(Path(folder, "whole"), HOSTS)
+        machine, tenth, seat = under_load(Path(folder, "tenth"), HOSTS // 10)
         for name in whole:
             print(f"{name:44}{tenth[name]:10.0f}{whole[name]:10.0f}")
         ratio = whole[P99] / tenth[P99]

@@ -299,6 +299,8 @@ def test_progress_is_one_small_event_and_anything_more_is_scheduled(core):
     shown, event = view(core.works.get(work.id)).model_dump(), core.ledger.page(0, None)[-1].data
     assert (event["usage"], event["work_usage"]) == (shown["agents"][0]["usage"], shown["usage"])
     assert shown["usage"]["cost_usd"] == 2
+    core.works.set_observer(work.id, on := not work.observed)
+    assert told(last_action="ran 2 commands") and core.works.get(work.id).observed is on
     ask = pb.Ask(id="q", kind="question", note="n")
     assert ("agent.needs_input", "read 1 file") in told(last_action="read 1 file", asks=[ask])
 

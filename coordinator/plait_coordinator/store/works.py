@@ -72,8 +72,11 @@ class WorkRecords(Scope):
         return self._run((query.where(events.c.work == work) if work else query).limit(limit)).all()
 
     def work(self, id: str) -> Work:
+        return Work.model_validate_json(self.stored_work(id))
+
+    def stored_work(self, id: str) -> str:
         if (found := self._run(_WORK, {"work": id}).first()) and self._team in (None, found.team):
-            return Work.model_validate_json(found.state)
+            return str(found.state)
         raise PlaitError(f"There is no work {id[:80]!r}.", "List them with `plait works`.", Kind.NOT_FOUND)
 
     def work_with_key(self, key: str) -> Work | None:
@@ -136,9 +139,10 @@ class WorkRecords(Scope):
         more = {"comparer": work.watch.host, "deadline": work.deadline and work.deadline.timestamp()}
         self._run(_SAVE, row | more | {"work": work.id})
 
-    def save_progress(self, work: Work) -> None:
-        """After a change that leaves its status and flags as they were."""
-        self._run(_SAVE, {"work": work.id, "state": work.model_dump_json()})
+    def save_progress(self, work: Work) -> str:
+        """After a change that leaves its status and flags as they were. Returns what is stored."""
+        self._run(_SAVE, {"work": work.id, "state": (state := work.model_dump_json())})
+        return state
 
     def assign(self, work: WorkId, new: Mapping[HostId, Order]) -> set[HostId]:
         """Returns the hosts for which it changed."""
