@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from plait_coordinator.rules.hosts import reports
+from plait_coordinator.rules.hosts import limiting, reports
 from plait_coordinator.rules.model.attempt import Status
 from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.usage import total
@@ -27,6 +27,7 @@ def apply(work: Work, host: HostId, batch: Sequence[pb.Report], now: datetime) -
             attempt is not agent.current
             or attempt.status is not Status.RUNNING
             or (agent.move and agent.move.under_way)
+            or limiting.metered(work, agent)  # what it has used can then pause it
         ):
             return None
         rest, progress = agent.model_dump_json(exclude=_PROGRESS), (attempt.last_action, attempt.usage)
