@@ -98,6 +98,9 @@ def test_a_target_that_has_moved_is_reported_and_the_work_can_be_brought_up_to_d
     assert git(hosted.folder, "diff", "--name-only", "main", head).split() == ["app.txt", "unpushed"]
     assert git(hosted.folder, "show", f"{head}:app.txt").startswith("theirs a\n")
     assert "Plait" not in git(hosted.folder, "log", "--format=%an %cn", head)
+    assert "## Evidence\n\n- 2 attempts in 1 round, by scripted\n" in hosted.api("GET", "/pulls")[0]["body"]
+    alpha("evidence", "--output", record := tmp_path / "record")
+    assert alpha.json("evidence", "--verify", record)["tree"] == tree(hosted.folder, head)
 
 
 def test_a_request_can_be_taken_from_an_issue(alpha, hosted):

@@ -21,7 +21,7 @@ def lines(record: Record) -> list[str]:
         decided = _DECIDED.get(last.decision or "", "gave no decision")
         found.append(f"The verifier {decided}{run}, with {sum(last.met)} of {len(last.met)} criteria met")
     if result := record.result:
-        found.append(f"The result changes {counted(result.files or 0, 'file')}, from the base {work.base[:12]}")
+        found.append(f"The result changes {counted(result.files or 0, 'file')}")
     else:
         found.append("There is no combined result")
     if resolved := len({each for made in record.results().values() for each in made.resolutions}):
