@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 _SHELL = "/api/me", "/api/projects", "/api/attention?everyone=false"
-_MADE_OF_WORKS = re.compile(r"/api/(works|agents|attention|audit|drafts|projects/)")
+_MADE_OF_WORKS = re.compile(r"/api/(works|rooms|agents|attention|audit|drafts|projects/)")
 _OF_A_WORK = re.compile(r"/api/works/(\w+)")
 
 

@@ -1,5 +1,6 @@
 """Projects, their marks and their links."""
 
+import hashlib
 from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
@@ -22,6 +23,11 @@ class Project(BaseModel):
     id: ProjectId
     name: str
     hosts: list[HostId] = []
+
+
+def scratch_mark(host: HostId) -> str:
+    """Of the project that holds a host's rooms with no repository."""
+    return hashlib.sha256(f"scratch {host}".encode()).hexdigest()
 
 
 class ProjectRecords(Scope):

@@ -1,7 +1,6 @@
 """Projects, and the hosts that link them."""
 
 import asyncio
-import hashlib
 import hmac
 import os
 from contextlib import suppress
@@ -13,7 +12,7 @@ from plait_coordinator.relay import Relay
 from plait_coordinator.rules.model.fleet import Fleet, Host
 from plait_coordinator.rules.model.team import Role
 from plait_coordinator.rules.people import rights
-from plait_coordinator.store.projects import Project
+from plait_coordinator.store.projects import Project, scratch_mark
 from plait_coordinator.transactions import State
 from plait_proto.documents import Document
 from plait_proto.errors import Kind, PlaitError, forbidden
@@ -68,7 +67,7 @@ class Projects:
 
     async def scratch(self, host: Host) -> Project:
         """The project of a host's rooms that have no repository. Its first commit is empty."""
-        mark = hashlib.sha256(f"scratch {host.id}".encode()).hexdigest()
+        mark = scratch_mark(host.id)
         project = await asyncio.to_thread(self.find_or_create, Clone(name=f"rooms of {host.name}", marks=[mark]))
         if host.id in project.hosts:
             return project

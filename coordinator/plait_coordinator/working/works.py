@@ -16,6 +16,7 @@ from plait_coordinator.rules.people import commands, editing, queries, rights, s
 from plait_coordinator.rules.people.staffing import Defaults
 from plait_coordinator.rules.rounds import planning, rivals, supervising
 from plait_coordinator.store.documents import ROOMS, RoomId, room_key
+from plait_coordinator.store.projects import scratch_mark
 from plait_coordinator.store.records import Records
 from plait_coordinator.team.personas import PERSONAS, preset
 from plait_coordinator.working import drafts
@@ -287,7 +288,8 @@ class Works(Changing):
         if new.supervision:
             work.supervision = new.supervision.model_copy(update={"verifier": defaults.below(new.supervision.verifier)})
         if new.room:
-            work.room, work.round.kind = Room(name=new.room), "talk"
+            scratch = records.project_marked([scratch_mark(origin.id)]) == project
+            work.room, work.round.kind = Room(name=new.room, scratch=scratch), "talk"
             if records.document(ROOMS, room_key(project, new.room)):
                 raise refused(f"The project has a room {new.room!r} already.", "See `plait rooms`.")
         elif new.plan:

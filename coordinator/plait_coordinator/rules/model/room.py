@@ -30,6 +30,7 @@ class Suggestion(BaseModel):
 
 class Room(BaseModel):
     name: str
+    scratch: bool = Field(default=False, description="It has no repository to publish to.")
     participants: list[Persona] = []
     routing: Routing | None = None
     suggestions: list[Suggestion] = []

@@ -14,7 +14,8 @@ type Entry = Schema["Entry"];
 type Listed = { id?: string; work?: string | null };
 type Init = { params?: { path?: { work?: string; agent?: string }; query?: { everyone?: boolean } } } | undefined;
 
-const MADE_OF_WORKS = /^\/api\/(works|agents|attention|audit|drafts|projects\/)/;
+const MADE_OF_WORKS = /^\/api\/(works|rooms|agents|attention|audit|drafts|projects\/)/;
+const CHANGES_AN_ANSWER = /^command\.(drop|undrop|prefer)$/;
 const stale = new Set<Query>();
 let refreshing = false;
 
@@ -39,6 +40,13 @@ function alters({ work, kind, actor, data }: Entry, query: Query) {
   }
   if (actor && (path === "/api/audit" || actor === me().member.name)) return true;
   return kind.startsWith("work.") && !query.meta?.lists; // it may have come into the list
+}
+
+/** A room's earlier rounds hold every report, so only the one with the agent is read again. */
+function roundsOf({ work, data }: Entry) {
+  const holds = ({ state }: Query) =>
+    (state.data as Schema["Round"])?.agents.some(({ id }) => id === data?.agent) ?? true;
+  return cache.getQueryCache().findAll({ queryKey: ["round", work], predicate: holds });
 }
 
 /** The commonest event says all that it has changed in a list, which is then not read again. */
@@ -80,6 +88,7 @@ async function refresh(queries: Query[]) {
 export async function follow(cursor: number) {
   function take(entry: Entry) {
     cursor = entry.cursor;
+    if (CHANGES_AN_ANSWER.test(entry.kind)) refresh(roundsOf(entry));
     if (entry.kind !== "agent.progressed") return void refresh(reads().filter((query) => alters(entry, query)));
     const showing = (...paths: string[]) => reads().filter(({ queryKey }) => paths.includes(queryKey[1] as string));
     for (const list of showing("/api/agents", "/api/works")) if (list.isActive()) showProgress(entry, list);

@@ -1,5 +1,18 @@
 import { Link, Outlet, useNavigate } from "@tanstack/react-router";
-import { Bell, Bot, Drama, Layers, Plus, ScrollText, Search, Server, Settings, Users, Wrench } from "lucide-react";
+import {
+  Bell,
+  Bot,
+  Drama,
+  Layers,
+  MessagesSquare,
+  Plus,
+  ScrollText,
+  Search,
+  Server,
+  Settings,
+  Users,
+  Wrench,
+} from "lucide-react";
 import { useQuery } from "../api/client";
 import { connection } from "../api/live";
 import { me, useProjects } from "../api/queries";
@@ -17,6 +30,7 @@ const PLACES = [
   ["/", "Attention", Bell, "1"],
   ["/works", "Works", Layers, "2"],
   ["/agents", "Agents", Bot, "3"],
+  ["/rooms", "Rooms", MessagesSquare, "4"],
   ["/hosts", "Hosts", Server],
   ["/harnesses", "Harnesses", Wrench],
   ["/personas", "Personas", Drama],
@@ -36,7 +50,7 @@ export function Shell() {
     { label: "Commands and their keys", key: "?", run: openPalette },
   ]);
   const switchTo = (project: string) =>
-    navigate({ to: location.pathname.startsWith("/works/") ? "/works" : ".", search: { project } });
+    navigate({ to: location.pathname.match(/^\/(works|rooms)(?=\/)/)?.[0] ?? ".", search: { project } });
   return (
     <div className="shell">
       <header className="side">

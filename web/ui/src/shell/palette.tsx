@@ -16,12 +16,19 @@ addEventListener("keydown", (event) => {
 function Palette() {
   const navigate = useNavigate();
   const works = useQuery("get", "/api/works", asking({ limit: 50 })).data ?? [];
+  const rooms = useQuery("get", "/api/rooms").data?.slice(0, 50) ?? [];
   const actions: Action[] = [
     ...Object.values(commands.useValue()).flat(),
-    ...works.map(({ id, request }) => ({
-      label: `${firstLine(request)} · ${id}`,
-      run: () => navigate({ to: `/works/${id}` }),
+    ...rooms.map(({ id, room }) => ({
+      label: `Room ${room?.name} · ${id}`,
+      run: () => navigate({ to: `/rooms/${id}` }),
     })),
+    ...works
+      .filter(({ room }) => !room)
+      .map(({ id, request }) => ({
+        label: `${firstLine(request)} · ${id}`,
+        run: () => navigate({ to: `/works/${id}` }),
+      })),
   ];
   function choose(action: Action) {
     close();

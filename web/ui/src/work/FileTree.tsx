@@ -14,7 +14,7 @@ interface Row {
 }
 
 /** Each file under its folders, with who has changed it. */
-function tree(files: Map<string, string[]>): Row[] {
+export function tree(files: Map<string, string[]>): Row[] {
   const rows = new Map<string, Row>();
   for (const path of [...files.keys()].sort()) {
     const names = path.split("/");
