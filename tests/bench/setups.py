@@ -1,4 +1,4 @@
-"""Eight copies set up at once, with real packages from the registries: `python -m tests.bench.setups`."""
+"""Eight copies set up at once, with real packages from the registries."""
 
 import asyncio
 import json
@@ -32,12 +32,10 @@ async def measure(folder, setup, files, cache_gb):
         for ran in rans:
             log = shop.note(ran.item.transcript)
             assert not ran.item.report and "without it" not in log, log
-        first = min(ran.steps[0].seconds for ran in rans[:8])
-        print(f"{setup[:16]:16}  cache {cache_gb:2} GB  first {first:5.1f} s  all eight {eight:5.1f} s", end="")
-        print(f"  a ninth {rans[8].steps[0].seconds:5.1f} s", flush=True)
+        return eight, min(ran.steps[0].seconds for ran in rans[:8]), rans[8].steps[0].seconds
 
 
-def main():
+def main(report, _):
     with tempfile.TemporaryDirectory() as name:
         programs = Path(name, "bin")
         programs.mkdir()
@@ -51,9 +49,8 @@ def main():
         os.environ.clear()
         os.environ.update(trust, HOME=name, PATH=f"{programs}:/usr/bin:/bin")
         for number, (setup, files) in enumerate(CASES.items()):
-            for cache_gb in 10, 0:
-                asyncio.run(measure(Path(name, f"{number}-{cache_gb}"), setup, files, cache_gb))
-
-
-if __name__ == "__main__":
-    main()
+            cached, plain = (asyncio.run(measure(Path(name, f"{number}-{gb}"), setup, files, gb)) for gb in (10, 0))
+            tool = setup.rpartition("&& ")[2].split()[0]
+            for what, ours, theirs in zip(("eight working copies", "the first", "a ninth"), cached, plain, strict=True):
+                samples = {"Plait": [ours], "installing each": [theirs]}
+                report.add(f"{tool}, {what}", samples, against="installing each", unit="s")

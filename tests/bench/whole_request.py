@@ -1,116 +1,95 @@
-"""Plait beside a plain git script, interleaved in one run. Each agent is a script that writes one file and exits."""
+"""Whole requests: Plait beside its peers and a plain git script, by turns in one run."""
 
-import json
-import shutil
-import statistics
-import subprocess
-import tempfile
-import time
-from contextlib import closing
-from pathlib import Path
+import os
+from functools import partial
+from operator import attrgetter
+from types import SimpleNamespace
 
-import psutil
+from tests.bench.contenders import PlainGit, Plait, Tripped, now
+from tests.bench.field import Field, by_name
+from tests.bench.report import FASTEST
 
-from tests.rig import tools
-from tests.rig.machines import Machine, agent, eventually, team_file
-from tests.rig.repos import ENV, git
-
-WRITERS = 4
-GOAL = 0.5
-AGENT = 'echo "$PLAIT_AGENT" > "$PLAIT_AGENT.txt"'
-CONFIG = f"[harnesses.instant]\ncommand = {json.dumps(['sh', '-c', AGENT])}\n"
-NAMES = [f"writer{number}" for number in range(WRITERS)]
-PLAIN_GIT = f"""
-set -e
-for name in {" ".join(NAMES)}; do
-    (git worktree add -q -b $name "$TREES/$name" && cd "$TREES/$name" && PLAIT_AGENT=$name sh -c '{AGENT}' &&
-        git add -A && git commit -qm $name) &
-done
-wait
-for name in {" ".join(NAMES)}; do git merge -q --no-edit $name; done
-"""
+WHOLE, COMBINING, AFTERWARDS = map(attrgetter, ("whole", "combining", "afterwards"))
 
 
-def timed(action):
-    start = time.perf_counter()
-    result = action()
-    return (time.perf_counter() - start) * 1000, result
+def small(report, options):
+    _with_spares(report, options, "Ten files", None, options.peers, api=(FASTEST, 0.5))
 
 
-def plain_git(repo):
-    base, trees = git(repo, "rev-parse", "HEAD"), repo.with_name("trees")
-    elapsed, done = timed(
-        lambda: subprocess.run(["sh", "-c", PLAIN_GIT], cwd=repo, env=ENV | {"TREES": str(trees)}, capture_output=True)
-    )
-    complete = all((repo / f"{name}.txt").exists() for name in NAMES)
-    shutil.rmtree(trees)
-    git(repo, "worktree", "prune")
-    git(repo, "reset", "-q", "--hard", base)
-    git(repo, "branch", "-D", *NAMES, check=False)
-    # Worktrees that are added at once can trip over each other's half-written entries. Such a run does not count.
-    return elapsed if done.returncode == 0 and complete else plain_git(repo)
+def django(report, options, source):
+    _with_spares(report, options, "Django", source, options.peers, api=(FASTEST, 0.2), cli=0.5, combining=0.05)
 
 
-def through_the_cli(machine):
-    team = team_file(machine.folder / "team.toml", [agent(name, "Write a file.") for name in NAMES])
-    elapsed, done = timed(lambda: machine("run", "Write files", "--team", team, "--yes"))
-    assert f"{WRITERS} files changed" in done.stdout
-    return elapsed
+def linux(report, options, source):
+    _with_spares(report, options, "Linux", source, [], api=(PlainGit.name, 0.1))
 
 
-def through_the_api(machine, project):
-    client, team = machine.api, {"agents": [agent(name, "Write a file.") for name in NAMES]}
+def first(report, options, source):
+    """Each run has new installations, which are running but have not heard of the repository."""
 
-    def request():
-        id = client.post("/api/works", {"project": project, "request": "Write files", "team": team})["id"]
-        next(batch for batch in client.events(id) if any(event["kind"] == "work.combined" for event in batch))
-        return id
+    def linked_first(contender):
+        contender.link()
+        return contender.request(4)
 
-    elapsed, id = timed(request)
-    assert client.get(f"/api/works/{id}")["result"]["files"] == WRITERS
-    return elapsed
-
-
-def rest(machine, project):
-    """Until the spares are ready and the host has been idle for a while, so that no run pays for another."""
-    host = psutil.Process(machine.pid())
-
-    def idle():
-        before = sum(host.cpu_times()[:4])
-        time.sleep(1.3)
-        return sum(host.cpu_times()[:4]) - before < 0.02 and not host.children()
-
-    eventually(lambda: len(list(machine.home.host.copies(project).glob("spare*"))) >= WRITERS and idle(), 600)
+    runs = []
+    for _ in range(options.runs):
+        with Field(report, [*options.peers, Plait]) as field:
+            field.clone(source)
+            field.each(lambda contender: contender.start())
+            field.rest()
+            runs.append(field.each(lambda contender: _measure(contender, 4, partial(linked_first, contender))))
+    report.add("Django, 4 writers, the very first request", by_name(runs, WHOLE), against=FASTEST, goal=0.75)
 
 
-def measure(folder, source, runs):
-    with closing(Machine(folder / "plait", CONFIG)) as machine:
-        source = source or machine.project({f"file{number}": "x\n" for number in range(9)})
-        git(folder, "clone", "-q", source, "plain")
-        machine.clone(source)
-        project = machine.json("link")["id"]
-        ways = {
-            "plain git": lambda: plain_git(folder / "plain"),
-            "CLI": lambda: through_the_cli(machine),
-            "API": lambda: through_the_api(machine, project),
-        }
-        times = {way: [] for way in ways}
-        for _ in range(runs):
-            for way, action in ways.items():
-                rest(machine, project)
-                times[way].append(action())
-    return {way: statistics.median(each) for way, each in times.items()}
+def series(report, options, source):
+    with Field(report, [Plait, *options.peers]) as field:
+        _prepare(field, source)
+        runs = [field.each(lambda contender: _measure(contender, 4, count=10)) for _ in range(options.runs)]
+    report.add("Django, 4 writers, ten back to back", by_name(runs, WHOLE), against=FASTEST, goal=0.3)
 
 
-def main(runs):
-    """Whether the goal is met."""
-    print(f"The whole request, {WRITERS} instant writers, spares ready. Medians of {runs} interleaved runs.\n")
-    print(f"{'repository':12}{'way':12}{'ms':>7}{'of plain git':>15}")
-    for name, source in {"10 files": None, "Django": tools.django()}.items():
-        with tempfile.TemporaryDirectory() as folder:
-            medians = measure(Path(folder), source, runs)
-        for way, median in medians.items():
-            print(f"{name:12}{way:12}{median:7.0f}{median / medians['plain git']:15.2f}", flush=True)
-    met = medians["CLI"] <= GOAL * medians["plain git"]
-    print(f"\nThe goal, at most {GOAL} on Django through the CLI, is {'met' if met else 'missed'}.")
-    return met
+def _with_spares(report, options, name, source, peers, api, cli=None, combining=None):
+    with Field(report, [Plait, *peers, PlainGit]) as field:
+        _prepare(field, source)
+        plait, *_ = field
+        spares = plait.spares_mb()
+        for writers in options.writers:
+            runs, commands, title = [], [], f"{name}, {writers} writers"
+            for _ in range(options.runs):
+                runs.append(field.each(partial(_measure, writers=writers)))
+                commands.append(_measure(plait, writers, partial(plait.command, writers)).whole)
+            whole = by_name(runs, WHOLE)
+            report.add(f"{title}, API", whole, against=api[0], goal=api[1])
+            beside = {Plait.name: commands, PlainGit.name: whole[PlainGit.name]}
+            report.add(f"{title}, CLI", beside, against=PlainGit.name, goal=cli)
+            goal = combining if writers == 8 else None
+            report.add(f"{title}, combining", by_name(runs, COMBINING), against=api[0], goal=goal)
+            report.add(f"{title}, processor time afterwards", by_name(runs, AFTERWARDS))
+    report.add(f"{name}, disk of {len(spares)} spares", {Plait.name: [sum(spares)]}, unit="MB")
+
+
+def _prepare(field, source):
+    field.clone(source)
+    field.each(lambda contender: contender.start())
+    field.each(lambda contender: contender.link())
+    field.rest()
+    # What a server loads at its first request belongs to `first`.
+    field.each(partial(_measure, writers=1))
+
+
+def _measure(contender, writers, request=None, count=1, tries=10):
+    """It starts on an idle machine with nothing left to write to disk, and leaves one."""
+    request, start = request or partial(contender.request, writers), now()
+    try:
+        dones = [request() for _ in range(count)]
+    except Tripped:
+        if not tries:
+            raise
+        contender.tidy()
+        os.sync()
+        return _measure(contender, writers, request, count, tries - 1)
+    whole, afterwards = now() - start, contender.rest()
+    contender.check(dones, writers)
+    contender.tidy()
+    os.sync()
+    return SimpleNamespace(whole=whole, combining=dones[-1].combining, afterwards=afterwards)

@@ -12,11 +12,13 @@ from tests.rig.repos import ENV
 
 TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 
+AGS_VERSION = "0.2.6"
 CLAUDE_VERSION = "2.1.358"
 DJANGO_VERSION = "5.2.7"
 NODE_VERSION = "24.19.0"
 OIDC_PROVIDER_VERSION = "9.16.1"
 POSTGRES_VERSION = "18.6"
+VIBE_KANBAN_VERSION = "0.0.71"
 
 
 class Unavailable(Exception):
@@ -62,6 +64,31 @@ def node() -> Path:
 def oidc_provider() -> Path:
     """The entry point of a certified OpenID Connect provider, for Node."""
     return npm_package("oidc-provider", OIDC_PROVIDER_VERSION) / "oidc-provider/lib/index.js"
+
+
+def ags() -> Path:
+    """A peer that benchmarks run. It needs a later Python than Plait does."""
+
+    def fetch(folder):
+        from_conda_forge(folder, "python=3.12")
+        _run(folder / "env/bin/python", "-m", "pip", "install", f"ags-cli=={AGS_VERSION}")
+
+    if not shutil.which("micromamba"):
+        raise Unavailable("ags needs Python 3.12. Install micromamba to have it fetched.")
+    return _once(f"ags-cli-{AGS_VERSION}", fetch) / "env/bin/ags"
+
+
+def vibe_kanban() -> Path:
+    """A peer's server. Start it only with a /tmp and a /var/tmp of its own: it deletes there."""
+
+    def fetch(folder):
+        _run(*_npm(), "pack", f"vibe-kanban@{VIBE_KANBAN_VERSION}", cwd=folder)
+        archive = "package/dist/linux-x64/vibe-kanban.zip"
+        _run("tar", "--no-same-owner", "-xzf", *folder.glob("*.tgz"), archive, cwd=folder)
+        shutil.unpack_archive(folder / archive, folder)
+        (folder / "vibe-kanban").chmod(0o755)
+
+    return _once(f"vibe-kanban-{VIBE_KANBAN_VERSION}", fetch) / "vibe-kanban"
 
 
 def django() -> Path:
