@@ -15,7 +15,7 @@ from plait_coordinator.reviewing.previews import Previews
 from plait_coordinator.reviewing.publishing import Publishing
 from plait_coordinator.reviewing.review import Review
 from plait_coordinator.rules.model.fleet import named
-from plait_coordinator.rules.model.team import Role
+from plait_coordinator.rules.model.team import Member, Role
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, rights
 from plait_coordinator.rules.people.staffing import NotOffered
@@ -51,6 +51,7 @@ _STOP_SECONDS = 30
 class Desk:
     def __init__(self, state: State, hosts: Hosts, relay: Relay) -> None:
         self.me, self._clock, self._relay = state.caller, state.clock, relay
+        self._state, self._hosts = state, hosts
         self.works, self.projects, self.hosts = Works(state), Projects(state, relay), Hosting(state, hosts, relay)
         self.members, self.personas = Members(state), Personas(state)
         self.drafts, self.presets = Drafts(state), Presets(state)
@@ -90,6 +91,15 @@ class Desk:
         if not (online := [each for each in own if each.online]):
             raise refused("A room with no project needs a host of yours, and none is online.", "Run `plait up`.")
         return await self.projects.scratch(online[0])
+
+    async def afresh(self) -> "Desk":
+        """With what the member has linked since this request began."""
+
+        def read() -> Member:
+            with self._state.reading() as records:
+                return self.me.model_copy(update={"linked": records.member(self.me.id).linked})
+
+        return Desk(self._state.acting(await asyncio.to_thread(read)), self._hosts, self._relay)
 
     async def start_again(self, id: str, agent: str, how: StartAgain) -> Work:
         act = partial(self.works.start_again, id, agent, how)

@@ -60,6 +60,7 @@ def list_rooms(
 @router.post("/rooms", status_code=201)
 async def create_room(core: Core, new: NewRoom) -> shapes.Work:
     project = new.project or (await core.scratch(new.host)).id
+    core = core if new.project else await core.afresh()
     work = NewWork(project=project, request=f"Room {new.name}", room=new.name, host=new.host, limits=new.limits)
     return views.view(await core.create(work, None))
 

@@ -82,7 +82,11 @@ export function Answer(props: {
   const actions = answerActions(work, agent, shown);
   const prefer = () =>
     api.POST("/api/agents/{agent}/prefer", { ...at({ agent: agent.id }), body: { attempt: shown?.number ?? 0 } });
-  const about = [agent.harness !== agent.name && agent.harness, shown?.setup?.model ?? agent.model, shown && `on ${shown.host}`];
+  const about = [
+    agent.harness !== agent.name && agent.harness,
+    shown?.setup?.model ?? agent.model,
+    shown && `on ${shown.host}`,
+  ];
   const spent = [
     took(shown),
     shown?.ended_at && `cost ${cost(agent.usage)}`,
