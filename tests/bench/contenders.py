@@ -57,10 +57,13 @@ class Done:
     repo: Path
     commit: str = "main"
     combining: float | None = None
+    work: str | None = None
 
 
 class Contender:
     quiet_seconds = 0.15
+    # Worktrees that are added at once can trip over each other's half-written entries. Such a run does not count.
+    retries = 4
 
     def __init__(self, folder):
         self.folder, self.repo, self.agent = folder, folder / "repo", folder / "agent/claude"
@@ -142,8 +145,8 @@ class PlainGit(Contender):
 
     def request(self, writers):
         names = [f"writer-{os.urandom(4).hex()}" for _ in range(writers)]
-        if said := self._shell(_PLAIN_GIT, names).stderr:
-            raise Tripped(said)
+        said = self._shell(_PLAIN_GIT, names).stderr
+        assert not said, said
         start = now()
         self._shell("for name; do git merge -q --no-edit $name; done", names)
         return Done(self.repo, combining=now() - start)
@@ -155,13 +158,10 @@ class PlainGit(Contender):
         )
 
 
-class Tripped(Exception):
-    """Worktrees that are added at once can trip over each other's half-written entries. Such a run does not count."""
-
-
 class Plait(Contender):
     name = "Plait"
     quiet_seconds = 0.4  # a host waits a little before it tidies
+    retries = 0
 
     def __init__(self, folder):
         super().__init__(folder)
@@ -200,16 +200,18 @@ class Plait(Contender):
                 elif kind == "result.combined":
                     commit = data["commit"]
                 elif kind == "work.combined":
-                    return Done(self._store, commit, now() - completed)
+                    return Done(self._store, commit, now() - completed, id)
         raise AssertionError("The events ended.")
 
     def command(self, writers):
         work = self.machine.run(*_team(writers), request=PROMPT)
-        return Done(self._store, work["result"]["commit"])
+        return Done(self._store, work["result"]["commit"], work=work["id"])
 
     def check(self, dones, writers):
         for done in dones:
             self._check(done, writers)
+            agents = self.machine.work({"id": done.work})["agents"][:writers]
+            assert all(each["confined"] for each in agents), "The agents were not confined, as they are by default."
 
     def tidy(self):
         """It tidies by itself, and leaves the checkout alone."""

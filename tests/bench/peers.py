@@ -56,7 +56,11 @@ class Peer(Contender):
 
     def stop(self):
         if self.process and self.process.poll() is None:
-            kill(self)
+            self.process.terminate()
+            try:
+                self.process.wait(10)
+            except psutil.TimeoutExpired:
+                kill(self)
 
     def read(self, method, path, body=None):
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=_PATIENCE)) as connection:

@@ -1,11 +1,12 @@
 """Whole requests: Plait beside its peers and a plain git script, by turns in one run."""
 
 import os
+import sys
 from functools import partial
 from operator import attrgetter
 from types import SimpleNamespace
 
-from tests.bench.contenders import PlainGit, Plait, Tripped, now
+from tests.bench.contenders import PlainGit, Plait, now
 from tests.bench.field import Field, by_name
 from tests.bench.report import FASTEST
 
@@ -37,7 +38,9 @@ def first(report, options, source):
             field.clone(source)
             field.each(lambda contender: contender.start())
             field.rest()
-            runs.append(field.each(lambda contender: _measure(contender, 4, partial(linked_first, contender))))
+            runs.append(
+                field.each(lambda contender: _measure(contender, 4, partial(linked_first, contender), retry=False))
+            )
     report.add("Django, 4 writers, the very first request", by_name(runs, WHOLE), against=FASTEST, goal=0.75)
 
 
@@ -57,11 +60,13 @@ def _with_spares(report, options, name, source, peers, api, cli=None, combining=
             runs, commands, title = [], [], f"{name}, {writers} writers"
             for _ in range(options.runs):
                 runs.append(field.each(partial(_measure, writers=writers)))
-                commands.append(_measure(plait, writers, partial(plait.command, writers)).whole)
+                if cli:
+                    commands.append(_measure(plait, writers, partial(plait.command, writers)).whole)
             whole = by_name(runs, WHOLE)
             report.add(f"{title}, API", whole, against=api[0], goal=api[1])
-            beside = {Plait.name: commands, PlainGit.name: whole[PlainGit.name]}
-            report.add(f"{title}, CLI", beside, against=PlainGit.name, goal=cli)
+            if cli:
+                beside = {Plait.name: commands, PlainGit.name: whole[PlainGit.name]}
+                report.add(f"{title}, CLI", beside, against=PlainGit.name, goal=cli)
             goal = combining if writers == 8 else None
             report.add(f"{title}, combining", by_name(runs, COMBINING), against=api[0], goal=goal)
             report.add(f"{title}, processor time afterwards", by_name(runs, AFTERWARDS))
@@ -77,19 +82,22 @@ def _prepare(field, source):
     field.each(partial(_measure, writers=1))
 
 
-def _measure(contender, writers, request=None, count=1, tries=10):
+def _measure(contender, writers, request=None, count=1, retry=True):
     """It starts on an idle machine with nothing left to write to disk, and leaves one."""
-    request, start = request or partial(contender.request, writers), now()
-    try:
-        dones = [request() for _ in range(count)]
-    except Tripped:
-        if not tries:
-            raise
-        contender.tidy()
-        os.sync()
-        return _measure(contender, writers, request, count, tries - 1)
-    whole, afterwards = now() - start, contender.rest()
-    contender.check(dones, writers)
-    contender.tidy()
-    os.sync()
-    return SimpleNamespace(whole=whole, combining=dones[-1].combining, afterwards=afterwards)
+    request = request or partial(contender.request, writers)
+    retries = contender.retries if retry else 0
+    while True:
+        try:
+            start = now()
+            dones = [request() for _ in range(count)]
+            whole, afterwards = now() - start, contender.rest()
+            contender.check(dones, writers)
+            return SimpleNamespace(whole=whole, combining=dones[-1].combining, afterwards=afterwards)
+        except Exception as error:
+            if (retries := retries - 1) < 0:
+                raise
+            print(f"A run of {contender.name} failed, and is taken again: {error}", file=sys.stderr)
+            contender.rest()
+        finally:
+            contender.tidy()
+            os.sync()
