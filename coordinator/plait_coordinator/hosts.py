@@ -27,6 +27,7 @@ _KEY_SHELF_LIFE = KEY_LIFE - timedelta(days=2)
 Reports = tuple[HostId, Sequence[pb.Report]]
 # Parsing a work is half of what progress costs. One is reused only if the database still has the very same text.
 _Parsed = dict[str, tuple[str, Work]]
+_ByWork = dict[str, list[tuple[HostId, pb.Report]]]
 _MOST_PARSED = 2000
 
 
@@ -133,8 +134,18 @@ class Hosts:
     def all_reported(self, group: Sequence[Reports]) -> None:
         with self._state.transaction() as transaction:
             transaction.records.require_hosts({id for id, _ in group})  # what a revoked host says counts for nothing
+            by_work: _ByWork = defaultdict(list)
             for id, batch in group:
-                _take_reports(transaction, id, batch, self._parsed)
+                _check_keys(transaction, id, batch)
+                for report in batch:
+                    by_work[report.work_id].append((id, report))
+            _take_progress(transaction, by_work, self._parsed)
+            for work_id, said in by_work.items():
+                # A work that this database never had, as after a restore, must not block the host's journal.
+                with suppress(PlaitError), transaction.changing(work_id) as (work, fleet):
+                    for id, report in said:
+                        if id in fleet:
+                            reports.apply(work, id, report, transaction.now)
 
     def transfer(self, work: str, id: str) -> Transfer | None:
         with self._state.reading() as records, suppress(PlaitError):
@@ -167,41 +178,30 @@ def revoke(transaction: Transaction, host: Host) -> None:
     transaction.revisit("watched", host.id)
 
 
-def _take_reports(transaction: Transaction, host: HostId, batch: Sequence[pb.Report], parsed: _Parsed) -> None:
+def _check_keys(transaction: Transaction, host: HostId, batch: Sequence[pb.Report]) -> None:
     if any(report.transfer_failed.fault == pb.FAULT_UNKNOWN_KEY for report in batch):
         # Keys are lost together, so the rest of its stock is no better.
         transaction.records.drop_stock(host)
         transaction.wake.add(host)
-    by_work: dict[str, list[pb.Report]] = defaultdict(list)
-    for report in batch:
-        by_work[report.work_id].append(report)
-    for id, its in by_work.items():
-        # A work that this database never had, as after a restore, must not block the host's journal.
-        with suppress(PlaitError):
-            if _took_progress(transaction, host, id, its, parsed):
-                continue
-            with transaction.changing(id) as (work, fleet):
-                for report in its if host in fleet else ():
-                    reports.apply(work, host, report, transaction.now)
 
 
-def _took_progress(
-    transaction: Transaction, host: HostId, id: str, batch: Sequence[pb.Report], parsed: _Parsed
-) -> bool:
-    known, work = parsed.pop(id, ("", None))
-    if not all(report.HasField("running") for report in batch):
-        return False
-    if (stored := transaction.records.stored_work(id)) != known or not work:
-        work = Work.model_validate_json(stored)
-    if (news := progress.apply(work, host, batch, transaction.now)) is None:
-        return False
-    if news:
-        parsed[id] = transaction.records.save_progress(work), work
-        if len(parsed) > _MOST_PARSED:
-            del parsed[next(iter(parsed))]
-        transaction.events += news
-        transaction.wake.add(work.id)
-    return True
+def _take_progress(transaction: Transaction, by_work: _ByWork, parsed: _Parsed) -> None:
+    """Removes from `by_work` those of which nothing more is said."""
+    ids = [id for id, said in by_work.items() if all(report.HasField("running") for _, report in said)]
+    changed = {}
+    for id, stored in transaction.records.stored_works(ids).items():
+        known, work = parsed.pop(id, ("", None))
+        work = work if work and known == stored else Work.model_validate_json(stored)
+        if (news := progress.apply(work, by_work[id])) is not None:
+            del by_work[id]
+            if news:
+                changed[id] = stored = work.model_dump_json()
+                transaction.events += news
+                transaction.wake.add(id)
+            parsed[id] = stored, work
+    transaction.records.save_progress(changed)
+    while len(parsed) > _MOST_PARSED:
+        del parsed[next(iter(parsed))]
 
 
 def _offer(offer: pb.Offer) -> Offer:

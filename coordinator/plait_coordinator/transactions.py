@@ -1,5 +1,6 @@
 """The one way in which state changes: rules run, and their outcome is stored with its events or not at all."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,17 +12,22 @@ from plait_coordinator.packages import Packages
 from plait_coordinator.rules.hosts import placement, scheduling, watching
 from plait_coordinator.rules.hosts.assignments import assignments, is_task
 from plait_coordinator.rules.model.fleet import Fleet, Host, Presence
+from plait_coordinator.rules.model.limits import Terms
 from plait_coordinator.rules.model.team import Member, Role
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import rights
-from plait_coordinator.rules.shown import events, shapes, views
+from plait_coordinator.rules.shown import events, views
 from plait_coordinator.rules.shown.attention import attention
-from plait_coordinator.rules.shown.events import Event
+from plait_coordinator.rules.shown.events import Event, Parts
 from plait_coordinator.store.database import Database
 from plait_coordinator.store.documents import READ_MARKS, ROOMS, room_key
 from plait_coordinator.store.records import Records
 from plait_coordinator.store.works import Flag, Order
 from plait_proto.ids import HostId, ProjectId, WorkId
+
+# How the works that changed last looked, each with the stored text that it follows from. It halves a change's views.
+_shown: OrderedDict[str, tuple[str, Parts]] = OrderedDict()
+_MOST_SHOWN = 100
 
 
 @dataclass
@@ -42,7 +48,7 @@ class Transaction:
     def add(self, work: Work, fleet: Fleet, key: str | None) -> None:
         self.records.add_work(work, key)
         self.records.refer(work.id, work.attachments)
-        self._advance(work, fleet, None)
+        self._advance(work, fleet, {})
         for id in self.records.watched_works(work.project)[watching.MAX_WATCHED :]:
             with self.changing(id) as (old, _):
                 old.watch.retired = True
@@ -50,9 +56,11 @@ class Transaction:
     @contextmanager
     def changing(self, id: str) -> Iterator[tuple[Work, Fleet]]:
         """A work to apply rules to. Afterwards it is scheduled and stored."""
-        work = self.records.work(id)
+        work = Work.model_validate_json(stored := self.records.stored_work(id))
         fleet = self.records.fleet(work.project, work.id)
-        before, work.terms = views.view(work), self.records.terms(work.project)
+        seen, before = _shown.pop(id, ("", {}))
+        before = before if seen == stored else events.parts_of(views.view(work))
+        was_open, work.terms = not work.discarded, self.records.terms(work.project)
         transfers = {transfer.id for transfer in work.transfers}
         attachments = work.attachments_in_use
         yield work, fleet
@@ -60,7 +68,7 @@ class Transaction:
             self.records.refer(work.id, work.attachments_in_use)
         if work.discarded:
             self.records.drop_document(READ_MARKS, work.id)
-        if work.room and work.discarded and before.status in shapes.OPEN:
+        if work.room and work.discarded and was_open:
             self.records.drop_document(ROOMS, room_key(work.project, work.room.name))
         self._advance(work, fleet, before)
         self.spent_packages |= transfers - {transfer.id for transfer in work.transfers}
@@ -81,7 +89,7 @@ class Transaction:
                 with self.changing(id):
                     pass
 
-    def _advance(self, work: Work, fleet: Fleet, before: shapes.Work | None) -> None:
+    def _advance(self, work: Work, fleet: Fleet, before: Parts) -> None:
         comparer, terms = work.watch.host, work.terms
         scheduling.advance(work, fleet, self.now)
         if work.terms != terms:
@@ -116,10 +124,13 @@ class Transaction:
             "noticeable": bool(entries),
             "advised": work.active and any(warning.note for warning in work.watch.warnings),
         }
-        self.records.save_work(work, after.status, flags)
+        _shown[work.id] = self.records.save_work(work, after.status, flags), (parts := events.parts_of(after))
+        if len(_shown) > _MOST_SHOWN:
+            _shown.popitem(last=False)
         self._reassigned |= (changed := self.records.assign(work.id, orders))
         self.wake |= {work.id, *changed}
-        self.events += [*events.changes(work.team, before, after), *events.raised(work.team, known, entries)]
+        work.terms = Terms()
+        self.events += [*events.changes(work.team, work.id, before, parts), *events.raised(work.team, known, entries)]
 
 
 @dataclass

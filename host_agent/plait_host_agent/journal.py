@@ -1,7 +1,8 @@
 """What a host must remember across a crash: its attempts, what it holds, its peers, and reports not yet stored."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -48,9 +49,21 @@ class Journal:
     def close(self) -> None:
         self._db.close()
 
+    @contextmanager
+    def _writing(self, sync: bool) -> Iterator[None]:
+        """Without `sync`, a power cut can undo it. That suits what the cut would end anyway, or a repeat makes good."""
+        try:
+            if not sync:
+                self._db.execute("PRAGMA synchronous=NORMAL")
+            with self._db:
+                yield
+        finally:
+            if not sync:
+                self._db.execute("PRAGMA synchronous=FULL")
+
     def report(self, report: pb.Report, holding: pb.Item | None = None) -> None:
         """Queue a report. What it says is stored with it, so the two cannot disagree after a crash."""
-        with self._db:
+        with self._writing(sync=not (report.HasField("running") or report.HasField("compared"))):
             self._db.execute("INSERT INTO reports (report) VALUES (?)", [data := report.SerializeToString()])
             if holding:
                 row = report.work_id, holding.id, holding.SerializeToString()
@@ -85,7 +98,7 @@ class Journal:
         return bool(self._db.execute("SELECT 1 FROM reports LIMIT 1").fetchone())
 
     def acknowledge(self, sequence: int) -> None:
-        with self._db:
+        with self._writing(sync=False):
             self._db.execute("DELETE FROM reports WHERE sequence <= ?", [sequence])
 
     def item(self, work: str, id: str) -> pb.Item | None:

@@ -4,32 +4,38 @@ Objects enter a whole pack at a time and only with all that they refer to, so a 
 """
 
 import fcntl
+import hashlib
 import os
 import re
 import shutil
 import tempfile
 import time
+import zlib
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 from plait_integration.checkout import Checkout, sample
 from plait_integration.git import Git, GitError, lines, readable
 from plait_proto.errors import Kind, PlaitError, refused
-from plait_proto.ids import Commit
+from plait_proto.files import write_private
+from plait_proto.ids import COMMIT, Commit
 
 GRACE = 12 * 3600
 _MOST_PACKS = 50
 
+_ROLES = "AUTHOR", "COMMITTER"
 IDENTITY = {
     f"GIT_{role}_{key}": value
-    for role in ("AUTHOR", "COMMITTER")
+    for role in _ROLES
     for key, value in {"NAME": "Plait", "EMAIL": "plait@localhost"}.items()
 }
 # A fixed author and date make a commit depend on nothing but its tree and parents. Git walks history by committer
 # date, newest first: with one in the past, every merge and bundle would read the project's whole history.
-_DATES = {"GIT_AUTHOR_DATE": "2000-01-01T00:00:00Z", "GIT_COMMITTER_DATE": "2099-01-01T00:00:00Z"}
+_DATES = {"GIT_AUTHOR_DATE": "946684800 +0000", "GIT_COMMITTER_DATE": "4070908800 +0000"}  # 2000 and 2099
+_SIGNED = "".join(f"{role.lower()} Plait <plait@localhost> {_DATES[f'GIT_{role}_DATE']}\n" for role in _ROLES)
+_MOST_KNOWN = 10_000
 
 # Written out, because `git init` adds settings that depend on the host's file system.
 _CONFIG = """\
@@ -64,6 +70,7 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self.git = Git.isolated(self.path, GIT_DIR=self.path, **IDENTITY, **_DATES)
+        self._known: tuple[int, dict[Commit, bool]] = 0, {}
 
     @classmethod
     def open(cls, path: Path, object_format: str = "sha1") -> Self:
@@ -78,6 +85,13 @@ class Store:
         return store
 
     def commit(self, tree: str, parents: Sequence[Commit], message: str, author: str | None = None) -> Commit:
+        if not author and re.fullmatch(COMMIT, tree):
+            lineage = "".join(f"parent {parent}\n" for parent in dict.fromkeys(parents))
+            made = Commit(
+                write_object(self.path, "commit", f"tree {tree}\n{lineage}{_SIGNED}\n{message}".encode(), tree)
+            )
+            self._seen()[made] = True
+            return made
         flags = [flag for parent in parents for flag in ("-p", parent)]
         # Git drops these characters from a name's ends, and refuses a name that has no others.
         named = author and re.search(r"""[^\0- .,:;<>"\\']""", author)
@@ -88,9 +102,12 @@ class Store:
         return not self.lacking([commit])
 
     def lacking(self, commits: Iterable[Commit]) -> list[Commit]:
-        wanted = list(commits)
-        types = self.git.text("cat-file", "--batch-check=%(objecttype)", input=lines(wanted)) if wanted else ""
-        return [commit for commit, found in zip(wanted, types.splitlines(), strict=True) if found != "commit"]
+        seen = self._seen()
+        if wanted := [commit for commit in commits if seen.get(commit) != _loose(self.path, commit).exists()]:
+            types = self.git.text("cat-file", "--batch-check=%(objecttype)", input=lines(wanted)).splitlines()
+            wanted, asked = [commit for commit, kind in zip(wanted, types, strict=True) if kind != "commit"], wanted
+            seen.update((commit, _loose(self.path, commit).exists()) for commit in set(asked) - set(wanted))
+        return wanted
 
     def require(self, *commits: Commit) -> None:
         if absent := self.lacking(commits):
@@ -149,6 +166,7 @@ class Store:
             self.git.run("update-ref", "--stdin", input=lines(f"delete {r}" for r in dropped if dropped[r] <= cutoff))
             self.git.run("repack", "-q", "-d", "--cruft", f"--cruft-expiration=@{int(cutoff)} +0000")
             self.git.run("prune", f"--expire=@{int(cutoff)} +0000")
+            (self.path / "collected").touch()
             for abandoned in self.path.glob("tmp/*"):
                 if abandoned.stat().st_mtime < cutoff:
                     shutil.rmtree(abandoned)
@@ -243,6 +261,15 @@ class Store:
                 # Every command opens every pack. This joins the small ones and frees nothing.
                 self.git.run("repack", "-q", "-d", "--geometric=2")
 
+    def _seen(self) -> dict[Commit, bool]:
+        """Commits that were here, and whether loose. A pack loses one only to a collection, by whatever process."""
+        stamp = 0
+        with suppress(FileNotFoundError):
+            stamp = (self.path / "collected").stat().st_mtime_ns
+        if stamp != self._known[0] or len(self._known[1]) > _MOST_KNOWN:
+            self._known = stamp, {}
+        return self._known[1]
+
     @contextmanager
     def _temporary(self) -> Iterator["Store"]:
         with self.scratch() as folder:
@@ -276,13 +303,30 @@ class Store:
     def _point(self, ref: str, commit: Commit) -> None:
         # A ref made during a collection could name a commit that is about to go.
         with self._locked(fcntl.LOCK_SH):
-            self.git.run("update-ref", ref, commit)
+            self.require(commit)
+            # Git passes over a name that begins with a dot, as the unfinished file's does.
+            write_private(self.path / ref, f"{commit}\n".encode())
 
     @contextmanager
     def _locked(self, mode: int) -> Iterator[None]:
         with (self.path / "lock").open("a+b") as lock:
             fcntl.flock(lock, mode)
             yield
+
+
+def write_object(git_dir: Path, kind: str, content: bytes, like: str) -> str:
+    """As a loose object, in the format of the id `like`. Starting git for it would take ten times as long."""
+    raw = b"%b %d\0%b" % (kind.encode(), len(content), content)
+    id = hashlib.new("sha1" if len(like) == 40 else "sha256", raw).hexdigest()
+    try:
+        os.utime(path := _loose(git_dir, id))  # so that a collection takes it for new
+    except FileNotFoundError:
+        write_private(path, zlib.compress(raw, 1))
+    return id
+
+
+def _loose(git_dir: Path, id: str) -> Path:
+    return git_dir / f"objects/{id[:2]}/{id[2:]}"
 
 
 def _shallow(git_dir: Path) -> set[Commit]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from typing import NewType
 
 from plait_proto.errors import invalid
@@ -38,6 +39,7 @@ def ref_name(work: str, item: str) -> str:
     return f"{checked(work)}/{re.sub(r'-r[0-9]+$', '-rolling', checked(item))}"
 
 
+@lru_cache(4096)
 def commit_id(text: str) -> Commit:
     """A commit id from a message, which git cannot take for an option or a ref."""
     if not re.fullmatch(COMMIT, text):

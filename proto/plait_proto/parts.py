@@ -67,7 +67,7 @@ class Part(Document):
 
     @property
     def writer(self) -> bool:
-        return self.responsibility not in (Responsibility.REVIEW, Responsibility.RESEARCH)
+        return self.responsibility not in ("review", "research")
 
 
 Parts = TypeVar("Parts", bound=Part)

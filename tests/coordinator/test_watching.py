@@ -40,7 +40,7 @@ def test_a_warning_appears_once_updates_and_clears(run):
     for found in [OVERLAP], [OVERLAP], [("same_files", "ab", 2)], []:
         before = run.view
         run.now += timedelta(seconds=1)
-        changes = events.changes("t", before, run.compared(*found).view)
+        changes = events.changes("t", "w", events.parts_of(before), events.parts_of(run.compared(*found).view))
         seen.append([event.kind for event in changes if event.kind.startswith("warning")])
         assert all(warning.since == START + timedelta(seconds=1) for warning in run.view.warnings)
     assert seen == [["warning.raised"], [], ["warning.updated"], ["warning.cleared"]]

@@ -360,6 +360,8 @@ RULES = [
     Rule("POST /agents/{agent}/choose", DRIVER, rivalled),
     Rule("POST /agents/{agent}/prefer", DRIVER, done, {"attempt": 1}),
     Rule("GET /agents/{agent}/prompt", SIGHTED, done),
+    Rule("GET /works/{work}/evidence", SIGHTED, done),
+    Rule("GET /works/{work}/evidence/page", SIGHTED, done),
     Rule("GET /works/{work}/limits", MEMBERS, done),
     Rule("PUT /works/{work}/limits", DRIVER, done, {}),
     Rule("GET /projects/{project}/policy", MEMBERS),

@@ -4,6 +4,7 @@ import asyncio
 import os
 import resource
 import socket
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -40,6 +41,8 @@ class _Server(uvicorn.Server):
 
 async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator], None], stop: asyncio.Event) -> None:
     allow_many_files()
+    # A transaction gives up the interpreter at every row, and by default waits 5 ms for a busy loop to give it back.
+    sys.setswitchinterval(0.0005)
     notice, coordinator = _notice(), Coordinator(folder, settings)
     with closing(coordinator.state.database), _socket(settings) as listener:
         certificate = None

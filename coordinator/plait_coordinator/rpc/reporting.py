@@ -10,7 +10,7 @@ from plait_proto.ids import HostId
 from plait_proto.v1 import host_pb2 as pb
 
 _MOST_HOSTS = 50  # in one transaction, for which people's commands wait
-_GATHER_SECONDS = 0.025
+_GATHER_SECONDS = 0.05
 
 
 class Reporting:

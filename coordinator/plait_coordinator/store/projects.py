@@ -18,6 +18,9 @@ from plait_proto.documents import suggest
 from plait_proto.errors import Kind, PlaitError, invalid
 from plait_proto.ids import Commit, HostId, ProjectId, TeamId
 
+_TERMS = sa.select(projects.c.terms).filter_by(id=sa.bindparam("project"))
+_SAVE_TERMS = projects.update().filter_by(id=sa.bindparam("project"))
+
 
 class Project(BaseModel):
     id: ProjectId
@@ -59,10 +62,10 @@ class ProjectRecords(Scope):
         self._insert(projects, [{"id": project.id, "team": team, "name": project.name}])
 
     def terms(self, project: ProjectId) -> Terms:
-        return Terms.model_validate_json(self._run(sa.select(projects.c.terms).filter_by(id=project)).scalar() or "{}")
+        return Terms.model_validate_json(self._run(_TERMS, {"project": project}).scalar() or "{}")
 
     def save_terms(self, project: ProjectId, terms: Terms) -> None:
-        self._run(projects.update().filter_by(id=project), {"terms": terms.model_dump_json(exclude_defaults=True)})
+        self._run(_SAVE_TERMS, {"project": project, "terms": terms.model_dump_json()})
 
     def mark(self, project: ProjectId, new: Collection[str]) -> None:
         known = self._column(sa.select(marks.c.mark).where(marks.c.project == project, marks.c.mark.in_(new)))

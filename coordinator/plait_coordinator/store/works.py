@@ -30,6 +30,7 @@ Flag = Literal["unsettled", "behind", "noticeable", "watched", "advised"]
 _ADVANCE = head.update().values(cursor=head.c.cursor + sa.bindparam("count")).returning(head.c.cursor)
 _ENTRY = events.c.cursor, events.c.entry
 _WORK = sa.select(works.c.team, works.c.state).where(works.c.id == sa.bindparam("work"))
+_WORKS = sa.select(works.c.id, works.c.state).where(works.c.id.in_(sa.bindparam("ids", expanding=True)))
 _SAVE = works.update().where(works.c.id == sa.bindparam("work"))
 
 
@@ -134,15 +135,19 @@ class WorkRecords(Scope):
         self._insert(works, [{**row, "state": "", "status": "", **dict.fromkeys(get_args(Flag), False)}])
         self._insert(work_words, [{"position": row["position"], "words": searching.index(work.id, work.request)}])
 
-    def save_work(self, work: Work, status: str, flags: Mapping[Flag, bool]) -> None:
+    def save_work(self, work: Work, status: str, flags: Mapping[Flag, bool]) -> str:
         row = {"state": work.model_dump_json(), "status": status, **{str(flag): on for flag, on in flags.items()}}
         more = {"comparer": work.watch.host, "deadline": work.deadline and work.deadline.timestamp()}
         self._run(_SAVE, row | more | {"work": work.id})
+        return str(row["state"])
 
-    def save_progress(self, work: Work) -> str:
-        """After a change that leaves its status and flags as they were. Returns what is stored."""
-        self._run(_SAVE, {"work": work.id, "state": (state := work.model_dump_json())})
-        return state
+    def stored_works(self, ids: Collection[str]) -> dict[str, str]:
+        return {row.id: row.state for row in self._run(_WORKS, {"ids": list(ids)})} if ids else {}
+
+    def save_progress(self, states: Mapping[str, str]) -> None:
+        """After changes that leave each work's status and flags as they were."""
+        if states:
+            self._run(_SAVE, [{"work": id, "state": state} for id, state in states.items()])
 
     def assign(self, work: WorkId, new: Mapping[HostId, Order]) -> set[HostId]:
         """Returns the hosts for which it changed."""

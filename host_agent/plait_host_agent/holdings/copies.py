@@ -30,6 +30,7 @@ __all__ = ["DISK_RESERVE", "Copies", "Copy", "prune", "remove_tree"]
 DISK_RESERVE = 1 << 30
 _TAKEN = "copy-"
 _BLOCK = 4096
+_TOGETHER_SECONDS = 0.05
 _SETTING_UP, _PROVIDED = "setting-up", "provided"
 
 
@@ -120,6 +121,7 @@ class Copies:
         self._name = name
         self._preparing = threading.Lock()
         self._awaiting = threading.Lock()
+        self._reading, self._read = threading.Lock(), (0.0, Settings())
         self._sizes: dict[Commit | None, int] = {}
 
     def take(
@@ -141,7 +143,7 @@ class Copies:
             raise refused(f"There is another copy named {id}.", "Release it first.")
         self._store.require(start, restore or start)
         with self._explained("A copy could not be made"):
-            settings = Settings.of(self._checkout())
+            settings = self._settings()
             for again in False, True:
                 if again:
                     self._await_spare()
@@ -198,6 +200,13 @@ class Copies:
                     return rubbish is not None
             return True
 
+    def _settings(self) -> Settings:
+        """Those who start together share one reading."""
+        with self._reading:
+            if time.monotonic() > self._read[0]:
+                self._read = time.monotonic() + _TOGETHER_SECONDS, Settings.of(self._checkout())
+            return self._read[1]
+
     def _slot(self, id: str) -> Path:
         return self.folder / f"{_TAKEN}{checked(id)}"
 
@@ -253,14 +262,14 @@ class Copies:
 
     def _recycle(self, candidate: Path, commit: Commit | None) -> None:
         with self._preparing, claim(candidate) as slot:
-            if slot and self._reset(slot, commit, Settings.of(self._checkout())):
+            if slot and self._reset(slot, commit, self._settings()):
                 self._worktree(slot).mark()
                 move(slot, State.SPARE)
 
     def _make_spare(self, commit: Commit) -> None:
         with self._preparing, fresh(self.folder) as slot:
             worktree = self._worktree(slot)
-            worktree.fill(commit, Settings.of(self._checkout()))
+            worktree.fill(commit, self._settings())
             self._sizes = {commit: max(_BLOCK, disk_usage(slot))}
             worktree.mark()
             move(slot, State.SPARE)

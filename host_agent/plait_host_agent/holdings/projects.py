@@ -1,10 +1,12 @@
 """The projects on this host: each one's store and copies, and the background work that keeps spares ready."""
 
 import asyncio
+import os
 import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
@@ -94,10 +96,16 @@ class Project:
 
     def _checkouts(self) -> Iterable[Checkout]:
         for link in self._links():
-            with suppress(PlaitError):
-                checkout = Checkout.find(Path(link.root))
-                if link.fits(checkout):
+            with suppress(PlaitError, OSError):
+                state = os.lstat(f"{link.root}/.git")
+                if checkout := _linked(link, state.st_ino, state.st_ctime_ns):
                     yield checkout
+
+
+@lru_cache(64)
+def _linked(link: links.Link, *_stamp: int) -> Checkout | None:
+    """Asked again only once its `.git` has changed, as it has if another repository has taken its place."""
+    return checkout if link.fits(checkout := Checkout.find(Path(link.root))) else None
 
 
 class Projects:

@@ -1,13 +1,14 @@
 """A work's warnings and claims: among its own writers, and between those and another work's."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import combinations, product
 
 import structlog
 
 from plait_integration.comparing.compare import Change, Comparer, Extra
 from plait_proto.errors import PlaitError
-from plait_proto.ids import commit_id
+from plait_proto.ids import Commit, commit_id
 from plait_proto.v1 import host_pb2 as pb
 
 MAX_LISTED = 1000
@@ -30,9 +31,25 @@ def between(comparer: Comparer, work: pb.Assignment, other: pb.Assignment) -> pb
     older, newer = sorted([work, other], key=lambda each: (each.watch.created, each.work_id))
     if work.watch.branch and work.watch.branch.casefold() == other.watch.branch.casefold():
         findings.warnings.append(_finding("same_branch", [*older.watch.subjects, *newer.watch.subjects], [], count=1))
-    for first, second in product(older.watch.subjects, newer.watch.subjects):
+    for first, second in (
+        product(older.watch.subjects, newer.watch.subjects) if _may_meet(comparer, older, newer) else ()
+    ):
         findings.warnings.extend(_pair(comparer, older, first, newer, second))
     return findings
+
+
+def _may_meet(comparer: Comparer, older: pb.Assignment, newer: pb.Assignment) -> bool:
+    if not any(subject.out_of_reach for work in (older, newer) for subject in work.watch.subjects):
+        with suppress(PlaitError):  # the pairs will say who could not be compared
+            ours, theirs = (
+                [_change(a, s, b) for s in a.watch.subjects if s.commit] for a, b in ((older, newer), (newer, older))
+            )
+            return bool(ours and theirs) and comparer.may_meet(ours, theirs, _extra(newer))
+    return True
+
+
+def _extra(work: pb.Assignment) -> Extra:
+    return Extra(tuple(work.watch.migrations), tuple(work.watch.dependencies))
 
 
 def _alone(comparer: Comparer, work: pb.Assignment, subject: pb.Subject, into: pb.Findings) -> Iterator[pb.Finding]:
@@ -55,7 +72,7 @@ def _pair(
     unknown = any(s.out_of_reach for s in subjects) and all(s.commit or s.awaited for s in subjects)
     if first.commit and second.commit:
         # One work's lists for both, so that the two have the same warnings.
-        extra = Extra(tuple(newer.watch.migrations), tuple(newer.watch.dependencies))
+        extra = _extra(newer)
         resolutions = tuple(map(commit_id, newer.watch.resolutions)) if older is newer else ()
         try:
             changes = _change(older, first, newer), _change(newer, second, older)
@@ -74,9 +91,11 @@ def _pair(
 
 
 def _change(work: pb.Assignment, subject: pb.Subject, against: pb.Assignment) -> Change:
-    commits = [*(other.commit for other in work.watch.subjects if subject.name in other.after), work.watch.result]
+    later: tuple[Commit, ...] = ()
     # Only another base can hold these. Otherwise each save of a later writer would have this one compared again.
-    later = tuple(commit_id(commit) for commit in commits if commit and work.base.commit != against.base.commit)
+    if work.base.commit != against.base.commit:
+        commits = [*(other.commit for other in work.watch.subjects if subject.name in other.after), work.watch.result]
+        later = tuple(commit_id(commit) for commit in commits if commit)
     return Change(commit_id(work.base.commit), commit_id(subject.start), commit_id(subject.commit), later)
 
 

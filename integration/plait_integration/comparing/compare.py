@@ -42,6 +42,7 @@ class Comparer:
         remember = lru_cache(_MOST_CHANGES)
         self._footprint = remember(self._read_footprint)
         self._groups = remember(self._read_groups)
+        self._marks = remember(self._read_marks)
         self._outside = remember(self._read_outside)
         self._drift = remember(self._read_drift)
         self._ground = remember(partial(levelling.common_ground, store))
@@ -59,6 +60,18 @@ class Comparer:
     def pair(self, first: Change, second: Change, extra: Extra, resolutions: Sequence[Commit] = ()) -> list[Finding]:
         """At most one finding of each kind. `first` is combined first, and neither depends on the other."""
         return list(self._pair(first, second, extra, tuple(resolutions)))
+
+    def may_meet(self, ours: Sequence[Change], theirs: Sequence[Change], extra: Extra) -> bool:
+        """False if no pair of these has a finding. It looks at each change once, not once for each pair."""
+        if len({change.start for change in (*ours, *theirs)}) > 1:
+            return True
+        one, other = (set[object]().union(*(self._marks(change, extra) for change in side)) for side in (ours, theirs))
+        return not one.isdisjoint(other)
+
+    def _read_marks(self, change: Change, extra: Extra) -> frozenset[object]:
+        """Two changes with one start and a finding share one: a name but for case, or a kind of group."""
+        kinds = ((kind,) for kind, groups in self._groups(change, extra).items() if groups)
+        return frozenset([*self._footprint(change).spellings, *kinds])
 
     def _compare(self, first: Change, second: Change, extra: Extra, resolutions: tuple[Commit, ...]) -> list[Finding]:
         ours, theirs = self._footprint(first), self._footprint(second)

@@ -3,15 +3,14 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from plait_integration.combining.merging import Entry
 from plait_integration.store import Store
 from plait_proto.ids import Commit
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     """One writer's own change: `start` is the only parent of `commit`, or equal to it. `base` is its work's."""
 
     base: Commit

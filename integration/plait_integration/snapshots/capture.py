@@ -1,6 +1,7 @@
 """From a work tree's files to a tree in the store."""
 
 import os
+import re
 import stat
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -25,11 +26,13 @@ from plait_integration.worktrees.entries import (
     joined,
     small_blobs,
 )
-from plait_integration.worktrees.listings import Drift, entries, is_special, within
+from plait_integration.worktrees.listings import Drift, entries, is_special, of_paths, within
 from plait_proto.errors import PlaitError
 
 _HEAD_BYTES = 16 << 10
 _DISTINCTIVE_BYTES = 16  # Two shorter files, such as `{}`, may well be alike by chance.
+# A path that no file system takes for `.git`, or for a file of git's that must not be a link.
+_PLAIN = re.compile(r"(?:[A-Za-z0-9_][A-Za-z0-9_.-]*(?:/|$))+")
 READ_BY_GIT = (".gitignore", ".gitattributes")
 
 
@@ -122,11 +125,11 @@ class Capture:
                 result[path] = Entry(modes[path], id)
 
         written = self._allowed({path: entry for path, entry in result.items() if entry != old.get(path)})
-        return trees.changed(self.git, self.scratch, self.base, {**dict.fromkeys(deleted & old.keys()), **written})
+        return trees.changed(self.git, self.base, {**dict.fromkeys(deleted & old.keys()), **written})
 
     def _allowed(self, files: dict[str, Entry]) -> dict[str, Entry]:
         """Those that git takes into an index."""
-        if files:
+        if not all(map(_PLAIN.fullmatch, files)):
             lines = joined(f"{entry.mode} {entry.id}\t{path}" for path, entry in files.items())
             git = self.git.having(GIT_INDEX_FILE=self.scratch / "names")
             said = os.fsdecode(git.run("update-index", "-z", "--index-info", input=lines).stderr)
@@ -210,7 +213,9 @@ class Capture:
     ) -> dict[str, Entry]:
         """Take from `modes` the files whose bytes cannot be stored. Returns those whose content is as it was."""
         files = [path for path, mode in modes.items() if mode != SYMLINK]
-        filters = self._filters(self.git.having(GIT_INDEX_FILE=self.scratch / "none"), files)
+        folders = of_paths(files) if "core.attributesFile" not in self.git.env.values() else None
+        plain = folders and not any(os.path.lexists(f"{self.git.cwd}/{folder}.gitattributes") for folder in folders)
+        filters = {} if plain else self._filters(self.git.having(GIT_INDEX_FILE=self.scratch / "none"), files)
         if any(os.path.basename(path) == ".gitattributes" for path in suspects):
             filters |= self._filters(self.git, files, "--cached")
         in_lfs = (old[path].id for path, name in filters.items() if name == "lfs" and path in old)

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from plait_integration.git import Git
-from plait_integration.store import Store
-from plait_integration.worktrees.entries import Entry, blob_id, fields, quoted
+from plait_integration.store import Store, write_object
+from plait_integration.worktrees.entries import Entry, fields
 from plait_integration.worktrees.listings import of_paths
 
 _FOLDER = "40000"
 
 
-def changed(git: Git, scratch: Path, base: str, changes: Mapping[str, Entry | None]) -> str:
+def changed(git: Git, base: str, changes: Mapping[str, Entry | None]) -> str:
     """Store the tree of `base` with these entries. None deletes a file."""
     if not changes:
         return git.text("rev-parse", f"{base}^{{tree}}")
@@ -31,16 +31,12 @@ def changed(git: Git, scratch: Path, base: str, changes: Mapping[str, Entry | No
     for path, entry in changes.items():
         put(path, entry)
 
-    drafts: list[Path] = []
-    for folder in folders:
-        if folder and changes.get(folder[:-1]):  # a file has taken its place
-            continue
-        drafts.append(draft := scratch / f"tree-{len(drafts)}")
-        size = draft.write_bytes(_encoded(held[folder]))
-        if folder:
-            put(folder[:-1], Entry(_FOLDER, blob_id(draft, base, "tree")) if size else None)
-    write = ("hash-object", "-t", "tree", "-w", "--literally", "--stdin-paths")
-    return git.text(*write, input=b"".join(map(quoted, drafts))).split()[-1]
+    git_dir = Path(git.env["GIT_DIR"])
+    for folder in folders[:-1]:
+        if not changes.get(folder[:-1]):  # or a file has taken its place
+            content = _encoded(held[folder])
+            put(folder[:-1], Entry(_FOLDER, write_object(git_dir, "tree", content, base)) if content else None)
+    return write_object(git_dir, "tree", _encoded(held[""]), base)
 
 
 def picked(store: Store, base: str, source: str, paths: Iterable[bytes]) -> str:
@@ -50,8 +46,7 @@ def picked(store: Store, base: str, source: str, paths: Iterable[bytes]) -> str:
     for line in fields(store.git.on_paths("ls-tree", "-r", "-z", source, paths=wanted)):
         head, _, path = line.partition("\t")
         changes[path] = Entry(*head.split()[::2])
-    with store.scratch() as scratch:
-        return changed(store.git, scratch, base, changes)
+    return changed(store.git, base, changes)
 
 
 def _encoded(entries: Mapping[str, Entry | None]) -> bytes:

@@ -169,7 +169,8 @@ def _earlier(work: Work, id: ItemId) -> pb.Earlier:
         agent=agent.name,
         responsibility=agent.responsibility,
         start=work.items[attempt.start].commit or "",
-        item=work.items[id].message(),
+        # Only its files are carried on. What an unfinished attempt printed is a log, and no report.
+        item=pb.Item(id=id, commit=work.commit(id)) if agent.carries else work.items[id].message(),
         reason=attempt.reason or "",
     )
 

@@ -1,10 +1,8 @@
 """Most reports say only what a running agent did last, and what it has used. Nothing is scheduled by those."""
 
 from collections.abc import Sequence
-from datetime import datetime
-from typing import Any
 
-from plait_coordinator.rules.hosts import limiting, reports
+from plait_coordinator.rules.hosts import reports
 from plait_coordinator.rules.model.attempt import Status
 from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.usage import total
@@ -13,29 +11,24 @@ from plait_coordinator.rules.shown.events import Event
 from plait_proto.ids import HostId
 from plait_proto.v1 import host_pb2 as pb
 
-_PROGRESS: Any = {"attempts": {"__all__": {"last_action", "usage"}}}
 
-
-def apply(work: Work, host: HostId, batch: Sequence[pb.Report], now: datetime) -> list[Event] | None:
-    """None if the reports say more than that. The work may then be half changed, and must not be stored."""
-    moved: dict[str, Agent] = {}
-    for report in batch:
-        if not (found := work.round.attempt(report.running.attempt_id)):
+def apply(work: Work, said: Sequence[tuple[HostId, pb.Report]]) -> list[Event] | None:
+    """None, with nothing changed, if the reports say more than that. A metered agent's do, as they count its calls."""
+    found = []
+    for host, report in said:
+        agent, attempt = work.round.attempt(report.running.attempt_id) or (None, None)
+        if not (agent and attempt and attempt is agent.current and attempt.status is Status.RUNNING):
             return None
-        agent, attempt = found
-        if (
-            attempt is not agent.current
-            or attempt.status is not Status.RUNNING
-            or (agent.move and agent.move.under_way)
-            or limiting.metered(work, agent)  # what it has used can then pause it
+        if (attempt.host, attempt.told) != (host, reports.gist(report.running)) or (
+            agent.move and agent.move.under_way
         ):
             return None
-        rest, progress = agent.model_dump_json(exclude=_PROGRESS), (attempt.last_action, attempt.usage)
-        reports.apply(work, host, report, now)
-        if agent.model_dump_json(exclude=_PROGRESS) != rest:
-            return None
-        if (attempt.last_action, attempt.usage) != progress:
-            moved[agent.id] = agent
+        found.append((agent, attempt, report.running))
+    moved: dict[str, Agent] = {}
+    for agent, attempt, running in found:
+        before = attempt.last_action, attempt.usage
+        reports.note_progress(attempt, running)
+        moved |= {agent.id: agent} if (attempt.last_action, attempt.usage) != before else {}
     return [_event(work, agent) for agent in moved.values()]
 
 

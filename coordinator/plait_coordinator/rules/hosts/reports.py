@@ -14,6 +14,7 @@ from plait_proto.agents import Trouble
 from plait_proto.answers import MAX_CRITERIA
 from plait_proto.ids import Commit, HostId, ItemId
 from plait_proto.v1 import host_pb2 as pb
+from plait_proto.wire import fingerprint
 from plait_proto.words import counted
 
 FAULTS = {
@@ -66,12 +67,24 @@ def _running(work: Work, host: HostId, report: pb.Running, now: datetime) -> Non
         _progress(*found, report, now)
 
 
+def gist(report: pb.Running) -> str:
+    """A digest of all that it says beside its progress."""
+    (rest := pb.Running()).CopyFrom(report)
+    rest.ClearField("last_action")
+    rest.ClearField("usage")
+    return fingerprint(rest.SerializeToString())[:16]
+
+
+def note_progress(attempt: Attempt, report: pb.Running) -> None:
+    attempt.last_action, attempt.usage = report.last_action[:200] or None, Usage(**fields_of(report.usage))
+
+
 def _progress(agent: Agent, attempt: Attempt, report: pb.Running, now: datetime) -> None:
     if not report.HasField("setup"):
         return  # its host restarted, and knows less than it has told already
     attempt.ran, attempt.steered, attempt.refused = True, report.steer, report.refused
-    attempt.setup, attempt.usage = Setup(**fields_of(report.setup)), Usage(**fields_of(report.usage))
-    attempt.last_action, attempt.calls = report.last_action[:200] or None, report.calls
+    attempt.setup, attempt.calls, attempt.told = Setup(**fields_of(report.setup)), report.calls, gist(report)
+    note_progress(attempt, report)
     attempt.trouble, attempt.remedy = Trouble(report.trouble) if report.trouble else None, report.reason or None
     limited = report.HasField("resumes_in") and report.steer == attempt.steer
     attempt.resumes_at = now + timedelta(seconds=report.resumes_in) if limited else None

@@ -167,6 +167,7 @@ class Attempt(BaseModel):
     ended_at: datetime | None = None
     setup: Setup | None = None
     usage: Usage = Usage()
+    told: str = ""  # the gist of its last report
     calls: int = 0  # to its model
     limited: bool = False  # a limit has paused it, and no person
     pause: bool = False

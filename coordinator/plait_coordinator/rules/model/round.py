@@ -183,6 +183,8 @@ class Round(BaseModel):
 
     def wanted(self) -> list[Combination]:
         """The combinations that something waits for, the result's first."""
+        if not self.combinations:
+            return []
         groups = [
             [*self.writers(), *self.contenders()],
             *(self.upstream(a) for a in self.agents if a.status is Status.WAITING),
@@ -191,8 +193,10 @@ class Round(BaseModel):
 
     def integration(self) -> Combination | None:
         """Where the round stands: trouble in any combination that is wanted, or else the result's."""
-        troubled = (combination for combination in self.wanted() if combination.status in ("conflict", "failed"))
-        return next(troubled, None) or self.combination([*self.writers(), *self.contenders()])
+        troubled = [each for each in self.combinations if each.status in ("conflict", "failed")]
+        if troubled and (first := next((each for each in self.wanted() if each in troubled), None)):
+            return first
+        return self.combination(self.writers()) if self.combinations and not self.contenders() else None
 
     def attempts(self) -> Iterator[tuple[Agent, Attempt]]:
         return ((agent, attempt) for agent in self.agents for attempt in agent.attempts)

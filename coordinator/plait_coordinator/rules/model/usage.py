@@ -1,6 +1,7 @@
 """Tokens and money, as the tools reported them."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -20,9 +21,10 @@ class Total(Usage):
 
 
 def total(usages: Iterable[Usage]) -> Total:
-    result, usages = Total(), list(usages)
-    for name in Usage.model_fields:
-        if known := [amount for usage in usages if (amount := getattr(usage, name)) is not None]:
-            setattr(result, name, sum(known))
-            result.partial += [name] * (len(known) < len(usages))
-    return result
+    rows = [(each.input_tokens, each.output_tokens, each.cost_usd) for each in usages]
+    sums: dict[str, Any] = {"partial": []}
+    for name, column in zip(("input_tokens", "output_tokens", "cost_usd"), zip(*rows, strict=True), strict=False):
+        if known := [amount for amount in column if amount is not None]:
+            sums[name] = sum(known)
+            sums["partial"] += [name] * (len(known) < len(rows))
+    return Total(**sums)

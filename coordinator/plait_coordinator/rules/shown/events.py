@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -47,16 +47,25 @@ class Entry(Event):
     at: datetime
 
 
-def changes(team: TeamId, before: shapes.Work | None, after: shapes.Work) -> Iterator[Event]:
-    earlier = _parts(team, before) if before else {}
-    parts = _parts(team, after)
-    for key, event in earlier.items():
-        if event.kind == "warning.raised" and key not in parts:
-            yield event.model_copy(update={"kind": "warning.cleared"})
-    for key, event in parts.items():
-        if earlier.get(key) != event:
-            again = event.kind == "warning.raised" and key in earlier
-            yield event.model_copy(update={"kind": "warning.updated"}) if again else event
+class Part(NamedTuple):
+    kind: str
+    data: dict[str, Any]
+    actor: str | None = None
+
+
+Parts = dict[str, Part]  # all that people can see of a work, by keys that last
+
+
+def changes(team: TeamId, work: WorkId, before: Parts, after: Parts) -> Iterator[Event]:
+    def event(part: Part, kind: str) -> Event:
+        return Event(kind=kind, team=team, work=work, actor=part.actor, data=part.data)
+
+    for key, part in before.items():
+        if part.kind == "warning.raised" and key not in after:
+            yield event(part, "warning.cleared")
+    for key, part in after.items():
+        if before.get(key) != part:
+            yield event(part, "warning.updated" if part.kind == "warning.raised" and key in before else part.kind)
 
 
 def waiting(entries: Iterable[Attention]) -> dict[str, Attention]:
@@ -73,35 +82,32 @@ def raised(team: TeamId, known: Iterable[str], now: dict[str, Attention]) -> Ite
         )
 
 
-def _parts(team: TeamId, work: shapes.Work) -> dict[str, Event]:
-    def event(kind: str, data: dict[str, Any]) -> Event:
-        return Event(kind=kind, team=team, work=work.id, data=data)
-
+def parts_of(work: shapes.Work) -> Parts:
     parts = {
-        a.id: event(f"agent.{a.status}", {"id": a.id, **a.model_dump(mode="json", include=_AGENT)}) for a in work.agents
+        a.id: Part(f"agent.{a.status}", {"id": a.id, **a.model_dump(mode="json", include=_AGENT)}) for a in work.agents
     }
     for agent in work.agents:
-        parts |= {g.id: event(f"guidance.{g.state}", {"id": g.id, "agent": agent.id}) for g in agent.guidance}
-        parts |= {p.id: event(f"proposal.{p.state}", {"id": p.id, "agent": agent.id}) for p in agent.proposals}
+        parts |= {g.id: Part(f"guidance.{g.state}", {"id": g.id, "agent": agent.id}) for g in agent.guidance}
+        parts |= {p.id: Part(f"proposal.{p.state}", {"id": p.id, "agent": agent.id}) for p in agent.proposals}
     for warning in work.warnings:
-        parts[warning.id] = event("warning.raised", warning.model_dump(include={"id", "kind", "agents", "count"}))
+        parts[warning.id] = Part("warning.raised", warning.model_dump(include={"id", "kind", "agents", "count"}))
     for key, kind, data in _observed(work):
-        parts[key] = Event(kind=f"observer.{kind}", team=team, work=work.id, actor=OBSERVER, data=data)
+        parts[key] = Part(f"observer.{kind}", data, OBSERVER)
     if publication := work.publication:
-        parts["publication"] = event(
+        parts["publication"] = Part(
             f"publication.{publication.state}", publication.model_dump(mode="json", exclude={"by", "at"})
         )
     if work.round.number > 1 or work.round.kind != "split":
-        parts["round"] = event("round.opened", work.round.model_dump(include={"number", "kind", "by"}))
+        parts["round"] = Part("round.opened", work.round.model_dump(include={"number", "kind", "by"}))
     if planning := work.planning:
-        parts["planning"] = event("plan.changed", planning.model_dump())
+        parts["planning"] = Part("plan.changed", planning.model_dump())
     if (supervision := work.supervision) and supervision.decision:
         met = [each.met for each in supervision.criteria]
-        parts["verified"] = event(f"verifier.{supervision.decision}", {"iteration": supervision.iteration, "met": met})
-    parts |= {limit.text: event("limit.reached", limit.model_dump(exclude={"text"})) for limit in work.reached}
-    parts["origin"] = event("origin.needed" if work.needs_origin else "origin.free", {"for": work.needs_origin})
-    parts["result"] = event(f"result.{work.result.status}", work.result.model_dump(exclude_none=True))
-    parts["work"] = event(f"work.{work.status}", {})
+        parts["verified"] = Part(f"verifier.{supervision.decision}", {"iteration": supervision.iteration, "met": met})
+    parts |= {limit.text: Part("limit.reached", limit.model_dump(exclude={"text"})) for limit in work.reached}
+    parts["origin"] = Part("origin.needed" if work.needs_origin else "origin.free", {"for": work.needs_origin})
+    parts["result"] = Part(f"result.{work.result.status}", work.result.model_dump(exclude_none=True))
+    parts["work"] = Part(f"work.{work.status}", {})
     return parts
 
 

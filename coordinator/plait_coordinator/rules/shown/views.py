@@ -1,6 +1,9 @@
 """From a work to how people see it."""
 
+from collections.abc import Iterable
 from typing import Any, get_args
+
+from pydantic import BaseModel
 
 from plait_coordinator.rules.hosts import checking, watching
 from plait_coordinator.rules.hosts.placement import asked
@@ -26,6 +29,8 @@ _OF_THE_AGENT = {
     *("labels", "allowed_paths", "notices", "verdicts", "proposals", "asked", "blocked"),
     *("duty", "contest", "counts", "carries", "unheard", "routed"),
 }
+_OF_THE_CURRENT = "files", "refused", "omitted", "trouble", "resumes_at", "approver", "verdict", "conclusion"
+_OF_AN_ATTEMPT = shapes.Attempt.model_fields.keys() - {"host", "start", "checkpoint"}
 
 
 def view(work: Work) -> shapes.Work:
@@ -214,14 +219,8 @@ def _result(work: Work) -> shapes.Result:
 def _agent(work: Work, agent: Agent) -> shapes.Agent:
     current = agent.current
     return shapes.Agent(
-        **agent.model_dump(include=_OF_THE_AGENT),
-        **(
-            current.model_dump(
-                include={"files", "refused", "omitted", "trouble", "resumes_at", "approver", "verdict", "conclusion"}
-            )
-            if current
-            else {}
-        ),
+        **_some(agent, _OF_THE_AGENT),
+        **(_some(current, _OF_THE_CURRENT) if current else {}),
         checks=standing.checks(work, checking.of_writer(work, agent)),
         move=agent.move and _move(agent.move),
         confined=current.setup.confined if current and current.setup else None,
@@ -230,6 +229,7 @@ def _agent(work: Work, agent: Agent) -> shapes.Agent:
         usage=total(attempt.usage for attempt in agent.attempts if attempt.ran),
         **_belonging(work),
         pinned=bool(agent.host),
+        can={},
         status=agent.status,
         attempt=len(agent.attempts),
         host=current.host_name if current else agent.host,
@@ -238,7 +238,7 @@ def _agent(work: Work, agent: Agent) -> shapes.Agent:
         reason="left out" if agent.left_out else current.reason if current else agent.reason,
         attempts=[
             shapes.Attempt(
-                **attempt.model_dump(include=shapes.Attempt.model_fields.keys() - {"host", "start"}),
+                **_some(attempt, _OF_AN_ATTEMPT),
                 host=attempt.host_name,
                 start=work.commit(attempt.start),
                 checkpoint=next((item.commit for item in work.checkpoints_of(attempt)), None),
@@ -246,6 +246,12 @@ def _agent(work: Work, agent: Agent) -> shapes.Agent:
             for attempt in agent.attempts
         ],
     )
+
+
+def _some(model: BaseModel, names: Iterable[str]) -> dict[str, Any]:
+    """Not copied, as a dump would: that was half of a view's cost."""
+    values = vars(model)
+    return {name: values[name] for name in names}
 
 
 def _belonging(work: Work) -> dict[str, Any]:
