@@ -39,6 +39,7 @@ const pages = {
   "/agents": Agents,
   "/new": lazyRouteComponent(() => import("./composer/Composer").catch(missing), "Composer"),
   "/works/$work": lazyRouteComponent(() => import("./work/WorkPage").catch(missing), "WorkPage"),
+  "/works/$work/plan": lazyRouteComponent(() => import("./plans/PlanPage").catch(missing), "PlanPage"),
   "/works/$work/review": lazyRouteComponent(() => import("./review/ReviewPage").catch(missing), "ReviewPage"),
   "/works/$work/rivals": lazyRouteComponent(() => import("./rivals/RivalsPage").catch(missing), "RivalsPage"),
   "/rooms": lazyRouteComponent(() => import("./rooms/Rooms").catch(missing), "Rooms"),

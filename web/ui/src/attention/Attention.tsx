@@ -11,11 +11,9 @@ import { Rows } from "../kit/Rows";
 import { look } from "../kit/Status";
 import { firstLine } from "../kit/words";
 import "./attention.css";
-import { type Entry, identity, settling, title } from "./entries";
+import { type Entry, elsewhere, identity, settling, title } from "./entries";
 import { FirstRun } from "./FirstRun";
 import { Results } from "./Results";
-
-const IN_REVIEW = ["conflict", "check", "changes", "forge", "review", "publish", "forgotten"];
 
 export function Attention() {
   const [{ whose }, set] = useFilters();
@@ -61,11 +59,8 @@ function Item({ entry, chosen, others }: { entry: Entry; chosen: boolean; others
   const navigate = useNavigate();
   const actions = work ? settling(entry, work) : [];
   const [Icon, tone] = look(entry.kind);
-  const reviewed = IN_REVIEW.includes(entry.kind);
-  const place = {
-    to: `/works/${entry.work}${reviewed ? "/review" : ""}`,
-    search: { agent: reviewed ? undefined : entry.agent },
-  };
+  const [page, invitation] = elsewhere(entry) ?? [];
+  const place = { to: page ?? `/works/${entry.work}`, search: { agent: page ? undefined : entry.agent } };
   useCommands(
     chosen && entry.work ? [...actions, { label: "Open the entry", key: "o", run: () => navigate(place) }] : [],
   );
@@ -94,13 +89,13 @@ function Item({ entry, chosen, others }: { entry: Entry; chosen: boolean; others
       )}
       <div className="row">
         <Actions actions={actions} shown={3} of={title(entry)} />
-        {reviewed && (
+        {page && (
           <Link {...place} className="button">
-            {entry.kind === "conflict" ? "See both sides" : "Review"}
+            {invitation}
           </Link>
         )}
       </div>
-      {(work || !entry.work) && !actions.length && !reviewed && <Copyable text={entry.command} />}
+      {(work || !entry.work) && !actions.length && !page && <Copyable text={entry.command} />}
     </article>
   );
 }

@@ -3,6 +3,7 @@ import { type Agent, api, at, cache, type Schema, type Work } from "../api/clien
 import { hostsQuery } from "../api/queries";
 import { type Action, offer } from "../kit/actions";
 import { ask, confirm } from "../kit/Form";
+import { raiseActions } from "../limits/raising";
 import { fixActions, publishActions, resolveActions } from "../review/actions";
 import { handOverActions } from "../work/actions";
 
@@ -42,7 +43,19 @@ const TITLES: Record<Entry["kind"], string> = {
 };
 
 export const title = ({ kind, agent }: Entry) => TITLES[kind].split("@").join(agent ?? "");
-export const identity = (entry: Entry) => [entry.work, entry.kind, entry.agent, entry.about, entry.command].join(" ");
+export const identity = ({ work, kind, agent, about, command, reason }: Entry) =>
+  [work, kind, agent, about, command, kind === "budget" && reason].join(" ");
+
+const IN_REVIEW = ["check", "changes", "forge", "review", "publish", "forgotten"];
+
+/** The page on which it is settled, if that is not the work's own, and the words that lead there. */
+export function elsewhere({ kind, work }: Entry): [string, string] | undefined {
+  if (kind === "spec" || kind === "plan") return [`/works/${work}/plan`, `Read the ${kind}`];
+  if (kind === "choice") return [`/works/${work}/rivals`, "Compare the rivals"];
+  if (kind === "suggestion") return [`/rooms/${work}`, "Open the room"];
+  if (kind === "conflict") return [`/works/${work}/review`, "See both sides"];
+  return IN_REVIEW.includes(kind) ? [`/works/${work}/review`, "Review"] : undefined;
+}
 
 /** What settles the entry without leaving the page. */
 export function settling(entry: Entry, work: Work): Action[] {
@@ -55,6 +68,8 @@ export function settling(entry: Entry, work: Work): Action[] {
   switch (entry.kind) {
     case "consent":
       return (agent?.asked ?? []).filter(({ host }) => host === entry.about).flatMap((host) => consenting(work, host));
+    case "budget":
+      return work.reached.filter(({ text }) => text === entry.reason).flatMap((limit) => raiseActions(work, limit));
     case "offer":
       return handOverActions(work);
     case "conflict":
@@ -69,6 +84,10 @@ export function settling(entry: Entry, work: Work): Action[] {
     case "approval":
     case "question":
     case "proposal":
+    case "spec":
+    case "plan":
+    case "choice":
+    case "suggestion":
     case "review":
     case "forgotten":
     case "open":

@@ -1,17 +1,41 @@
 import { Trash2 } from "lucide-react";
-import { type Schema, useQuery } from "../api/client";
+import { Button } from "../kit/Buttons";
 import { Field } from "../kit/Field";
-import { type Part, RESPONSIBILITIES } from "./split";
+import { ChoiceFields } from "./ChoiceFields";
+import { type Choice, type Choices, useChoices } from "./choices";
+import "./composer.css";
+import { added, type Part, RESPONSIBILITIES, replaced } from "./split";
 
-export function AgentEditor(props: {
-  agent: Part;
-  others: string[];
-  hosts: Schema["ListedHost"][];
-  set: (agent: Part | null) => void;
+export function AgentEditors({
+  project,
+  agents,
+  set,
+}: {
+  project: string;
+  agents: Part[];
+  set: (all: Part[]) => void;
 }) {
-  const { agent, hosts, set } = props;
-  const personas = useQuery("get", "/api/personas").data ?? [];
-  const harnesses = hosts.flatMap(({ offer }) => offer.harnesses.filter(({ ready }) => ready));
+  const choices = useChoices(project);
+  return (
+    <>
+      {agents.map((agent, index) => (
+        <AgentEditor
+          key={index}
+          agent={agent}
+          choices={choices}
+          others={agents.flatMap((other) => (other === agent ? [] : other.name || []))}
+          set={(next) => set(replaced(agents, index, next))}
+        />
+      ))}
+      <div className="row">
+        <Button label="Add an agent" run={() => set(added(agents))} />
+      </div>
+    </>
+  );
+}
+
+function AgentEditor(props: { agent: Part; others: string[]; choices: Choices; set: (agent: Part | null) => void }) {
+  const { agent, choices, set } = props;
   const bound = (name: "name" | "brief" | "responsibility") => ({
     value: agent[name],
     set: (value: string) => set({ ...agent, [name]: value }),
@@ -26,18 +50,9 @@ export function AgentEditor(props: {
       <div className="fields">
         <Field label="Name" {...bound("name")} />
         <Field label="Responsibility" options={RESPONSIBILITIES} {...bound("responsibility")} />
-        <Field
-          label="Harness"
-          options={[["", "Default"], ...new Set(harnesses.map(({ name }) => name))]}
-          {...optional("harness")}
-        />
-        <Field
-          label="Model"
-          placeholder="Default"
-          suggestions={[...new Set(harnesses.flatMap(({ name, models }) => (name === agent.harness ? models : [])))]}
-          {...optional("model")}
-        />
-        <Field label="Host" options={[["", "Any"], ...hosts.map(({ name }) => name)]} {...optional("host")} />
+        <Field label="Harness" options={choices.harnesses} {...optional("harness")} />
+        <Field label="Model" placeholder="Default" suggestions={choices.models(agent.harness)} {...optional("model")} />
+        <Field label="Host" options={[["", "Any"], ...choices.hosts]} {...optional("host")} />
       </div>
       <Field label="Brief" kind="area" rows={2} {...bound("brief")} />
       <div className="row">
@@ -60,11 +75,7 @@ export function AgentEditor(props: {
       <details>
         <summary>Persona, permission and bounds</summary>
         <div className="fields">
-          <Field
-            label="Persona"
-            options={[["", "None"], ...personas.map(({ name }) => name)]}
-            {...optional("persona")}
-          />
+          <Field label="Persona" options={[["", "None"], ...choices.personas]} {...optional("persona")} />
           <Field
             label="Permission"
             options={[["", "Default"], "ask", "tool", "unattended"]}
@@ -81,6 +92,41 @@ export function AgentEditor(props: {
           set={(text) => set({ ...agent, allowed_paths: text.split("\n") })}
         />
       </details>
+      <Rivals rivals={agent.rivals ?? []} choices={choices} set={(rivals) => set({ ...agent, rivals })} />
     </fieldset>
+  );
+}
+
+/** One alone is no contest, so the first two come and go together. */
+function Rivals({ rivals, choices, set }: { rivals: Choice[]; choices: Choices; set: (rivals: Choice[]) => void }) {
+  return (
+    <details>
+      <summary>Rivals{rivals.length > 0 && `: ${rivals.length}`}</summary>
+      {rivals.map((rival, index) => (
+        <div key={index} className="row rival">
+          <ChoiceFields
+            label={`Rival ${index + 1}`}
+            value={rival}
+            choices={choices}
+            set={(next) => set(rivals.with(index, next))}
+          />
+          <button
+            type="button"
+            className="plain"
+            aria-label={`Remove rival ${index + 1}`}
+            onClick={() => set(rivals.length > 2 ? rivals.toSpliced(index, 1) : [])}
+          >
+            <Trash2 />
+          </button>
+        </div>
+      ))}
+      <div className="row rival">
+        <Button
+          label={rivals.length ? "Add a rival" : "Add rivals"}
+          run={() => set([...(rivals.length ? rivals : [{}]), {}])}
+        />
+        <small>Each of 2 to 8 does this step, and you choose one.</small>
+      </div>
+    </details>
   );
 }

@@ -1,7 +1,7 @@
 import { useNavigate } from "@tanstack/react-router";
 import { useState } from "react";
 import { api, at, body, cache, queryOptions, type Schema, useQuery } from "../api/client";
-import { me, ownHost, useHosts, useProjects } from "../api/queries";
+import { me, ownHost, useProjects } from "../api/queries";
 import { Attaching, useUploading } from "../kit/Attaching";
 import { type Action, offer, useCommands } from "../kit/actions";
 import { Actions, Button, Copyable } from "../kit/Buttons";
@@ -13,10 +13,12 @@ import { Empty, Loaded } from "../kit/Loaded";
 import { Card, Page } from "../kit/Page";
 import { toast } from "../kit/Toasts";
 import { when } from "../kit/words";
-import { AgentEditor } from "./AgentEditor";
+import { AgentEditors } from "./AgentEditor";
+import { chosen, useChoices } from "./choices";
+import { Oversight, useOversight } from "./Oversight";
 import "./composer.css";
 import { PlanGraph, PlanNotes, usePlan } from "./Plan";
-import { added, type Composition, replaced, tidied } from "./split";
+import { type Composition, tidied } from "./split";
 
 export function Composer() {
   const [{ draft: id }] = useFilters();
@@ -51,8 +53,7 @@ function Editor({ projects, draft }: { projects: Schema["Project"][]; draft?: Sc
   const [now, keep] = useKept(`compose ${draft?.id ?? "new"}`, saved);
   const set = (change: Partial<Composition>) => keep((now) => ({ ...now, ...change }));
   const { project, request, agents } = now;
-  const linked = projects.find(({ id }) => id === project)?.hosts ?? [];
-  const hosts = (useHosts().data ?? []).filter(({ id }) => linked.includes(id));
+  const [choices, oversight] = [useChoices(project), useOversight()];
   const presets = useQuery("get", "/api/presets").data ?? [];
 
   const shared = { project, request, branch: now.branch || null, attachments: now.files.map(({ id }) => id) };
@@ -62,6 +63,7 @@ function Editor({ projects, draft }: { projects: Schema["Project"][]; draft?: Sc
       project,
       request: "…",
       branch: shared.branch,
+      supervision: oversight.supervision && { verifier: oversight.supervision.verifier },
       team: { agents: tidied(agents).map((agent) => ({ ...agent, brief: "…" })) },
     },
     agents.length > 0,
@@ -71,13 +73,33 @@ function Editor({ projects, draft }: { projects: Schema["Project"][]; draft?: Sc
   async function startFrom(name: string) {
     set({ agents: (await cache.fetchQuery(presetsQuery)).find((preset) => preset.name === name)?.agents ?? [] });
   }
-  async function create() {
-    const shown = { base: plan.data?.base, project_file: plan.data?.project_file };
-    const work = { ...shared, ...shown, team: { agents: tidied(agents) }, draft: draft?.id };
+  async function create(split: Partial<Schema["NewWork"]>) {
+    const work = { ...shared, ...split, ...oversight.sent(), draft: draft?.id };
     const { id } = await body(api.POST("/api/works", { body: work, headers: { "Idempotency-Key": key } }));
-    await navigate({ to: `/works/${id}` });
+    await navigate({ to: `/works/${id}${split.plan ? "/plan" : ""}` });
     keep(undefined);
+    oversight.keep(undefined);
   }
+  const run = () =>
+    create({ base: plan.data?.base, project_file: plan.data?.project_file, team: { agents: tidied(agents) } });
+  const propose = () =>
+    ask("Propose a split", {
+      id: "propose",
+      intro: `A planner reads the repository and proposes agents${agents.length ? ", in place of those here" : ""}. None of them starts before you approve.`,
+      fields: {
+        planner: { label: "Planner", options: choices.who },
+        model: { label: "Planner's model", placeholder: "Default" },
+        workers: { label: "The planned agents run with", options: choices.who },
+        spec: {
+          label: "Write a spec first",
+          kind: "check",
+          hint: "Goals, scope and criteria, with an approval of their own.",
+        },
+      },
+      submit: "Start the planner",
+      run: ({ planner, model, workers, spec }) =>
+        create({ ...chosen(workers), plan: { planner: chosen(planner, model), spec: !!spec } }),
+    });
   async function save(version = now.version) {
     const content = { ...shared, agents };
     const kept = await body(
@@ -124,17 +146,20 @@ function Editor({ projects, draft }: { projects: Schema["Project"][]; draft?: Sc
     : plan.isPlaceholderData || !plan.data
       ? "The split is still being checked."
       : null;
+  const unwritten = request.trim() ? null : "Write the request first.";
+  const proposing = offer(may ?? unwritten, "Propose a split…", propose);
   const actions: Action[] = [
     ...(agents.length
-      ? offer(may ?? (request.trim() ? unplanned : "Write the request first."), "Create Work and Agents", create, {
+      ? offer(may ?? unwritten ?? unplanned, "Create Work and Agents", run, {
           tone: "primary",
         })
       : [
           ...offer(may, "Run as Several Agents…", () => startFrom("implement-test-review"), { tone: "primary" }),
           ...offer(may, "Run as One Agent…", () => startFrom("solo")),
+          ...proposing,
         ]),
     ...offer(may, "Save as Draft", () => save()),
-    ...(agents.length ? offer(may, "Save as Preset…", savePreset) : []),
+    ...(agents.length ? [...offer(may, "Save as Preset…", savePreset), ...proposing] : []),
     ...offer(may, "Start from an issue…", fromIssue),
     ...(draft ? offer(may, "Delete the draft…", remove(draft.id), { tone: "danger" }) : []),
   ];
@@ -187,27 +212,15 @@ function Editor({ projects, draft }: { projects: Schema["Project"][]; draft?: Sc
           <PlanGraph plan={plan} />
         </div>
       )}
-      {agents.map((agent, index) => (
-        <AgentEditor
-          key={index}
-          agent={agent}
-          hosts={hosts}
-          others={agents.flatMap((other) => (other === agent ? [] : other.name || []))}
-          set={(next) => set({ agents: replaced(agents, index, next) })}
-        />
-      ))}
-      {agents.length > 0 && (
-        <div className="row">
-          <Button label="Add an agent" run={() => set({ agents: added(agents) })} />
-        </div>
-      )}
+      {agents.length > 0 && <AgentEditors project={project} agents={agents} set={(agents) => set({ agents })} />}
+      <Oversight project={project} />
       {agents.length > 0 && plan.data && (
         <Card title="Before you create it">
           <PlanNotes plan={plan.data} />
         </Card>
       )}
       <div className="decide">
-        <Actions actions={actions} shown={3} of="this request" />
+        <Actions actions={actions} shown={agents.length ? 3 : 4} of="this request" />
       </div>
     </div>
   );

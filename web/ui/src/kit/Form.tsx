@@ -81,13 +81,13 @@ export function Form<Name extends string>(spec: FormSpec<Name>) {
 }
 
 /** A form in a dialog, which closes once it has been taken, unless it has opened another. */
-export function ask<Name extends string>(title: string, spec: FormSpec<Name>) {
+export function ask<Name extends string>(title: string, spec: FormSpec<Name>, wide = false) {
   async function run(values: Record<Name, string>, attachments: string[]) {
     const mine = current();
     await spec.run(values, attachments);
     if (current() === mine) close();
   }
-  show(title, <Form {...spec} run={run} />);
+  show(title, <Form {...spec} run={run} />, wide);
 }
 
 export function confirm(title: string, intro: ReactNode, submit: string, run: () => Promise<unknown>) {

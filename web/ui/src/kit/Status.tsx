@@ -8,6 +8,7 @@ import {
   CircleStop,
   CircleX,
   GitPullRequest,
+  History,
   LoaderCircle,
   type LucideIcon,
   TriangleAlert,
@@ -31,6 +32,7 @@ const LOOKS: [LucideIcon, string, string][] = [
   [Unplug, "quiet", "offline revoked"],
   [CircleStop, "quiet", "stopped"],
   [CircleMinus, "quiet", "skipped left_out not_ready"],
+  [History, "quiet", "carried"],
   [Archive, "quiet", "closed discarded"],
 ];
 

@@ -22,6 +22,6 @@ const dates = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyl
 export const when = (time: string) => dates.format(new Date(time));
 
 /** A cost that no tool reported is unknown, never zero. */
-export function cost({ cost_usd, partial }: Schema["Total"]) {
+export function cost({ cost_usd, partial }: Pick<Schema["Total"], "cost_usd" | "partial">) {
   return cost_usd === null ? "unknown" : `${partial.includes("cost_usd") ? "≥ " : ""}$${cost_usd.toFixed(2)}`;
 }

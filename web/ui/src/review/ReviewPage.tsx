@@ -1,16 +1,18 @@
 import { Link } from "@tanstack/react-router";
-import { hasEnded, statusOf } from "../agents/words";
-import { type Agent, api, at, type Schema, useQuery, type Work } from "../api/client";
+import { hasEnded, statusOf, waitsOn } from "../agents/words";
+import { type Agent, api, at, type Schema, type Work } from "../api/client";
 import { offer, useCommands } from "../kit/actions";
 import { Actions } from "../kit/Buttons";
 import { ask } from "../kit/Form";
 import { useFilters } from "../kit/filters";
-import { Empty, Loaded } from "../kit/Loaded";
-import { Markdown, Outside } from "../kit/Markdown";
+import { Empty } from "../kit/Loaded";
+import { Outside } from "../kit/Markdown";
 import { Card } from "../kit/Page";
 import { Status } from "../kit/Status";
 import { counted, spaced } from "../kit/words";
 import { NoCode } from "../work/NoCode";
+import { Report } from "../work/Report";
+import { Verification } from "../work/Rounds";
 import { Warnings } from "../work/Warnings";
 import { WorkFrame } from "../work/WorkFrame";
 import { approveActions, fixActions, publishActions } from "./actions";
@@ -52,6 +54,7 @@ function Review({ work }: { work: Work }) {
       <div className="review">
         <aside className="stack" aria-label="Progress">
           <Decision work={work} />
+          <Verification work={work} />
           <Writers work={work} />
           {result.checks.length > 0 && (
             <Card title="Checks">
@@ -59,7 +62,7 @@ function Review({ work }: { work: Work }) {
             </Card>
           )}
           {work.agents
-            .filter(({ verdict, left_out }) => verdict && !left_out)
+            .filter(({ verdict, left_out, duty }) => verdict && !left_out && duty !== "verify")
             .map((agent) => (
               <Findings key={agent.id} agent={agent} visible={!!work.sees_code && !hasEnded(work)} />
             ))}
@@ -105,6 +108,7 @@ function Writers({ work: { id, agents, result } }: { work: Work }) {
           <Link to={`/works/${id}`} search={{ agent: agent.name, view: "diff" }} className="grow two-lines">
             <strong>{agent.name}</strong>
             <small>
+              {agent.carries && `${waitsOn(agent)} `}
               {agent.verdicts
                 .filter(({ attempt }) => attempt === agent.attempt)
                 .map(({ by, verdict }) => `${by}: ${spaced(verdict)}`)
@@ -120,11 +124,9 @@ function Writers({ work: { id, agents, result } }: { work: Work }) {
 }
 
 function Findings({ agent, visible }: { agent: Agent; visible: boolean }) {
-  const params = { path: { agent: agent.id }, query: { attempt: agent.attempt } };
-  const report = useQuery("get", "/api/agents/{agent}/report", { params, parseAs: "text" }, { enabled: visible });
   return (
     <Card title={`Findings of ${agent.name}`} tools={<Status of={agent.verdict ?? ""} />}>
-      {visible && <Loaded query={report}>{(text) => <Markdown text={text} />}</Loaded>}
+      {visible && <Report agent={agent} />}
     </Card>
   );
 }

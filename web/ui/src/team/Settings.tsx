@@ -5,6 +5,7 @@ import { Card, Page } from "../kit/Page";
 import { Status } from "../kit/Status";
 import { setTheme, theme } from "../shell/theme";
 import { signInElsewhere } from "./inviting";
+import { Policy } from "./Policy";
 import { Tokens } from "./Tokens";
 import { Webhooks } from "./Webhooks";
 
@@ -22,6 +23,7 @@ export function Settings() {
       <Browser />
       <Tokens />
       <Webhooks />
+      <Policy />
     </Page>
   );
 }

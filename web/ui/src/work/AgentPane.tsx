@@ -14,12 +14,23 @@ import { Checks } from "../review/Checks";
 import { Diff } from "../review/Diff";
 import { previewActions } from "../review/previewing";
 import { NoCode } from "./NoCode";
+import { PastDiff, Prompt } from "./Report";
+import { useRound } from "./Rounds";
 import { Transcript } from "./Transcript";
 
-export function AgentPane({ work, agent }: { work: Work; agent: Agent }) {
+export function AgentPane({ work, agent, past }: { work: Work; agent: Agent; past: boolean }) {
   const [{ view = "activity", attempt = String(agent.attempt) }, set] = useFilters();
   const actions = agentActions(agent, work.project);
   useCommands(actions.map((action) => ({ ...action, label: `${agent.name}: ${action.label}` })));
+  const go = useRound(Infinity);
+  const { carries } = agent;
+  if (carries) {
+    return (
+      <Empty title={`It stands for the changes from round ${carries}`} text="The agents of this round build on them.">
+        <Actions actions={[{ label: `See round ${carries}`, run: () => void go(carries) }, ...actions]} />
+      </Empty>
+    );
+  }
   if (agent.responsibility === "integration") {
     return (
       <Empty title="The integration agent combines the writers, in order" text={waitsOn(agent)}>
@@ -35,15 +46,21 @@ export function AgentPane({ work, agent }: { work: Work; agent: Agent }) {
   ]);
   const url = `/api/agents/${agent.id}/transcript?attempt=${attempt}&follow=true`;
   let content = <Transcript key={url + agent.attempts[Number(attempt) - 1]?.host} url={url} />;
-  if (view === "diff") content = <Diff work={work} agent={agent} />;
+  if (view === "diff") content = past ? <PastDiff agent={agent} /> : <Diff work={work} agent={agent} />;
+  if (view === "prompt") content = <Prompt agent={agent} attempt={Number(attempt)} />;
   if (!work.sees_code) content = <NoCode files={agent.files} more={agent.last_action} />;
   if (!agent.attempt) content = <Empty title="It has not started" text={waitsOn(agent)} />;
   if (view === "details") content = <Details agent={agent} />;
   return (
     <section className="column agent" aria-label={`Agent ${agent.name}`}>
       <header className="row bar">
-        <Switch label="View" value={view} options={["activity", "diff", "details"]} set={(view) => set({ view })} />
-        {attempts.length > 1 && view === "activity" && (
+        <Switch
+          label="View"
+          value={view}
+          options={["activity", "diff", "prompt", "details"]}
+          set={(view) => set({ view })}
+        />
+        {attempts.length > 1 && ["activity", "prompt"].includes(view) && (
           <Field label="Attempt" bare options={attempts} value={attempt} set={(attempt) => set({ attempt })} />
         )}
         <span className="grow" />
@@ -95,6 +112,7 @@ function Details({ agent }: { agent: Agent }) {
     Responsibility: agent.responsibility,
     Brief: agent.brief,
     Harness: [agent.harness, setup?.version, setup?.model ?? agent.model].filter(Boolean).join(" · "),
+    "Why that harness": agent.routed,
     Host:
       agent.host && `${agent.host}${agent.confined === null ? "" : agent.confined ? ", confined" : ", not confined"}`,
     Account: setup?.account,

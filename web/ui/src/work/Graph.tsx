@@ -9,17 +9,19 @@ export interface Node {
 
 const [WIDTH, HEIGHT, ACROSS, DOWN] = [168, 54, 228, 70];
 
-/** Each agent stands one column after the last that it waits for. The coordinator allows no cycle. */
+/** Each agent stands one column after the last that it waits for. A plan that is being edited can have a cycle. */
 function place(nodes: Node[]) {
-  const depth = (name: string): number =>
-    Math.max(-1, ...(nodes.find((node) => node.name === name)?.after.map(depth) ?? [])) + 1;
+  const before = (name: string, path: string[]) =>
+    nodes.find((node) => node.name === name)?.after.filter((each) => !path.includes(each)) ?? [];
+  const depth = (name: string, path: string[] = []): number =>
+    Math.max(-1, ...before(name, path).map((each) => depth(each, [...path, name]))) + 1;
   const columns = Object.values(Object.groupBy(nodes, ({ name }) => depth(name))) as Node[][];
   const tallest = Math.max(...columns.map(({ length }) => length));
   const spots = columns.flatMap((column, x) =>
     column.map(({ name }, y) => [name, { x: x * ACROSS, y: 14 + (y + (tallest - column.length) / 2) * DOWN }] as const),
   );
-  const reaches = (name: string, other: string): boolean =>
-    !!nodes.find((node) => node.name === name)?.after.some((before) => before === other || reaches(before, other));
+  const reaches = (name: string, other: string, path: string[] = []): boolean =>
+    before(name, path).some((each) => each === other || reaches(each, other, [...path, name]));
   // An edge that follows from others would only run behind them.
   const edges = nodes.flatMap(({ name, after }) =>
     after.filter((from) => !after.some((other) => reaches(other, from))).map((from) => [from, name] as const),
@@ -39,6 +41,7 @@ export function Graph(props: {
   chosen?: string;
   choose?: (name: string) => void;
 }) {
+  if (!props.nodes.length) return null;
   const { spots, edges, width, height } = place(props.nodes);
   const clashes = new Map(
     props.clashes?.map((names) => [names.toSorted().join(" and "), names.flatMap((name) => spots.get(name) ?? [])]),
@@ -83,10 +86,10 @@ export function Graph(props: {
             );
           })}
         </svg>
-        {props.nodes.map(({ name, detail }) => (
+        {props.nodes.map(({ name, detail }, index) => (
           <button
             type="button"
-            key={name}
+            key={index}
             title={name}
             className="two-lines"
             aria-pressed={name === props.chosen}

@@ -36,8 +36,10 @@ export function Timeline({ work }: { work: Work }) {
     const timer = setInterval(() => setNow(Date.now()), 1000);
     return () => clearInterval(timer);
   }, []);
-  const lanes = work.agents.map((agent) => ({ name: agent.name, spans: spans(agent, work, now) }));
-  const start = Date.parse(work.created_at);
+  const lanes = work.agents.flatMap((agent) =>
+    agent.carries ? [] : { name: agent.name, spans: spans(agent, work, now) },
+  );
+  const start = Date.parse(work.round.at);
   const whole = Math.max(start + 1, ...lanes.flatMap((lane) => lane.spans.map(({ to }) => to))) - start;
   const share = (ms: number) => `${(100 * Math.max(ms, 0)) / whole}%`;
   return (

@@ -12,7 +12,7 @@ export const addAgent = (work: Work) =>
         name: { label: "Name", required: true },
         responsibility: { label: "Responsibility", options: RESPONSIBILITIES, initial: "implement" },
         brief: { label: "Brief", kind: "area", required: true },
-        harness: { label: "Harness", initial: work.agents[0]?.harness },
+        harness: { label: "Harness", initial: work.agents.find(({ harness }) => harness)?.harness },
         after: { label: "Waits for", kind: "area", rows: 2, hint: "Agents' names, one on each line." },
       },
       submit: "Add",
