@@ -5,6 +5,6 @@ export const statusOf = (agent: Agent) => (agent.left_out ? "left_out" : agent.c
 export const isLive = (agent: Agent) => agent.attempts.at(-1)?.ended_at === null;
 
 export function waitsOn({ waiting_on, reason, carries }: Agent) {
-  if (carries) return `the changes from round ${carries}`;
+  if (carries) return `from round ${carries}`;
   return reason ?? (waiting_on.length ? `waits for ${waiting_on.join(", ")}` : "");
 }

@@ -6,15 +6,16 @@ import { type Amounts, MEASURES, type Measure, type Scope, type Typed } from "./
 
 const SCOPES: Record<Scope, { title: string; lacks: Measure[] }> = {
   project: { title: "Each month", lacks: ["minutes", "iterations"] },
-  work: { title: "A work", lacks: [] },
+  work: { title: "Whole work", lacks: [] },
   agent: { title: "Each agent", lacks: ["iterations"] },
 };
 
 export type Spent = Schema["Spent"] & { iterations?: number; minutes?: number };
 
 function spentOf(spent: Spent, measure: Measure) {
+  if (measure === "tokens" && spent.attempts && !spent.tokens) return "unknown";
   if (measure !== "cost_usd") return spent[measure]?.toLocaleString("en");
-  const known = spent.cost_usd || (spent.unpriced || spent.attempts ? null : 0);
+  const known = spent.cost_usd || (spent.attempts ? null : 0);
   return cost({ cost_usd: known, partial: spent.unpriced ? ["cost_usd"] : [] });
 }
 

@@ -10,6 +10,7 @@ import { type Typed, withTyped } from "./measures";
 export function Limits({ id }: { id: string }) {
   const [work, path] = [useWork(id).data, at({ work: id })];
   const [typed, setTyped] = useKept<Typed>(`limits ${id}`, {});
+  const minutes = work && !work.room ? Math.floor((Date.now() - Date.parse(work.created_at)) / 60_000) : undefined;
   return (
     <Loaded query={useQuery("get", "/api/works/{work}/limits", path, { refetchInterval: 3000 })}>
       {({ limits, spent, iterations, project }) => (
@@ -22,7 +23,7 @@ export function Limits({ id }: { id: string }) {
                 scopes={["work", "agent"]}
                 stored={limits}
                 caps={project.policy}
-                spent={{ ...spent, iterations }}
+                spent={{ ...spent, iterations, minutes }}
                 typed={typed}
                 set={setTyped}
               />

@@ -37,7 +37,7 @@ function Terms({ project }: { project: string }) {
   const allowed = (what: string, now?: string[]) => ({
     label: `Allowed ${what}`,
     initial: now?.join(", "),
-    placeholder: "Any. Commas part names, and * is a wildcard",
+    placeholder: "Any",
   });
   return (
     <Loaded query={useQuery("get", "/api/projects/{project}/policy", path)}>
@@ -46,7 +46,10 @@ function Terms({ project }: { project: string }) {
           id={`policy ${project}`}
           intro={
             <>
-              <p className="quiet">A work can lower these limits, but not raise them. Spent is of this month (UTC).</p>
+              <p className="quiet">
+                A work can lower these limits, but not raise them. Months are UTC. Put commas between names; * is a
+                wildcard.
+              </p>
               <LimitFields
                 scopes={["project", "work", "agent"]}
                 stored={policy}

@@ -36,10 +36,12 @@ export function FileTree({ work, agent }: { work: Work; agent: Agent }) {
   const combined = useChanges(work, undefined, false).data?.files ?? [];
   const files = new Map(combined.map(({ path, agents }) => [path, agents]));
   const claimed = (claims.data ?? []).toSorted((a, b) => Number(b.work === work.id) - Number(a.work === work.id));
+  const carried = work.agents.flatMap(({ name, carries }) => (carries ? name : []));
   for (const claim of claimed) {
     const name = claim.work === work.id ? claim.agent : `${claim.work}/${claim.agent}`;
     // Another work's claim matters here only on a file of this one.
     for (const path of claim.paths.filter((path) => claim.work === work.id || files.has(path))) {
+      if (carried.includes(name) && files.has(path)) continue; // it would look like a second writer
       files.set(path, [...new Set([...(files.get(path) ?? []), name])]);
     }
   }
