@@ -97,6 +97,7 @@ class Reached(BaseModel):
     def reason(self) -> str:
         who = self.agent or f"the {self.scope}"
         amount = f"${self.limit:,.2f}" if self.measure == "cost_usd" else f"{self.limit:,.15g} {self.measure}"
+        amount = amount.removesuffix("s") if self.limit == 1 else amount
         if self.unknown:
             return f"{who} is limited to {amount}, but a tool did not report its cost and no limit on tokens stands in"
         return f"{who} has reached its limit of {amount}"

@@ -28,7 +28,13 @@ def staff(work: Work, agents: Sequence[AgentSpec], defaults: Defaults, fleet: Fl
     commands.add_agents(work, agents, defaults, fleet)
     if work.supervision:
         spec = AgentSpec(name=VERIFIER, responsibility=Responsibility.REVIEW, brief=_BRIEF)
-        commands.add_duty(work, "verify", Defaults(work.supervision.verifier).under(spec), fleet)
+        agent = commands.add_duty(work, "verify", Defaults(work.supervision.verifier).under(spec), fleet)
+        _put_last(work, agent)  # at once, for a preview
+
+
+def _put_last(work: Work, agent: Agent) -> None:
+    later = [agent, *work.round.downstream(agent)]
+    agent.after = [other.name for other in work.round.agents if other not in later and other.duty != "judge"]
 
 
 def hand_off(
@@ -67,8 +73,7 @@ def follow(work: Work, now: datetime) -> None:
     """The verifier comes after everyone, also those who are added later, and judges only the result as it is."""
     if not (agent := verifier(work)):
         return
-    later = [agent, *work.round.downstream(agent)]
-    agent.after = [other.name for other in work.round.agents if other not in later and other.duty != "judge"]
+    _put_last(work, agent)
     result, attempt = checking.result(work), agent.current
     outdated = result and attempt and work.commit(attempt.start) != result.commit
     if outdated and agent.status in (Status.FINISHED, *LIVE):
