@@ -17,6 +17,7 @@ from plait_coordinator.hosts import Hosts
 from plait_coordinator.packages import Packages
 from plait_coordinator.relay import Relay
 from plait_coordinator.rpc.reporting import Reporting
+from plait_coordinator.rules.model.limits import Policy, Terms
 from plait_coordinator.rules.shown.views import view
 from plait_coordinator.store import tables
 from plait_coordinator.store.database import Database
@@ -303,6 +304,25 @@ def test_progress_is_one_small_event_and_anything_more_is_scheduled(core):
     assert told(last_action="ran 2 commands") and core.works.get(work.id).observed is on
     ask = pb.Ask(id="q", kind="question", note="n")
     assert ("agent.needs_input", "read 1 file") in told(last_action="read 1 file", asks=[ask])
+
+
+def test_progress_counts_against_a_limit_that_only_the_project_has(core):
+    with core.state.transaction() as transaction:
+        transaction.records.save_terms(core.project, Terms(policy=Policy(project={"cost_usd": 1})))
+    work = core.works.create(new(core))
+    running = {"attempt_id": work.round.agent("a").attempts[-1].id, "fence": 1, "setup": {"tool": "tool"}}
+    for calls, cost in (1, 0.5), (2, 2):
+        running |= {"calls": calls, "usage": {"cost_usd": cost}}
+        core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, running=running)])
+    with core.state.reading() as records:
+        assert records.terms(core.project).exhausted == ["cost_usd"]
+
+
+@pytest.mark.parametrize("rest", [":canary@127.0.0.1:port/x", ":p@canary@/x?host={}", "@/x?host={}&password=canary"])
+def test_a_wrong_database_url_is_refused_without_its_password(rest, tmp_path):
+    with pytest.raises(PlaitError) as refusal:
+        Database(f"postgresql://plait{rest.format(tmp_path)}")
+    assert "canary" not in str(refusal.value)
 
 
 async def test_a_bad_report_fails_only_its_own_host_among_those_that_share_a_transaction(core):

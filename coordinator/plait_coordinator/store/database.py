@@ -35,14 +35,7 @@ class DatabaseAway(Exception):
 
 class Database:
     def __init__(self, url: str) -> None:
-        try:
-            address = sa.make_url(url)
-        except sa.exc.ArgumentError:
-            raise invalid("That is not a database URL.", "Use postgresql://USER@HOST/NAME or sqlite:///FILE.") from None
-        if address.drivername in ("postgres", "postgresql"):
-            address = address.set(drivername="postgresql+psycopg")
-        if address.drivername not in ("sqlite", "postgresql+psycopg"):
-            raise invalid(f"Plait runs on SQLite and PostgreSQL, not on {address.drivername}.")
+        address = _address(url)
         if address.drivername == "sqlite" and address.database and Path(address.database).parent.is_dir():
             Path(address.database).touch(0o600)  # it holds the authority's key
         self.shareable = address.drivername != "sqlite"
@@ -55,7 +48,8 @@ class Database:
             self._migrate()
         except sa.exc.DBAPIError as error:
             self.close()
-            raise PlaitError(f"Cannot open the database {address}: {error.orig}") from None
+            # Not its URL, whose options can hold passwords too.
+            raise PlaitError(f"Cannot open the database {address.database or ''}: {error.orig}") from None
         except PlaitError:
             self.close()
             raise
@@ -99,6 +93,21 @@ class Database:
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
             command.upgrade(settings, "head")
+
+
+def _address(url: str) -> sa.URL:
+    try:
+        address = sa.make_url(url)
+        if "@" in (address.host or ""):
+            raise ValueError("part of a password would be dialled, and quoted in the error")
+    except (sa.exc.ArgumentError, ValueError):
+        hint = "Use postgresql://USER@HOST/NAME or sqlite:///FILE. In a password, write @ as %40."
+        raise invalid("That is not a database URL.", hint) from None
+    if address.drivername in ("postgres", "postgresql"):
+        address = address.set(drivername="postgresql+psycopg")
+    if address.drivername not in ("sqlite", "postgresql+psycopg"):
+        raise invalid(f"Plait runs on SQLite and PostgreSQL, not on {address.drivername}.")
+    return address
 
 
 @contextmanager
