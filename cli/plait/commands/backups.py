@@ -27,7 +27,12 @@ def backup(file: Path, as_json: bool) -> None:
 
 @click.command
 @_file
-@click.option("--database", metavar="URL", help="An empty postgresql:// database. Default: this home's, or SQLite.")
+@click.option(
+    "--database",
+    metavar="URL",
+    envvar="PLAIT_DATABASE",
+    help="An empty postgresql:// database. Default: this home's, or SQLite.",
+)
 @options.as_json
 def restore(file: Path, database: str | None, as_json: bool) -> None:
     """Fill an empty database from a backup."""
