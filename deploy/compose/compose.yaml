@@ -8,6 +8,8 @@ x-replica: &replica
     PLAIT_PUBLIC_URL: https://${PLAIT_DOMAIN:?}
     PLAIT_DATABASE: postgresql://plait:${POSTGRES_PASSWORD:?make one with openssl rand -hex 24}@postgres/plait
     PLAIT_REDIS: redis://:${REDIS_PASSWORD:?make one with openssl rand -hex 24}@redis
+    # The proxy needs three failed probes, two seconds apart.
+    PLAIT_DRAIN_SECONDS: "8"
   depends_on:
     postgres: {condition: service_healthy}
     redis: {condition: service_started}

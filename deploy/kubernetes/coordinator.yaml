@@ -67,6 +67,8 @@ spec:
             - {name: ADDRESS, valueFrom: {secretKeyRef: {name: plait-coordinator, key: address}}}
             - {name: PLAIT_DATABASE, valueFrom: {secretKeyRef: {name: plait-coordinator, key: database}}}
             - {name: PLAIT_REDIS, valueFrom: {secretKeyRef: {name: plait-coordinator, key: redis}}}
+            # The load balancer learns only after SIGTERM that a pod is going.
+            - {name: PLAIT_DRAIN_SECONDS, value: "10"}
             - name: PLAIT_PUBLIC_URL
               valueFrom: {secretKeyRef: {name: plait-coordinator, key: public-url, optional: true}}
           ports:
