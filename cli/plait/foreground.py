@@ -23,6 +23,7 @@ def coordinator(home: Home, given: dict[str, Any], announce: Callable[[SignIn], 
     from plait_coordinator.settings import Settings
     from plait_coordinator.store.database import DatabaseAway
     from plait_coordinator.team.browsers import Browsers, origin
+    from plait_web.operating.logs import TRACES
     from plait_web.server import serve
 
     if home.joined:
@@ -45,7 +46,7 @@ def coordinator(home: Home, given: dict[str, Any], announce: Callable[[SignIn], 
             announce(sign_in)
 
         try:
-            _run(lambda stop: serve(home.coordinator, settings, started, stop))
+            _run(lambda stop: serve(home.coordinator, settings, started, stop), TRACES)
         except DatabaseAway as away:  # only at its start: once it is up, it waits for the database
             raise PlaitError(away.message, f"The database said: {away}", Kind.UNAVAILABLE) from None
 
@@ -67,12 +68,12 @@ def _write(_logger: object, _level: str, line: Any) -> Any:
     return line
 
 
-def _run(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
+def _run(main: Callable[[asyncio.Event], Awaitable[None]], traces: Any = structlog.processors.format_exc_info) -> None:
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="iso"),
-            structlog.processors.format_exc_info,
+            traces,
             structlog.processors.JSONRenderer(),
             _write,
         ],

@@ -68,10 +68,13 @@ class Packages:
             log.warning("a spent package could not be deleted", error=str(error))
 
     def expire(self, now: datetime) -> None:
-        """Catches what a crash left behind."""
-        for name, written in self._place.entries():
-            if written < (now - PACKAGE_LIFE).timestamp() and _OURS.fullmatch(name):
-                self._place.delete(name)
+        """Catches what a crash left behind. Never fails, or a store that is away would stop the sweep of works too."""
+        try:
+            for name, written in self._place.entries():
+                if written < (now - PACKAGE_LIFE).timestamp() and _OURS.fullmatch(name):
+                    self._place.delete(name)
+        except OSError as error:
+            log.warning("old packages could not be deleted", error=str(error))
 
 
 class _Folder:

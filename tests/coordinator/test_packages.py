@@ -80,6 +80,7 @@ def test_a_store_that_is_away_fails_all_but_deleting(bucket, monkeypatch):
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         packages = Packages(bucket)
         packages.delete([ID])
+        packages.expire(datetime.now(UTC))
         for call in (lambda: put(packages, ID), lambda: next(packages.read(ID))):
             with pytest.raises(OSError, match="The package store failed"):
                 call()

@@ -16,6 +16,7 @@ import structlog
 from plait import client
 from plait_coordinator.rules.model.team import Role
 from plait_coordinator.settings import Settings
+from plait_coordinator.store.database import DatabaseAway
 from plait_coordinator.team.access import found_team, issue
 from plait_proto.errors import PlaitError
 from plait_proto.wire import fingerprint
@@ -72,6 +73,14 @@ async def test_probes_need_no_token_and_no_known_name_and_follow_the_database(se
     thaw.set()
 
 
+async def test_a_scrape_without_a_database_is_a_503(served, monkeypatch):
+    def away(_team=None):
+        raise DatabaseAway("gone")
+
+    monkeypatch.setattr(served.core.state.database, "reading", away)
+    assert (await served.ours.get("/metrics")).status_code == 503
+
+
 async def test_metrics_are_for_the_operator_and_name_nothing(served):
     assert [(await each.get("/metrics")).status_code for each in (served.nobody, served.theirs)] == [401, 403]
     for path in ("/api/works/w0123456789?canary", "/api/canary", "/api/agents/w0123456789-canary/diff"):
@@ -90,14 +99,17 @@ async def test_metrics_are_for_the_operator_and_name_nothing(served):
 
 
 def test_a_logged_failure_says_where_it_was_and_quotes_nothing():
-    logs.adopt_uvicorn()
+    logs.adopt_libraries()
     secret = "canary"
-    with structlog.testing.capture_logs() as lines:
+    with structlog.testing.capture_logs([logs.TRACES]) as lines:
         try:
             raise ExceptionGroup(secret, [KeyError(secret)])
         except ExceptionGroup:
             logging.getLogger("uvicorn.error").exception("Failed at %s\n", f"/?ticket={secret}")
-    assert "KeyError" in lines[0]["exception"] and __file__ in lines[0]["exception"]
+            logging.getLogger("grpc._server").exception(f"Exception calling application: {secret}")
+            logging.getLogger("asyncio").exception(f"Task exception was never retrieved\nfuture {secret}")
+            structlog.get_logger().exception("a timer failed")
+    assert ["KeyError" in line["exception"] and __file__ in line["exception"] for line in lines] == [True] * 4
     assert secret not in json.dumps(lines)
 
 

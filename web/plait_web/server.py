@@ -70,7 +70,7 @@ async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator],
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
         server = _Server(config)
-        logs.adopt_uvicorn()
+        logs.adopt_libraries()
         async with asyncio.TaskGroup() as tasks:
             async with listening(coordinator):
                 settings.save(folder)

@@ -11,6 +11,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from plait_coordinator.coordinator import Coordinator
+from plait_coordinator.store.database import DatabaseAway
 from plait_proto.errors import Kind, PlaitError, forbidden
 from plait_web.errors import response
 from plait_web.operating.limits import Limits
@@ -47,6 +48,8 @@ class Front:
                 reply = await own(scope)
             except PlaitError as error:
                 reply = response(error)
+            except DatabaseAway as away:
+                reply = response(PlaitError(away.message, "Its log says why.", Kind.UNAVAILABLE))
             reply.headers["Cache-Control"] = "no-store"
             await reply(scope, receive, send)
         else:
