@@ -210,13 +210,13 @@ def test_a_work_reaches_its_result_on_two_other_hosts_after_the_requesters_has_g
 
 
 def test_a_coordinator_killed_at_each_change_for_longer_than_a_lease_loses_and_repeats_nothing(machine, gate, tmp_path):
-    server, alpha, first, second = machine("server"), machine("alpha"), gate(), gate()
-    settings = Settings.load(server.home.coordinator).model_copy(update={"lease_seconds": 1})
+    """Once for each kind of change: a work is accepted, an agent runs, it finishes, and the work is combined."""
+    server, alpha, held = machine("server"), machine("alpha"), gate()
+    settings = Settings.load(server.home.coordinator).model_copy(update={"lease_seconds": 0.1})
     settings.save(server.home.coordinator)
 
-    def outage(meanwhile=lambda: None):
+    def outage():
         kill(coordinator)
-        meanwhile()
         time.sleep(settings.lease_seconds)
         assert coordinator.start()
 
@@ -225,20 +225,16 @@ def test_a_coordinator_killed_at_each_change_for_longer_than_a_lease_loses_and_r
         alpha.join(server)
         alpha.project()
         note = f"echo $PLAIT_AGENT >> {tmp_path}/starts"
-        agents = [agent("a", f"{note}; {first}; echo 1 > a"), agent("b", f"{note}; {second}; cp a b", ["a"])]
+        agents = [agent("a", f"{note}; {held}; echo 1 > a"), agent("b", f"{note}; cp a b", ["a"])]
         body = {"project": alpha.json("link")["id"], "request": "x", "team": {"agents": agents}}
         work = alpha.api.post("/api/works", body)
         outage()
         alpha.until(work, "a", status="running")
         alpha.api.post(comments := f"/api/works/{work['id']}/comments", {"text": "kept"})
-        outage(first.open)
-        alpha.until(work, "a", status="finished")
-        outage()
-        alpha.until(work, "b", status="running")
         outage()
         eventually(lambda: alpha.api.get("/api/hosts")[0]["presence"] == "online")
-        second.open()
-        alpha.until(work, "b", status="finished")
+        held.open()
+        alpha.until(work, "a", status="finished")
         outage()
         eventually(lambda: alpha.work(work)["status"] == "combined")
         outage()
@@ -246,5 +242,7 @@ def test_a_coordinator_killed_at_each_change_for_longer_than_a_lease_loses_and_r
         assert (tmp_path / "starts").read_text() == "a\nb\n"
         assert [comment["text"] for comment in alpha.api.get(comments)] == ["kept"]
         assert [each["attempt"] for each in alpha.work(work)["agents"][:2]] == [1, 1]
-        assert not {"agent.lost", "host.lost"} & {event["kind"] for event in alpha.api.get("/api/events")}
+        kinds = [event["kind"] for event in alpha.api.get("/api/events")]
+        # So short a lease can run out between joining and the host's first start.
+        assert not {"agent.lost", "host.lost"} & set(kinds[kinds.index("host.online") :])
         assert alpha.files(work)["b"] == "1"

@@ -78,7 +78,11 @@ class Post:
                     await self._subscribe(redis)
 
     async def _keep_in_touch(self) -> None:
+        told: set[str] = set()
         while True:
+            if (unheard := {other for other in self._roll.others if not self.in_touch(other)}) - told:
+                log.warning("another replica is not heard: it has died, or the two do not reach the same Redis")
+            told = unheard
             for other in self.others:
                 self.send(other, "beat")
                 if not self.in_touch(other):
@@ -154,6 +158,8 @@ def _client(url: str) -> "Redis":
         # Never sent twice: a repeat would only look like a loss.
         retry = Retry(NoBackoff(), 0)
         client: Redis = Redis.from_url(url, socket_timeout=_SILENCE * 2, socket_connect_timeout=_SILENCE, retry=retry)
-    except ValueError:
+        # This dials nothing, and is the first to read the URL's options.
+        client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
+    except (ValueError, TypeError):
         raise invalid("That is not a Redis URL.", "Use redis://HOST:PORT, or rediss:// for TLS.") from None
     return client

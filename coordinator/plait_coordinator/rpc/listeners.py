@@ -39,7 +39,6 @@ async def listening(coordinator: Coordinator) -> AsyncIterator[None]:
     settings, authority = coordinator.settings, coordinator.authority
     service, roll = HostService(coordinator), coordinator.replica.roll
     await service.check_presence()
-    coordinator.hosts.renew_leases()
 
     hosts = grpc.aio.server(
         options=[*(dict(SERVER_OPTIONS) | {"grpc.max_receive_message_length": MAX_MESSAGE}).items()]
@@ -68,19 +67,20 @@ async def listening(coordinator: Coordinator) -> AsyncIterator[None]:
             stack.push_async_callback(server.stop, None)
         timer = asyncio.create_task(_keep_time(coordinator.hosts, service, roll, settings.lease_seconds))
         stack.callback(timer.cancel)
-        stack.callback(asyncio.create_task(_sweep(coordinator.hosts)).cancel)
+        stack.callback(asyncio.create_task(_sweep(coordinator.hosts, roll)).cancel)
         yield
 
 
 async def _keep_time(hosts: Hosts, service: HostService, roll: Roll, lease_seconds: float) -> None:
-    last = time.monotonic()
+    last = float("-inf")
     for tick in itertools.count():
         try:
             await service.check_presence()
-            if time.monotonic() - last > 2 * _TICK_SECONDS:  # frozen, or without a database
+            if time.monotonic() - last > 2 * _TICK_SECONDS:  # just started, frozen, or without a database
                 await asyncio.to_thread(hosts.renew_leases)
+            else:
+                await asyncio.to_thread(hosts.check_leases, lease_seconds)
             last = time.monotonic()
-            await asyncio.to_thread(hosts.check_leases, lease_seconds)
             if roll.leads and tick % _TICKS_PER_NOTICE == 0:
                 await asyncio.to_thread(hosts.send_notices)
         except DatabaseAway as away:
@@ -91,12 +91,13 @@ async def _keep_time(hosts: Hosts, service: HostService, roll: Roll, lease_secon
         await asyncio.sleep(_TICK_SECONDS)
 
 
-async def _sweep(hosts: Hosts) -> None:
+async def _sweep(hosts: Hosts, roll: Roll) -> None:
     """Shows each unsettled work the time. They take turns with other writers, since there may be thousands."""
     while True:
         began = time.monotonic()
         try:
-            for work in (works := await asyncio.to_thread(hosts.expire)):
+            works = await asyncio.to_thread(hosts.expire)  # on each replica, which may have packages of its own
+            for work in works if roll.leads else ():
                 await asyncio.to_thread(hosts.revisit, work)
                 await asyncio.sleep(min(_SECONDS_BETWEEN_WORKS, _SWEEP_SECONDS / len(works)))
         except DatabaseAway:
