@@ -17,6 +17,9 @@ from plait.output import say
 from plait_host_agent.membership.enrolment import Enrolment
 from plait_proto.errors import Kind, PlaitError, refused
 
+# Structlog would load it for tracebacks that no daemon prints: 8 MB and a twentieth of a second.
+sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
+
 
 def coordinator(home: Home, given: dict[str, Any], announce: Callable[[SignIn], None]) -> None:
     from plait_coordinator.coordinator import Coordinator
@@ -69,6 +72,8 @@ def _write(_logger: object, _level: str, line: Any) -> Any:
 
 
 def _run(main: Callable[[asyncio.Event], Awaitable[None]], traces: Any = structlog.processors.format_exc_info) -> None:
+    import structlog
+
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.bench import footprint, handover, setups, whole_request
+from tests.bench import footprint, handover, setups, talking, whole_request
 from tests.bench.peers import Ags, VibeKanban
 from tests.bench.report import Report
 from tests.rig import offline, tools
@@ -36,6 +36,7 @@ PARTS = {
     "first": Part(whole_request.first, 3, tools.django, BOTH),
     "series": Part(whole_request.series, 1, tools.django, BOTH),
     "handover": Part(handover.main, 7, tools.django),
+    "talking": Part(talking.main, 9, tools.django),
     "start": Part(footprint.start, 7, peers=(Ags,)),
     "idle": Part(footprint.idle, peers=(Ags,)),
     "setups": Part(setups.main),

@@ -9,6 +9,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from plait_host_agent.warning import findings, lookout, notices
+from plait_integration.comparing import footprints
 from plait_integration.comparing.compare import Comparer
 from plait_proto.errors import PlaitError
 from plait_proto.v1 import host_pb2 as pb
@@ -73,7 +74,7 @@ async def test_a_comparison_that_failed_is_tried_again_though_no_work_changes(pr
     watcher = lookout.Lookout(site, "p")
     watcher.follow([chain(project, 1, {"a": "1"}, compare=True, receipt="r"), chain(project, 2, {"b": "2"})])
     async with asyncio.timeout(20), asyncio.TaskGroup() as tasks:
-        with patch.object(Comparer, "pair", side_effect=PlaitError("The disk is full.")):
+        with patch.object(footprints, "differences", side_effect=PlaitError("The disk is full.")):
             running = tasks.create_task(watcher.run())
             assert [warning.kind for warning in (await reports.get()).compared.warnings] == ["unknown"]
         assert not (await reports.get()).compared.warnings

@@ -1,6 +1,8 @@
 """Where a machine keeps its secrets, and the sockets through which a program could act outside."""
 
+import fnmatch
 import os
+import re
 import stat
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -65,6 +67,7 @@ _TEMPORARY_SOCKETS = (
     *("ssh-*", "tmux-*", "zellij-*", "screen-*", ".X11-unix", ".ICE-unix", "dbus-*", "podman-run-*"),
     *("vscode-ipc-*", "vscode-git-*", "nvim.*", "emacs[0-9]*", "krb5cc_*", "codex-daemon-*"),
 )
+_TEMPORARY = re.compile("|".join(map(fnmatch.translate, _TEMPORARY_SOCKETS)))
 # Within those: name resolution, programs, and disks.
 _RUNTIME = (
     *("/run/systemd/resolve", "/run/resolvconf", "/run/nscd", "/etc/resolv.conf", "/var/run/mDNSResponder"),
@@ -105,10 +108,15 @@ def linked_from(folder: Path) -> list[Path]:
 
 
 def sockets() -> list[Path]:
-    temporary = [f"{folder}/{name}" for folder in {"/tmp", tempfile.gettempdir()} for name in _TEMPORARY_SOCKETS]
+    temporary: list[str] = []
+    for folder in {"/tmp", tempfile.gettempdir()}:
+        with suppress(OSError):
+            temporary += [f"{folder}/{name}" for name in os.listdir(folder) if _TEMPORARY.match(name)]
     addresses = [os.environ.get(name, "") for name in ("DOCKER_HOST", "CONTAINER_HOST", "DBUS_SESSION_BUS_ADDRESS")]
     named = [address.removeprefix("unix://").removeprefix("unix:path=") for address in addresses]
-    return _present([*_SOCKETS, *temporary, *(name.split(",")[0] for name in (*named, os.environ.get("TMUX", "")))])
+    return [*map(Path, filter(os.path.exists, temporary))] + _present(
+        [*_SOCKETS, *(name.split(",")[0] for name in (*named, os.environ.get("TMUX", "")))]
+    )
 
 
 def needed() -> list[Path]:

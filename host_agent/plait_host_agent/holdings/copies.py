@@ -175,17 +175,21 @@ class Copies:
                 repositories.rescue(root / ".git", history)
             move(slot, State.RELEASED)
 
-    def tidy(self, commit: Commit | None, spares: int, budget: int) -> bool:
-        """One step towards `spares` spares at `commit`, within `budget` bytes. False when nothing was left to do."""
+    def tidy(self, commit: Commit | None, spares: int, budget: int, most: int = 0) -> bool:
+        """One step towards `spares` spares at `commit`, within `budget` bytes. False when nothing was left to do.
+
+        Used copies are recycled up to `most`, since a project that has needed so many at once will again.
+        """
         with self._explained("Spare copies could not be tidied"):
             self.folder.mkdir(parents=True, exist_ok=True)
             ready, released = slots(self.folder, State.SPARE), slots(self.folder, State.RELEASED)
             room = shutil.disk_usage(self.folder).free - DISK_RESERVE
             size = self._size(commit, ready) if spares else 1
             wanted = min(spares, budget // size) if room > 0 else 0
-            if len(ready) < wanted and released:
+            kept = min(max(spares, most), budget // size) if wanted else 0
+            if len(ready) < kept and released:
                 self._recycle(released[0], commit)
-            elif surplus := released + ready[wanted:]:
+            elif surplus := released + ready[kept:]:
                 for slot in surplus:
                     with suppress(FileNotFoundError):
                         move(slot, State.BUSY)

@@ -24,6 +24,7 @@ from plait_proto import project_file
 from plait_proto.errors import PlaitError
 from plait_proto.files import write_private
 from plait_proto.ids import Commit, commit_id
+from plait_proto.parts import MAX_AGENTS
 from plait_proto.v1 import host_pb2 as pb
 
 P = ParamSpec("P")
@@ -83,10 +84,10 @@ class Project:
             return pb.Proof()
         return pb.Proof(commit=commit, digest=proving.proof(self.store, commit, challenge.nonce))
 
-    def tidy(self, spares: int, budget: int) -> bool:
+    def tidy(self, spares: int, budget: int, most: int) -> bool:
         self.latest_base = self.latest_base or self.take_head()
         # Copies in use come back as spares, which costs far less than making others and deleting these.
-        if self.copies.tidy(self.latest_base, max(spares - len(self.running), min(spares, 1)), budget):
+        if self.copies.tidy(self.latest_base, max(spares - len(self.running), min(spares, 1)), budget, most):
             return True
         self.store.collect()
         return False
@@ -150,8 +151,9 @@ class Projects:
                 await asyncio.sleep(_QUIET_SECONDS / 2)
             self._waiting.discard(project)
             try:
-                budget = int(config().spare_disk_gb * 1e9 / len(self._open))
-                if await asyncio.to_thread(project.tidy, config().spares, budget):
+                host = config()
+                budget, most = int(host.spare_disk_gb * 1e9 / len(self._open)), min(host.max_agents, MAX_AGENTS)
+                if await asyncio.to_thread(project.tidy, host.spares, budget, most):
                     self.needs_tidying(project)
             except Exception as error:  # spares only save time, so nothing about them may end the daemon
                 log.warning("spare copies could not be prepared", project=project.id, error=str(error))
