@@ -68,7 +68,9 @@ function Plan({ work, revisions }: { work: Work; revisions: Shown[] }) {
 
   let content = (
     <div className="card">
-      <Empty title="Nothing is proposed yet" text="No agent changes a file before you have approved a plan." />
+      <Empty title="Nothing is proposed yet" text="No agent changes a file before you have approved a plan.">
+        <Actions actions={actions} />
+      </Empty>
     </div>
   );
   if (shown) {
@@ -109,7 +111,6 @@ function Plan({ work, revisions }: { work: Work; revisions: Shown[] }) {
       <div className="stack">
         {planner && planner.status !== "finished" && <Progress work={work} planner={planner} />}
         {content}
-        {!shown && <Actions actions={actions} />}
       </div>
       <aside className="stack" aria-label="Revisions and the planner">
         {revisions.length > 0 && (
@@ -148,7 +149,7 @@ function Progress({ work, planner }: { work: Work; planner: Agent }) {
   const actions = agentActions(planner, work.project).filter(({ key }) => key !== "g");
   const news = waitsOn(planner) || planner.last_action;
   return (
-    <Card title={`The planner of the ${planner.duty}`} tools={<Status of={statusOf(planner)} />}>
+    <Card title="The planner" tools={<Status of={statusOf(planner)} />}>
       {news && <p className="typed">{capital(news)}</p>}
       {planner.error && <pre className="note bad">{planner.error}</pre>}
       <div className="row">
