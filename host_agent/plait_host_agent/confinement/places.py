@@ -114,9 +114,8 @@ def sockets() -> list[Path]:
             temporary += [f"{folder}/{name}" for name in os.listdir(folder) if _TEMPORARY.match(name)]
     addresses = [os.environ.get(name, "") for name in ("DOCKER_HOST", "CONTAINER_HOST", "DBUS_SESSION_BUS_ADDRESS")]
     named = [address.removeprefix("unix://").removeprefix("unix:path=") for address in addresses]
-    return [*map(Path, filter(os.path.exists, temporary))] + _present(
-        [*_SOCKETS, *(name.split(",")[0] for name in (*named, os.environ.get("TMUX", "")))]
-    )
+    usual = _present([*_SOCKETS, *(name.split(",")[0] for name in (*named, os.environ.get("TMUX", "")))])
+    return [*usual, *map(Path, filter(os.path.exists, temporary))]
 
 
 def needed() -> list[Path]:

@@ -170,7 +170,7 @@ def _earlier(work: Work, id: ItemId) -> pb.Earlier:
         responsibility=agent.responsibility,
         start=work.items[attempt.start].commit or "",
         # Only its files are carried on. What an unfinished attempt printed is a log, and no report.
-        item=pb.Item(id=id, commit=work.commit(id)) if agent.carries else work.items[id].message(),
+        item=pb.Item(id=id, commit=work.commit(id) or "") if agent.carries else work.items[id].message(),
         reason=attempt.reason or "",
     )
 
