@@ -113,7 +113,10 @@ export async function follow(cursor: number) {
       connected();
       const text = response.body?.pipeThrough(new TextDecoderStream());
       const events = text?.pipeThrough(new EventSourceParserStream({ onComment: alive })).getReader();
-      for (let next = await events?.read(); next?.value; next = await events?.read()) take(JSON.parse(next.value.data));
+      for (let next = await events?.read(); next?.value; next = await events?.read()) {
+        alive(); // a busy stream has no need to say so
+        take(JSON.parse(next.value.data));
+      }
     } finally {
       clearTimeout(watchdog);
       stop.abort();

@@ -112,7 +112,7 @@ export function Answer(props: {
       <header className="row">
         <h3 className="clip">{agent.name}</h3>
         {props.badge || (dropped && <span className="tag">{agent.contest ? "left out" : "dropped"}</span>)}
-        <span className="grow">{status !== "finished" && <Status of={status} />}</span>
+        <span className="grow row">{status !== "finished" && <Status of={status} />}</span>
         <Actions actions={actions} shown={Number("stop" in agent.can || "start" in agent.can)} of={agent.name} />
       </header>
       {agent.attempts.length > 1 && (

@@ -57,7 +57,7 @@ export function Rooms() {
                 ),
                 Status: (work) => <RoomStatus work={work} />,
                 Participants: ({ room }) => room?.participants.map(({ name }) => name).join(", "),
-                Project: (work) => projects.find(({ id }) => id === work.project)?.name,
+                Project: (work) => (work.room?.scratch ? "none" : projects.find(({ id }) => id === work.project)?.name),
                 Driver: ({ driver }) => driver,
                 Cost: ({ usage }) => <small>{cost(usage)}</small>,
                 "Last message": ({ round }) => <small>{when(round.at)}</small>,
