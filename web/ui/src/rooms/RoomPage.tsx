@@ -64,6 +64,7 @@ function Open({ work, room }: { work: Work; room: Room }) {
     ...(publishable ? offer(null, "Review and publish", review, { key: "v" }) : []),
     ...offer(work.can.steer, "Make a draft", draft),
     ...roomSettings(work, room),
+    { label: "See it as a work", key: "w", run: () => navigate({ to: `/works/${work.id}` }) },
     ...workActions(work),
   ];
   useCommands([

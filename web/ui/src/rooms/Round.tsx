@@ -97,7 +97,7 @@ function Outcome({ work, kept }: { work: Work; kept?: Version }) {
     <>
       {work.reached.map(({ text }) => (
         <p key={text} className="note warn">
-          This round is held up: {text}.
+          This round is held up: {text}. <Link to={`/works/${work.id}`}>See the work</Link> to raise it.
         </p>
       ))}
       {result.status === "combining" && <Status of="combining" />}
