@@ -38,6 +38,7 @@ def open_room(page, name, project="None: begin with no files"):
 
 
 def say(page, text, *switches):
+    expect(page.get_by_role("dialog")).to_have_count(0)  # behind one, the box takes no text
     page.get_by_label("Message").fill(text)
     for name in switches:
         page.get_by_role("checkbox", name=name).check()
