@@ -76,12 +76,16 @@ class Desk:
         """Going by what the hosts have now."""
         fleet, origin = await asyncio.to_thread(self.works.fleet, new, preview)
         host, settled = origin.id, new.model_copy(update={"host": origin.id})
-        if not (new.base and new.project_file):
-            head = pb.Head.FromString(await self._relay.read(host, pb.Query(project_id=new.project or "", head=True)))
+        refreshing = self.hosts.refresh([host], pb.Probes())
+        if new.base and new.project_file:
+            await refreshing
+        else:
+            asking = self._relay.read(host, pb.Query(project_id=new.project or "", head=True))
+            head = pb.Head.FromString((await asyncio.gather(asking, refreshing))[0])
             settled.began_on = new.began_on or (not new.base and head.branch) or None
             settled.base = new.base or Commit(head.commit)
             settled.project_file = new.project_file or ProjectFile.model_validate_json(head.project_file)
-        return await self._with_fresh_offers(fleet, host, lambda: act(settled))
+        return await self._probing(fleet, lambda: act(settled))
 
     async def scratch(self, host: HostId | None) -> Project:
         rights.require_role(self.me, Role.EDITOR)
@@ -128,7 +132,8 @@ class Desk:
         """For a command that gives an agent a harness."""
         work = await asyncio.to_thread(self.works.get, id)
         fleet = await asyncio.to_thread(self.projects.fleet, work.project)
-        return await self._with_fresh_offers(fleet, work.origin, act)
+        await self.hosts.refresh([work.origin], pb.Probes())
+        return await self._probing(fleet, act)
 
     async def stop(self, id: str, agent: str) -> Work:
         """Returns once the agent's processes are gone, unless its host is away."""
@@ -186,9 +191,8 @@ class Desk:
         mine = [e for e in found if everyone or e.member == self.me.name or (not e.member and e.work in others)]
         return sorted(mine, key=lambda entry: get_args(AttentionKind).index(entry.kind))
 
-    async def _with_fresh_offers(self, hosts: Iterable[HostId], first: HostId, act: Callable[[], T]) -> T:
+    async def _probing(self, hosts: Iterable[HostId], act: Callable[[], T]) -> T:
         """People declare a harness, or sign in to one, and use it straight away. Probing is slow, so it comes last."""
-        await self.hosts.refresh([first], pb.Probes())
         probed: set[str | None] = set()
         while True:
             try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -31,6 +32,7 @@ from plait_proto.v1.host_pb2_grpc import HostServiceStub
 from plait_proto.wire import PROTOCOL, Port
 
 _SOONEST_REDIAL, _LATEST_REDIAL, _REDIAL_WHEN_REFUSED = 0.1, 2, 30  # seconds
+_EAGER_SECONDS = 3  # after its start, as its coordinator may be starting beside it
 _FAREWELL_SECONDS = 2
 _MOST_KEYS = 256
 log = structlog.get_logger()
@@ -81,7 +83,7 @@ class Connection:
         return self._dialled == Dialled()
 
     async def keep_up(self, enrolment: Enrolment, done: asyncio.Event) -> None:
-        pause = _SOONEST_REDIAL
+        pause, began = _SOONEST_REDIAL, time.monotonic()
         # A task group drops a cancellation that comes together with an error, so cancelling alone might not end this.
         while not done.is_set():
             try:
@@ -90,7 +92,8 @@ class Connection:
                 await self._line.renew(enrolment)
                 await self._converse()
             except* Exception as errors:
-                pause = _SOONEST_REDIAL if self._live else min(pause * 1.3, _LATEST_REDIAL)
+                eager = self._live or time.monotonic() - began < _EAGER_SECONDS
+                pause = _SOONEST_REDIAL if eager else min(pause * 1.3, _LATEST_REDIAL)
                 dialled = self._ended(errors, enrolment)
             self._note(dialled)
             await asyncio.sleep(_REDIAL_WHEN_REFUSED if dialled.refused else pause)

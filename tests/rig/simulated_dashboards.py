@@ -51,7 +51,6 @@ class Connection:
 
 class Piece(NamedTuple):
     entries: list[dict]
-    progressed: set[str]  # works
     others: list[dict]
 
 
@@ -61,7 +60,7 @@ def _parsed(chunk):
     entries = [json.loads(line[6:]) for line in chunk.split(b"\n") if line.startswith(b"data: ")]
     assert [each["cursor"] - entries[0]["cursor"] for each in entries] == list(range(len(entries))), "an event was lost"
     others = [each for each in entries if each["kind"] != "agent.progressed"]
-    return Piece(entries, {each["work"] for each in entries if each["kind"] == "agent.progressed"}, others)
+    return Piece(entries, others)
 
 
 def pages(project, work):
@@ -109,7 +108,6 @@ class Dashboard:
         assert piece.entries[0]["cursor"] == self.cursor + 1, "an event was lost or repeated"
         self.cursor = piece.entries[-1]["cursor"]
         self.arrivals.append((now, piece.entries))
-        self._stale.update(p for p, work in self._subjects.items() if work in piece.progressed and p.endswith(work))
         for entry in piece.others:
             self._stale.update(path for path in self._connections if self._alters(entry, path))
         if self._stale:

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, get_args
+from functools import cache
+from typing import Literal, NamedTuple, get_args
 
 import sqlalchemy as sa
 
@@ -47,6 +48,13 @@ _ORDERS = sa.select(assignments.c.host, *(assignments.c[name] for name in Order.
 _UNASSIGN = assignments.delete().where(_OF_THE_WORK)
 
 
+@cache
+def _entries_after(of_team: bool, of_work: bool) -> Query:
+    within = (events.c[name] == sa.bindparam(name) for name, on in (("team", of_team), ("work", of_work)) if on)
+    query = sa.select(*_ENTRY).where(events.c.cursor > sa.bindparam("after"), *within)
+    return query.order_by("cursor").limit(sa.bindparam("limit"))
+
+
 class WorkRecords(Scope):
     def cursor(self) -> int:
         return int(self._run(sa.select(head.c.cursor)).scalar_one())
@@ -61,16 +69,15 @@ class WorkRecords(Scope):
         return [Entry.model_validate_json(entry) for _, entry in self.stored_entries(after, work, limit)]
 
     def stored_entries(self, after: int, work: WorkId | None, limit: int) -> Sequence[tuple[int, str]]:
-        return self._entries(self._select(*_ENTRY).where(events.c.cursor > after).order_by("cursor"), work, limit)
+        values = {"after": after, "team": self._team, "work": work, "limit": limit}
+        return self._run(_entries_after(bool(self._team), bool(work)), values).all()
 
     def deeds(self, before: int | None, work: WorkId | None, actor: str | None, limit: int) -> list[Entry]:
         query = self._select(*_ENTRY).order_by(events.c.cursor.desc())
         query = query.where(events.c.actor == actor.lower() if actor else events.c.actor.is_not(None))
-        rows = self._entries(query.where(events.c.cursor < before) if before else query, work, limit)
+        query = query.where(events.c.cursor < before) if before else query
+        rows = self._run((query.where(events.c.work == work) if work else query).limit(limit))
         return [Entry.model_validate_json(entry) for _, entry in rows]
-
-    def _entries(self, query: Query, work: WorkId | None, limit: int) -> Sequence[Any]:
-        return self._run((query.where(events.c.work == work) if work else query).limit(limit)).all()
 
     def work(self, id: str) -> Work:
         return Work.model_validate_json(self.stored_work(id))

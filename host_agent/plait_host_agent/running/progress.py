@@ -11,6 +11,8 @@ from plait_host_agent.journal import Begun, Journal
 from plait_proto.v1 import host_pb2 as pb
 
 _CALM_SECONDS = 1
+# Agents that start together are then reported together, and one that ends at once only by its end.
+_FIRST_SECONDS = 0.2
 
 
 class Progress:
@@ -36,6 +38,7 @@ class Progress:
 
     async def keep_reporting(self, journal: Journal) -> None:
         """Each report is a transaction on the coordinator, so what is not urgent goes at most once a second."""
+        await self._calm(_FIRST_SECONDS)
         while True:
             self._changed.clear()
             self._urgent.clear()
@@ -46,7 +49,10 @@ class Progress:
                 journal.report(report)
             except sqlite3.Error:  # a full disk is no reason to end the agent, nor to lose its question
                 self._changed.set()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_CALM_SECONDS):
-                    await self._urgent.wait()
+            await self._calm(_CALM_SECONDS)
             await self._changed.wait()
+
+    async def _calm(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._urgent.wait()

@@ -11,7 +11,7 @@ export const sleep = (ms: number) => new Promise((done) => setTimeout(done, ms))
 
 // The benchmark's dashboards follow the same rules: keep tests/rig/simulated_dashboards.py in step.
 type Entry = Schema["Entry"];
-type Listed = { id?: string; work?: string | null };
+type Listed = { id?: string; work?: string | null; agents?: Listed[]; usage?: unknown; last_action?: unknown };
 type Init = { params?: { path?: { work?: string; agent?: string }; query?: { everyone?: boolean } } } | undefined;
 
 const MADE_OF_WORKS = /^\/api\/(works|rooms|agents|attention|audit|drafts|projects\/)/;
@@ -49,14 +49,19 @@ function roundsOf({ work, data }: Entry) {
   return cache.getQueryCache().findAll({ queryKey: ["round", work], predicate: holds });
 }
 
-/** The commonest event says all that it has changed in a list, which is then not read again. */
+/** The commonest event says all that it has changed in a work or a list, which is then not read again. */
 function showProgress({ work, data }: Entry, query: Query) {
   const { id, last_action, usage, work_usage } = data ?? {};
-  const patch = (each: Listed) =>
-    each.id === id ? { ...each, last_action, usage } : each.id === work ? { ...each, usage: work_usage } : each;
+  const patch = (each: Listed): Listed =>
+    each.id === id
+      ? { ...each, last_action, usage }
+      : each.id === work
+        ? { ...each, usage: work_usage, agents: each.agents?.map(patch) }
+        : each;
   const show = () => {
-    const listed = query.state.data as Listed[] | undefined;
-    if (listed?.some((each) => each.id === id || each.id === work)) query.setData(listed.map(patch));
+    const known = query.state.data as Listed | Listed[] | undefined;
+    if (![known ?? []].flat().some((each) => each.id === id || each.id === work)) return;
+    query.setData(Array.isArray(known) ? known.map(patch) : known && patch(known));
   };
   // An answer that is on its way may be older than the event.
   if (query.state.fetchStatus === "fetching") query.promise?.then(show, () => {});
@@ -91,8 +96,7 @@ export async function follow(cursor: number) {
     if (CHANGES_AN_ANSWER.test(entry.kind)) refresh(roundsOf(entry));
     if (entry.kind !== "agent.progressed") return void refresh(reads().filter((query) => alters(entry, query)));
     const showing = (...paths: string[]) => reads().filter(({ queryKey }) => paths.includes(queryKey[1] as string));
-    for (const list of showing("/api/agents", "/api/works")) if (list.isActive()) showProgress(entry, list);
-    refresh(showing("/api/works/{work}").filter((query) => subject(query) === entry.work));
+    for (const query of showing("/api/agents", "/api/works", "/api/works/{work}")) showProgress(entry, query);
   }
 
   function connected() {
