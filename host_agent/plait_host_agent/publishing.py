@@ -8,6 +8,7 @@ from dataclasses import asdict
 
 import structlog
 
+from plait_host_agent import workspaces
 from plait_host_agent.equipment import Equipment
 from plait_host_agent.holdings import notes
 from plait_host_agent.holdings.projects import Project
@@ -16,7 +17,7 @@ from plait_host_agent.site import Site
 from plait_integration.checkout import Checkout
 from plait_integration.publishing import publish
 from plait_proto.errors import Kind, PlaitError
-from plait_proto.ids import checked, commit_id, ref_name
+from plait_proto.ids import Commit, checked, commit_id
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.wire import fingerprint
 
@@ -116,15 +117,12 @@ async def follow(site: Site, assignment: pb.Assignment) -> None:
 
 
 async def newer_base(site: Site, project: Project, work: str, to: pb.Destination) -> pb.NewerBase:
-    def fetch() -> pb.NewerBase:
+    def fetch() -> tuple[str, Commit]:
         wanted = (to.remote or None, to.target or None, to.began_on or None)
-        target, commit = publish.newer_base(project.store, _checkout(project), commit_id(to.base), *wanted)
-        project.store.keep(ref_name(work, id := f"{work}-u{commit[:12]}"), commit)
-        return pb.NewerBase(target=target, item=pb.Item(id=id, commit=commit))
+        return publish.newer_base(project.store, _checkout(project), commit_id(to.base), *wanted)
 
-    newer = await asyncio.to_thread(fetch)
-    site.journal.report(pb.Report(work_id=work, holds=newer.item.id), holding=newer.item)
-    return newer
+    target, commit = await asyncio.to_thread(fetch)
+    return pb.NewerBase(target=target, item=await workspaces.hold_base(site, project, work, commit))
 
 
 def issue(project: Project, url: str) -> bytes:

@@ -70,6 +70,9 @@ async def reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) ->
             yield (await reviewing.annotate(site, query.project_id, query.work_id, query.annotate)).SerializeToString()
         case "files":
             yield await site.projects.run(workspaces.read, site.projects[query.project_id].store, query.files)
+        case "take_head":
+            head = await workspaces.take_head(site, site.projects[query.project_id], query.work_id, query.take_head)
+            yield head.SerializeToString()
         case "scratch":
             await site.projects.run(workspaces.make_scratch, site.folders, query.project_id)
         case "sides":

@@ -1,14 +1,17 @@
-"""A room's files: browsing a version, and the empty repository of a room that has no project."""
+"""A room's files: browsing a version, taking in a newer base, and the empty repository of one with no project."""
 
+import asyncio
 import json
 import os
 
 from plait_host_agent.folders import Folders
+from plait_host_agent.holdings.projects import Project
 from plait_host_agent.membership import links
+from plait_host_agent.site import Site
 from plait_integration.git import Git, readable
 from plait_integration.store import Store
 from plait_proto.errors import Kind, PlaitError, refused
-from plait_proto.ids import ProjectId, commit_id
+from plait_proto.ids import Commit, ProjectId, commit_id, ref_name
 from plait_proto.v1 import host_pb2 as pb
 
 MAX_VIEWED = 32 << 20
@@ -30,6 +33,20 @@ def read(store: Store, place: pb.Place) -> bytes:
                 raise refused(f"That file is over {MAX_VIEWED >> 20} MiB.", "Get it with `plait apply`.")
             return store.read([id.decode()])[0]
     raise PlaitError(f"That version has no file {place.path[:200]!r}.", kind=Kind.NOT_FOUND)
+
+
+async def take_head(site: Site, project: Project, work: str, base: str) -> pb.Head:
+    head = await site.projects.run(project.describe)
+    if head.commit != base and await site.projects.run(project.find, commit := commit_id(head.commit)):
+        head.item.CopyFrom(await hold_base(site, project, work, commit))
+    return head
+
+
+async def hold_base(site: Site, project: Project, work: str, commit: Commit) -> pb.Item:
+    item = pb.Item(id=f"{work}-u{commit[:12]}", commit=commit)
+    await asyncio.to_thread(project.store.keep, ref_name(work, item.id), commit)
+    site.journal.report(pb.Report(work_id=work, holds=item.id), holding=item)
+    return item
 
 
 def make_scratch(folders: Folders, project: str) -> None:

@@ -11,6 +11,7 @@ from plait_coordinator.rules.model.fleet import Harness
 from plait_coordinator.rules.model.limits import Budget, Policy, Routing
 from plait_coordinator.rules.model.planning import Supervision
 from plait_coordinator.rules.model.room import Message, Room
+from plait_coordinator.rules.model.split import Choice
 from plait_coordinator.rules.people import commands, steering
 from plait_coordinator.rules.people.staffing import Defaults
 from plait_coordinator.rules.rounds import bounds, history, rivals, rooms, supervising
@@ -212,10 +213,10 @@ def test_a_verdict_lasts_only_as_long_as_its_result_and_a_call_for_a_person_star
     assert (sim.view.status, sim.agent("verifier").attempt, len(sim.work.rounds)) == ("changes_requested", 2, 1)
 
 
-def test_rivals_are_neither_compared_nor_combined_until_one_is_chosen():
+def test_rivals_are_watched_as_one_task_and_not_combined_until_one_is_chosen():
     sim = Simulation(spec("a", rivals=[{"model": "x"}, {"model": "y"}, {"model": "y"}]), spec("b", "a"))
     sim.end("a-x").end("a-y").end("a-y-2", finished=False)
-    assert [subject.name for subject in sim.watch().subjects] == ["b"]
+    assert {each.name: each.contest for each in sim.watch().subjects} == {"a-x": "a", "a-y": "a", "a-y-2": "a", "b": ""}
     assert (sim.view.status, sim.work.round.combinations) == ("needs_input", [])
 
     sim.command(rivals.choose, "a-y", sim.now)
@@ -223,15 +224,80 @@ def test_rivals_are_neither_compared_nor_combined_until_one_is_chosen():
     assert sim.end("b").view.result.commit == "a-y1+b1"
 
 
+def test_a_writer_that_waits_for_a_rival_builds_on_whichever_is_chosen():
+    sim = Simulation(spec("a", rivals=[{"model": "x"}, {"model": "y"}]), spec("b")).end("a-x").end("a-y").end("b")
+    assert [each.agents for each in sim.compared(("would_conflict", ["a-x", "b"], 1)).view.warnings] == [["a-x", "b"]]
+    with pytest.raises(PlaitError, match="cannot wait for a rival"):
+        commands.defer(sim.work, "a-x", "a-y", sim.now)
+    sim.command(commands.defer, "b", "a-x", sim.now)
+
+    sim.command(rivals.choose, "a-y", sim.now)
+
+    assert (sim.view.warnings, sim.settle().started[-1].start) == ([], "a-y1")
+
+
 def room():
     sim = Simulation(alpha={"harnesses": TOOLS}, beta={"harnesses": TOOLS})
     sim.work.room = Room(name="r")
 
-    def ask(text, **more):
-        sim.command(rooms.ask, Message(text=text, **more), mentions(text), [], Defaults(), "ann", sim.fleet, sim.now)
+    def ask(text, at="base", **more):
+        """`at` is the checkout's commit."""
+        head = pb.Head(commit=at, project_file="{}", item={"id": at, "commit": at} if at != sim.work.base else None)
+        message, checkout = Message(text=text, **more), rooms.Checkout("alpha", head)
+        sim.command(rooms.ask, message, mentions(text), [], Defaults(), "ann", sim.fleet, sim.now, checkout)
         return sim.settle()
 
     return sim, ask
+
+
+def test_a_room_follows_the_checkout_only_while_it_has_no_changes_that_the_checkout_lacks():
+    sim, ask = room()
+
+    def start(at, text="@one", **more):
+        return ask(text, at, **more).end("one").started[-1].start
+
+    assert [start("base"), start("monday"), start("monday")] == ["base", "monday", "monday"]
+    assert start("tuesday", "@one: Cache it for @one", edit=True) == "tuesday"
+    assert (start("friday"), sim.work.request) == ("tuesday+one1", "Cache it for @one")
+    assert sim.watch().subjects[0].start == "tuesday"
+    sim.work.applied_to = sim.work.state_of_writers
+    assert start("friday") == "friday"
+    assert [each.item.commit for each in rooms.versions(sim.work)] == ["base", "monday", "tuesday+one1", "friday"]
+
+
+def test_updating_a_room_keeps_its_versions_and_has_nobody_answer_again():
+    sim, ask = room()
+    ask("@one", "monday", edit=True).end("one")
+    before, newer = rooms.versions(sim.work), pb.NewerBase(target="main", item={"id": "u", "commit": "friday"})
+
+    sim.command(rooms.update, newer, sim.fleet["alpha"], "ann", sim.now)
+
+    assert (rooms.versions(sim.settle().work)[:-1], len(sim.started), sim.work.base) == (before, 1, "friday")
+
+
+def test_a_dropped_rival_is_not_judged_and_later_rounds_are_told_whom_the_judge_meant():
+    sim, ask = room()
+    sim.command(rooms.seat, "three", Choice(harness="one"), Defaults(), sim.fleet)
+    ask("@one @two @three", rivals=True).end("one").end("two").end("three")
+    sim.command(rooms.drop, sim.agent("two").id, True, sim.now)
+
+    sim.command(rivals.judge, rooms.RIVALS, Defaults(), sim.fleet)
+
+    sim.end("judge", conclusion={"picks": ["A", "B"]})
+    heading = ask("@one").started[-1].history[-1].heading
+    assert heading in ("Round 1: judge (A is one, B is three)", "Round 1: judge (A is three, B is one)")
+
+
+def test_a_rooms_fallback_passes_over_whoever_is_gone_or_forbidden():
+    sim, ask = room()
+    sim.work.terms.policy = Policy(harnesses=["two"], routing=Routing(how="fallback", agents=["gone", "one", "Two"]))
+    assert [agent.name for agent in ask("Hello").work.round.agents] == ["two"]
+
+
+def test_a_teammates_message_hides_no_settings_from_the_driver():
+    sim, _ = room()
+    with pytest.raises(PlaitError, match="can set: instructions"):
+        rooms.suggest_round(sim.work, Message(text="Hello", settings={"instructions": "x"}), "bob", sim.now)
 
 
 def test_a_long_history_is_cut_from_its_start_and_says_so():

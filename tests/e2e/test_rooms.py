@@ -7,6 +7,7 @@ import pytest
 
 from tests.rig.machines import SCRIPTED, agent, named
 from tests.rig.model import Text, bash
+from tests.rig.repos import git
 
 # Each runs the message's code block, with its prompt in $p.
 _SPEAKER = ["sh", "-c", """p=$(cat); eval "$(sed -n '/^```/,$p' "$PLAIT_BRIEF_FILE" | grep -v '^```')" """]
@@ -42,7 +43,9 @@ def test_a_round_hears_earlier_answers_but_none_of_its_own_nor_a_dropped_one(alp
 
     alpha("room", "drop", first["answers"][1]["id"])
 
-    last = ask(alpha, "Nobody is named.", heard)
+    git(alpha.cwd, "mv", "app.txt", "moved.txt")
+    git(alpha.cwd, "commit", "-qm", "Move on")
+    last = ask(alpha, "Nobody is named.", f"test -e moved.txt && {heard}")
     assert (texts(last), named(last, "ann")["routed"]) == (
         {"ann": "said-ann-1"},
         "nobody was named, and it answered last",

@@ -1,7 +1,8 @@
 """Rooms: ask, rooms and room."""
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ from plait.commands import options
 from plait.context import UNLINKED, Context, segment
 from plait.following import at_rest, exit_status
 from plait.output import exact, headline, indented, local_time, say, show, table
+from plait_host_agent.membership import links
 from plait_proto.errors import Kind, PlaitError
 
-_DEFAULT = "main"
+_DEFAULT, _WORK = "main", "w[0-9a-f]{10}"
 _room = click.option("--room", default=_DEFAULT, metavar="NAME", help="Its name or its id. Default: the project's.")
 _version = click.option("--version", type=click.IntRange(0), help="Default: the latest.")
 
@@ -41,16 +43,10 @@ def ask(
     **settings: Any,
 ) -> None:
     """Put a message to agents: @name is a persona or a harness, @all is everyone. It needs no repository."""
-    context = Context(host=True)
-    client, found = context.client, _find(context, room, create=True)
     body: Json = {"text": text, "edit": edit, "rivals": rivals, "settings": options.given(settings)}
-    body["attachments"] = attaching.upload(client, found["project"], attach)
-    try:
-        work = client.post(f"/api/rooms/{found['id']}/rounds", body)
-    except PlaitError:
-        if found.get("new"):  # bad input creates nothing
-            client.call("DELETE", f"/api/works/{found['id']}", confirm=True)
-        raise
+    with _opened(context := Context(host=True), room) as found:
+        body["attachments"] = attaching.upload(context.client, found["project"], attach)
+        work = context.client.post(f"/api/rooms/{found['id']}/rounds", body, host=_here(context, found))
     _answered(context, work, found, detach, as_json)
 
 
@@ -103,8 +99,8 @@ def show_room(room: str, before: int | None, limit: int, as_json: bool) -> None:
 @options.as_json
 def add(name: str, room: str, as_json: bool, **settings: Any) -> None:
     """Add a persona, a harness, or a name of your own with --harness. Or change a participant's settings."""
-    work = _find(context := Context(host=True), room, create=True)
-    work = context.client.call("PUT", _seat(work, name), options.given(settings))
+    with _opened(context := Context(host=True), room) as work:
+        work = context.client.call("PUT", _seat(work, name), options.given(settings))
     show(as_json, work, f"In the room: {_seats(work)}")
 
 
@@ -126,18 +122,22 @@ def remove(name: str, room: str, as_json: bool) -> None:
 @options.as_json
 def route(how: str, names: tuple[str, ...], room: str, as_json: bool) -> None:
     """Say who answers when nobody is named: the first, the first that can, or all."""
-    work = _find(context := Context(host=True), room, create=True)
     rule = None if how == "none" else {"how": how.replace("-", "_"), "agents": [name.lstrip("@") for name in names]}
-    show(as_json, context.client.call("PUT", f"/api/rooms/{work['id']}/routing", {"routing": rule}), "Saved.")
+    with _opened(context := Context(host=True), room) as work:
+        work = context.client.call("PUT", f"/api/rooms/{work['id']}/routing", {"routing": rule})
+    show(as_json, work, "Saved.")
 
 
 @room_commands.command
 @options.agent
+@_room
 @click.option("--undo", is_flag=True)
 @options.as_json
-def drop(agent: str, undo: bool, as_json: bool) -> None:
+def drop(agent: str, room: str, undo: bool, as_json: bool) -> None:
     """Keep an answer from later rounds. In the latest round, its changes go too."""
     context = Context()
+    if not re.match(rf"{_WORK}[-/]", agent):  # the room need not be the newest work
+        agent = f"{_find(context, room)['id']}/{agent.lstrip('@')}"
     work = context.client.call("DELETE" if undo else "PUT", f"/api/agents/{context.agent(agent)['id']}/dropped")
     show(as_json, work, f"Later rounds {'hear' if undo else 'do not hear'} it.")
 
@@ -154,7 +154,7 @@ def send(id: str, decline: bool, detach: bool, as_json: bool) -> None:
     path = f"/api/rooms/{work['id']}/suggestions/{segment(id)}"
     if decline:
         return show(as_json, context.client.call("DELETE", path), "Declined.")
-    return _answered(context, context.client.post(path), work, detach, as_json)
+    return _answered(context, context.client.post(path, host=_here(context, work)), work, detach, as_json)
 
 
 @room_commands.command
@@ -216,8 +216,39 @@ def draft(room: str, as_json: bool) -> None:
     show(as_json, made, f"Saved. Run it with `plait run --draft {made['id']}`, or `plait plan --draft {made['id']}`.")
 
 
+@contextmanager
+def _opened(context: Context, name: str) -> Iterator[Json]:
+    """Bad input creates nothing."""
+    found = _find(context, name, create=True)
+    try:
+        yield found
+    except PlaitError:
+        if found.get("new"):
+            context.client.call("DELETE", f"/api/works/{found['id']}", confirm=True)
+        raise
+
+
+def _here(context: Context, work: Json) -> str | None:
+    """This host, with the checkout at hand as the one that the room follows, if that is of the room's project."""
+    if context.project() != work["project"] or not context.link:
+        return None
+    links.use(context.home.host, context.link)
+    return context.host.id
+
+
+def _say_where(context: Context, work: Json, before: Json) -> None:
+    if work["base"] != before["base"]:
+        say(f"The room now sees the checkout at {work['base'][:12]}.")
+    elif context.project() == work["project"] and context.checkout.head() != work["base"]:
+        say(
+            f"The room's files are built on {work['base'][:12]}, where your checkout no longer is. To bring in its "
+            f"remote's commits: plait update {work['id']}\nTo put the room's changes aside and follow the checkout: "
+            f"plait room restore 0 --room {work['room']['name']}"
+        )
+
+
 def _find(context: Context, name: str, create: bool = False) -> Json:
-    if re.fullmatch(r"w[0-9a-f]{10}", name):
+    if re.fullmatch(_WORK, name):
         with suppress(PlaitError):
             if (work := context.work(name))["room"]:
                 return work
@@ -240,6 +271,7 @@ def _answered(context: Context, work: Json, before: Json, detach: bool, as_json:
     if len(work["room"]["suggestions"]) > len(before["room"]["suggestions"]):
         show(as_json, work | {"answers": []}, f"It waits for {work['driver']}, who drives this room.")
         raise SystemExit(3)
+    _say_where(context, work, before)
     if detach:
         return show(as_json, work, f"Asked. Follow it with `plait wait {work['id']}`.")
     number, work = work["round"]["number"], at_rest(context.client, work["id"])

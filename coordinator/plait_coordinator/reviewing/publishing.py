@@ -14,7 +14,7 @@ from plait_coordinator.rules.model.split import Branch
 from plait_coordinator.rules.model.team import Role
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, editing, queries, rights
-from plait_coordinator.rules.rounds import opening
+from plait_coordinator.rules.rounds import opening, rooms
 from plait_coordinator.rules.shown import evidence, standing
 from plait_coordinator.transactions import State
 from plait_coordinator.working.changing import Changing
@@ -179,7 +179,10 @@ class Publishing(Changing):
 
     def _updated(self, id: str, host: HostId, newer: pb.NewerBase) -> Work:
         with self._command(id, "update", target=newer.target, commit=newer.item.commit) as (work, fleet, now):
-            editing.follow_target(work, newer, fleet[host], now)
+            if work.room:
+                rooms.update(work, newer, fleet[host], self._me.name, now)
+            else:
+                editing.follow_target(work, newer, fleet[host], now)
         return work
 
 

@@ -64,8 +64,8 @@ class Reader:
             shapes.Claim(
                 work=work.id, agent=a.name, status=a.status, count=c.warning.count, paths=[f.path for f in c.files]
             )
-            for a in work.round.writers()
-            if (c := found.get(a.id))
+            for a in work.round.in_order()
+            if not a.left_out and (c := found.get(a.id))
         ]
 
     async def _findings(self, work: Work) -> pb.Findings:

@@ -1,10 +1,12 @@
 """What people can do in a room."""
 
 import asyncio
+from contextlib import suppress
 from datetime import datetime
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+from plait_coordinator.rules.model.fleet import Host
 from plait_coordinator.rules.model.limits import Routing
 from plait_coordinator.rules.model.room import Message
 from plait_coordinator.rules.model.split import Choice
@@ -19,8 +21,8 @@ from plait_coordinator.working.changing import Changing
 from plait_coordinator.working.drafts import NewDraft
 from plait_coordinator.working.reading import Chunks, Reader
 from plait_proto.changes import File
-from plait_proto.errors import invalid, refused
-from plait_proto.ids import Commit, ProjectId
+from plait_proto.errors import PlaitError, invalid, refused
+from plait_proto.ids import Commit, HostId, ProjectId
 from plait_proto.parts import MAX_TEXT
 from plait_proto.v1 import host_pb2 as pb
 
@@ -30,7 +32,7 @@ class Version(BaseModel):
     round: int
     commit: Commit
     at: datetime
-    by: list[str] = Field(description="The agents that made it, or the person who restored it.")
+    by: list[str] = Field(description="The agents that made it, the person who restored it, or `the checkout`.")
 
 
 class Rooms(Changing):
@@ -46,10 +48,24 @@ class Rooms(Changing):
             ]
             return sorted(map(records.work, ids), key=lambda work: work.round.at or work.created_at, reverse=True)
 
-    def ask(self, id: str, message: Message) -> Work:
+    async def checkout(self, id: str, host: HostId | None) -> rooms.Checkout | None:
+        """If the room follows it. One that is out of reach leaves the room where it is."""
+
+        def read() -> tuple[Work, Host | None]:
+            with self._state.reading() as records:
+                return (work := records.work(id)), records.fleet(work.project).get(host or work.origin)
+
+        work, at = await asyncio.to_thread(read)
+        if rooms.follows_checkout(work) and rights.drives(self._me, work) and at and at.owned(work):
+            with suppress(PlaitError):
+                head = await self._reader.read(work, [at.id], pb.Query(take_head=work.base))
+                return rooms.Checkout(at.id, pb.Head.FromString(head))
+        return None
+
+    def ask(self, id: str, message: Message, checkout: rooms.Checkout | None) -> Work:
         """From anyone but the driver, it waits for the driver."""
         if rights.drives(self._me, self.get(id)):
-            return self._ask(id, message, None)
+            return self._ask(id, message, None, checkout)
         with self._change(id, "suggest") as (work, _, now):
             rights.require_role(self._me, Role.COMMENTER)
             if message.attachments:
@@ -57,9 +73,9 @@ class Rooms(Changing):
             rooms.suggest_round(work, message, self._me.name, now)
         return work
 
-    def send(self, id: str, suggestion: str) -> Work:
+    def send(self, id: str, suggestion: str, checkout: rooms.Checkout | None) -> Work:
         rights.require_driver(self._me, work := self.get(id))
-        return self._ask(id, rooms.suggestion(work, suggestion).message, suggestion)
+        return self._ask(id, rooms.suggestion(work, suggestion).message, suggestion, checkout)
 
     def decline(self, id: str, suggestion: str) -> Work:
         with self._command(id, "decline_suggestion", suggestion=suggestion) as (work, _, _):
@@ -96,7 +112,9 @@ class Rooms(Changing):
         found = []
         for number, made_in, item in rooms.versions(work):
             round = work.rounds[made_in - 1] if made_in else None
-            makers = ([a.name for a in round.writers() if not a.carries] or [round.by or ""]) if round else []
+            makers = [a.name for a in round.writers() if not (a.carries or a.is_target)] if round else []
+            if round and not makers:
+                makers = [(round.by or "") if round.kind == "restore" else "the checkout"]
             at = (round and round.at) or work.created_at
             found.append(Version(number=number, round=made_in, commit=item.commit or work.base, at=at, by=makers))
         return found
@@ -130,7 +148,7 @@ class Rooms(Changing):
         holders = [host for host in after.holders if host in before.holders] or [work.origin]
         return self._reader.ask(work, holders, pb.Query(diff=pb.Range(old=before.commit or "", new=after.commit or "")))
 
-    def _ask(self, id: str, message: Message, suggestion: str | None) -> Work:
+    def _ask(self, id: str, message: Message, suggestion: str | None, checkout: rooms.Checkout | None) -> Work:
         named, by = mentions(message.text), self._me.name
         with self._command(id, "ask", to=named[:20], edit=message.edit, suggestion=suggestion) as (work, fleet, now):
             if suggestion:
@@ -138,5 +156,5 @@ class Rooms(Changing):
                 by = found.by
             with self._state.reading() as records:
                 files = records.attachments(work.project, message.attachments)
-            rooms.ask(work, message, named, files, self._defaults(Choice()), by, fleet, now)
+            rooms.ask(work, message, named, files, self._defaults(Choice()), by, fleet, now, checkout)
         return work

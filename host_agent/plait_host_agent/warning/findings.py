@@ -20,8 +20,8 @@ def within(comparer: Comparer, work: pb.Assignment) -> pb.Findings:
     for subject in work.watch.subjects:
         findings.warnings.extend(_alone(comparer, work, subject, findings))
     for first, second in combinations(work.watch.subjects, 2):
-        # A writer that builds on another has its change already.
-        if first.name not in second.after:
+        # A writer that builds on another has its change already, and of rivals only one will count.
+        if first.name not in second.after and not (first.contest and first.contest == second.contest):
             findings.warnings.extend(_pair(comparer, work, first, work, second))
     return findings
 

@@ -1680,6 +1680,7 @@ class Subject(_message.Message):
     OUT_OF_REACH_FIELD_NUMBER: _builtins.int
     ALLOWED_PATHS_FIELD_NUMBER: _builtins.int
     LISTENS_SINCE_FIELD_NUMBER: _builtins.int
+    CONTEST_FIELD_NUMBER: _builtins.int
     agent_id: _builtins.str
     name: _builtins.str
     start: _builtins.str
@@ -1691,6 +1692,8 @@ class Subject(_message.Message):
     """Its newest cannot get here."""
     listens_since: _builtins.float
     """When it started, if the observer can tell it something."""
+    contest: _builtins.str
+    """The task that it competes for. Rivals are not compared with each other."""
     @_builtins.property
     def after(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of all that it builds on."""
@@ -1709,10 +1712,11 @@ class Subject(_message.Message):
         out_of_reach: _builtins.bool = ...,
         allowed_paths: _abc.Iterable[_builtins.str] | None = ...,
         listens_since: _builtins.float = ...,
+        contest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "agent_id", b"agent_id", "allowed_paths", b"allowed_paths", "awaited", b"awaited", "commit", b"commit", "listens_since", b"listens_since", "name", b"name", "out_of_reach", b"out_of_reach", "start", b"start"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "agent_id", b"agent_id", "allowed_paths", b"allowed_paths", "awaited", b"awaited", "commit", b"commit", "contest", b"contest", "listens_since", b"listens_since", "name", b"name", "out_of_reach", b"out_of_reach", "start", b"start"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2416,6 +2420,7 @@ class Query(_message.Message):
     RESOLVE_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
     SCRATCH_FIELD_NUMBER: _builtins.int
+    TAKE_HEAD_FIELD_NUMBER: _builtins.int
     ATTEST_FIELD_NUMBER: _builtins.int
     PREVIEW_FIELD_NUMBER: _builtins.int
     id: _builtins.str
@@ -2433,6 +2438,8 @@ class Query(_message.Message):
     """An issue's URL. Answered with a request."""
     scratch: _builtins.bool
     """From the host's owner: link the project to an empty repository of the host's own."""
+    take_head: _builtins.str
+    """A room's base. Answered with Head, which has an item if the checkout is elsewhere."""
     @_builtins.property
     def offer(self) -> Global___Probes:
         """Answered with an Offer from the host's configuration as it is now."""
@@ -2532,14 +2539,15 @@ class Query(_message.Message):
         resolve: Global___Resolve | None = ...,
         files: Global___Place | None = ...,
         scratch: _builtins.bool = ...,
+        take_head: _builtins.str = ...,
         attest: Global___Attest | None = ...,
         preview: Global___PreviewQuery | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["annotate", b"annotate", "attest", b"attest", "body", b"body", "challenge", b"challenge", "changes", b"changes", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "files", b"files", "findings", b"findings", "head", b"head", "hear", b"hear", "issue", b"issue", "newer_base", b"newer_base", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "publish", b"publish", "resolve", b"resolve", "scratch", b"scratch", "sides", b"sides", "tips", b"tips", "transcript", b"transcript"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["annotate", b"annotate", "attest", b"attest", "body", b"body", "challenge", b"challenge", "changes", b"changes", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "files", b"files", "findings", b"findings", "head", b"head", "hear", b"hear", "issue", b"issue", "newer_base", b"newer_base", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "publish", b"publish", "resolve", b"resolve", "scratch", b"scratch", "sides", b"sides", "take_head", b"take_head", "tips", b"tips", "transcript", b"transcript"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotate", b"annotate", "attest", b"attest", "body", b"body", "challenge", b"challenge", "changes", b"changes", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "files", b"files", "findings", b"findings", "head", b"head", "hear", b"hear", "id", b"id", "issue", b"issue", "newer_base", b"newer_base", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "project_id", b"project_id", "publish", b"publish", "resolve", b"resolve", "scratch", b"scratch", "sides", b"sides", "tips", b"tips", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotate", b"annotate", "attest", b"attest", "body", b"body", "challenge", b"challenge", "changes", b"changes", "close_conflict", b"close_conflict", "close_copy", b"close_copy", "consent", b"consent", "diff", b"diff", "files", b"files", "findings", b"findings", "head", b"head", "hear", b"hear", "id", b"id", "issue", b"issue", "newer_base", b"newer_base", "note", b"note", "offer", b"offer", "open_conflict", b"open_conflict", "open_copy", b"open_copy", "preview", b"preview", "project_id", b"project_id", "publish", b"publish", "resolve", b"resolve", "scratch", b"scratch", "sides", b"sides", "take_head", b"take_head", "tips", b"tips", "transcript", b"transcript", "work_id", b"work_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict", "open_copy", "close_copy", "consent", "challenge", "tips", "findings", "changes", "annotate", "publish", "hear", "newer_base", "issue", "sides", "resolve", "files", "scratch", "attest", "preview"]  # noqa: Y015
+    _WhichOneofReturnType_body: _TypeAlias = _typing.Literal["offer", "head", "note", "diff", "transcript", "open_conflict", "close_conflict", "open_copy", "close_copy", "consent", "challenge", "tips", "findings", "changes", "annotate", "publish", "hear", "newer_base", "issue", "sides", "resolve", "files", "scratch", "take_head", "attest", "preview"]  # noqa: Y015
     _WhichOneofArgType_body: _TypeAlias = _typing.Literal["body", b"body"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_body) -> _WhichOneofReturnType_body | None: ...
 
@@ -2554,20 +2562,24 @@ class Head(_message.Message):
     COMMIT_FIELD_NUMBER: _builtins.int
     PROJECT_FILE_FIELD_NUMBER: _builtins.int
     BRANCH_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
     commit: _builtins.str
     project_file: _builtins.str
     """Its plait.toml, as JSON."""
     branch: _builtins.str
+    @_builtins.property
+    def item(self) -> Global___Item: ...
     def __init__(
         self,
         *,
         commit: _builtins.str = ...,
         project_file: _builtins.str = ...,
         branch: _builtins.str = ...,
+        item: Global___Item | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["item", b"item"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["branch", b"branch", "commit", b"commit", "project_file", b"project_file"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["branch", b"branch", "commit", b"commit", "item", b"item", "project_file", b"project_file"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

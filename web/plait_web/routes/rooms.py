@@ -24,6 +24,10 @@ from plait_web.parameters import Core, Id, InProject, Text, relayed
 
 router = APIRouter(tags=["rooms"])
 Number = Annotated[int | None, Query(ge=0, description="A version's. Default: the latest.")]
+Checkout = Annotated[
+    HostId | None,
+    Query(pattern=ID, description="Whose checkout a room with no changes follows. Default: the one it began on."),
+]
 Participant = Annotated[Name, Path()]
 # A page gets an origin of its own, and can load nothing from anywhere.
 _SANDBOX = (
@@ -78,14 +82,16 @@ async def draft_from_room(core: Core, work: Id) -> Draft:
 
 
 @router.post("/rooms/{work}/rounds", status_code=201)
-async def ask(core: Core, work: Id, message: Message) -> shapes.Work:
+async def ask(core: Core, work: Id, message: Message, host: Checkout = None) -> shapes.Work:
     """From anyone but the driver, it waits among the room's `suggestions`."""
-    return views.view(await core.staffing(work, lambda: core.rooms.ask(work, message)))
+    checkout = await core.rooms.checkout(work, host)
+    return views.view(await core.staffing(work, lambda: core.rooms.ask(work, message, checkout)))
 
 
 @router.post("/rooms/{work}/suggestions/{suggestion}")
-async def send_suggestion(core: Core, work: Id, suggestion: Id) -> shapes.Work:
-    return views.view(await core.staffing(work, lambda: core.rooms.send(work, suggestion)))
+async def send_suggestion(core: Core, work: Id, suggestion: Id, host: Checkout = None) -> shapes.Work:
+    checkout = await core.rooms.checkout(work, host)
+    return views.view(await core.staffing(work, lambda: core.rooms.send(work, suggestion, checkout)))
 
 
 @router.delete("/rooms/{work}/suggestions/{suggestion}")

@@ -123,7 +123,7 @@ def _can_import(work: Work, transfer: Transfer) -> bool:
 
 
 def _launch(work: Work, agent: Agent, attempt: Attempt) -> pb.Launch:
-    carried = {each.last.id for each in work.round.agents if each.carries}
+    carried = {each.last.id for each in work.round.agents if each.carries or each.is_target}
     return pb.Launch(
         request="" if work.room else work.request,
         in_room=bool(work.room),

@@ -116,7 +116,7 @@ def _trial(work: Work) -> Iterator[Wanted]:
         return
     if run := next((run for run in work.round.runs if run.job.writers and not run.ended), None):
         yield run.job, run.needs
-    elif len(items := [items[0].id for _, items in watching.writers(work) if items]) > 1:
+    elif len(items := [own[0].id for a, own in watching.writers(work) if own and not work.round.competes(a)]) > 1:
         yield Job(kind="check", since=work.round.base, writers=items), [BASE, *items]
 
 

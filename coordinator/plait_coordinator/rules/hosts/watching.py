@@ -49,8 +49,9 @@ def comparers(work: Work, fleet: Fleet) -> list[Host]:
 
 
 def writers(work: Work) -> list[tuple[Agent, list[Item]]]:
-    """Each writer with the checkpoints that stand for its change, newest first."""
-    return [(agent, _checkpoints(work, agent)) for agent in work.round.writers() if not agent.is_target]
+    """Each whose change counts or may yet, with the checkpoints that stand for it, newest first."""
+    found = (agent for agent in work.round.in_order() if agent.writer and not (agent.left_out or agent.is_target))
+    return [(agent, _checkpoints(work, agent)) for agent in found]
 
 
 def receipt(work: Work) -> str:
@@ -71,8 +72,11 @@ def order(work: Work, host: Host, fleet: Fleet, result: Item | None) -> pb.Watch
     watch.dependencies.extend(rules.dependencies)
     for agent, items in writers(work):
         subject = watch.subjects.add(agent_id=agent.id, name=agent.name, after=sorted(work.round.ancestors(agent)))
+        subject.contest = agent.contest or ""
         if held := next((item for item in items if host.id in item.holders), None):
-            subject.commit, subject.start = held.commit or "", work.commit(held.built_on[0]) or ""
+            # An earlier round's combination is built on the first base, and holds the target's commits too.
+            start = agent.last.start if agent.carries else held.built_on[0]
+            subject.commit, subject.start = held.commit or "", work.commit(start) or ""
         subject.awaited = bool(items) and not held
         subject.out_of_reach = bool(items) and held is not items[0] and _out_of_reach(items[0], host, fleet)
         subject.allowed_paths.extend(agent.allowed_paths if own else ())
@@ -92,7 +96,8 @@ def settle(work: Work, fleet: Fleet) -> None:
     online = bool(watch.host and fleet[watch.host].online)
     behind = bool(watch.host) and (under_way(work) or receipt(work) not in ("", watch.receipt))
     watch.awaited = online and behind and not under_way(work)
-    matters = len(found) > 1 or watch.warnings or any(agent.allowed_paths for agent, _ in found)
+    tasks = {agent.contest or agent.name for agent, _ in found}
+    matters = len(tasks) > 1 or watch.warnings or any(agent.allowed_paths for agent, _ in found)
     watch.blind = bool(behind and not online and matters and any(items for _, items in found))
 
 
@@ -132,9 +137,8 @@ def _checkpoints(work: Work, agent: Agent) -> list[Item]:
 
 
 def under_way(work: Work) -> bool:
-    return any(
-        agent.current and agent.current.live and agent.status is not Status.PAUSED for agent in work.round.writers()
-    )
+    agents = (agent for agent in work.round.agents if agent.writer and not agent.left_out)
+    return any(agent.current and agent.current.live and agent.status is not Status.PAUSED for agent in agents)
 
 
 def _out_of_reach(item: Item, host: Host, fleet: Fleet) -> bool:

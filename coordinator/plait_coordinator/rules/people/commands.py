@@ -10,7 +10,7 @@ from plait_coordinator.rules.model.attempt import LIVE, Status
 from plait_coordinator.rules.model.fleet import Fleet, Host
 from plait_coordinator.rules.model.item import BASE, Item
 from plait_coordinator.rules.model.round import Agent, Combination, Duty, Round
-from plait_coordinator.rules.model.split import AgentSpec, Persona
+from plait_coordinator.rules.model.split import AgentSpec
 from plait_coordinator.rules.model.team import Member
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, queries, routing
@@ -78,9 +78,7 @@ def _routed(work: Work, spec: AgentSpec, defaults: Defaults, fleet: Fleet) -> Ag
     rule = work.terms.policy.routing
     if spec.harness or not rule or rule.how == "fan_out":
         return enlist(work, spec, fleet)
-    known = routing.known(defaults.personas, fleet)
-    listed = [known.get(name) or Persona(name="unknown", harness=name) for name in rule.agents]
-    (who,), why, others = routing.chosen(work, rule, listed, fleet)
+    (who,), why, others = routing.chosen(work, rule, routing.known(defaults.personas, fleet), fleet)
     agent = enlist(work, overlaid(spec, spec, who), fleet)
     agent.routed, agent.fallbacks = why, others
     return agent
@@ -89,7 +87,8 @@ def _routed(work: Work, spec: AgentSpec, defaults: Defaults, fleet: Fleet) -> Ag
 def enlist(work: Work, spec: AgentSpec, fleet: Fleet) -> Agent:
     """It builds on the earlier rounds, whatever else it waits for."""
     agent = staffed(Agent(**spec.model_dump(), id=work.new_id("a")), fleet, work)
-    agent.after += [each.name for each in work.round.agents if each.carries and each.name not in agent.after]
+    earlier = (each for each in work.round.agents if each.carries or (work.room and each.is_target))
+    agent.after += [each.name for each in earlier if each.name not in agent.after]
     work.round.agents.append(agent)
     return agent
 
@@ -224,14 +223,17 @@ def defer(work: Work, name: str, after: str, now: datetime) -> None:
     """Make a writer wait for another, and then make its change again on top."""
     round = work.round
     agent, other = queries.tool_agent(work, _writer(round, name).name), _writer(round, after)
-    if other is agent or agent.name in round.ancestors(other):
+    awaited = round.rivals(other.contest) or [other]  # any of them may be the one that is chosen
+    if agent.contest and agent in awaited:
+        raise invalid(f"{agent.name} cannot wait for a rival, as only one of them will count.")
+    if other is agent or any(agent.name in round.ancestors(each) for each in awaited):
         raise invalid(f"{agent.name} cannot wait for {other.name}, which builds on it.")
     if other.left_out or agent.left_out:
         raise refused(f"{(other if other.left_out else agent).name} is left out.")
     if other.name not in round.ancestors(agent):
         queries.require_not_open(work, agent)
         halt(agent, f"it now waits for {other.name}", now)
-        agent.after.append(other.name)
+        agent.after += [each.name for each in awaited if each.name not in agent.after]
         agent.next = "redo" if agent.attempts else agent.next
         outdate(round, agent, now)
 

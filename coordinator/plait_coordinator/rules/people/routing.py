@@ -1,7 +1,7 @@
 """Choosing who takes a task for which nobody was named, and who takes over when that one cannot."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 
@@ -41,27 +41,33 @@ def ready_harnesses(work: Work, fleet: Fleet) -> list[str]:
 
 
 def chosen(
-    work: Work, rule: Routing, listed: Sequence[Persona], fleet: Fleet
+    work: Work, rule: Routing, known: Mapping[str, Persona], fleet: Fleet
 ) -> tuple[list[Persona], str, list[Persona]]:
     """Who takes it, why, and who stands in."""
+    names = dict.fromkeys(name.lower() for name in rule.agents)
+    listed = [known.get(name) or Persona(name=_handle(name), harness=name) for name in names]
     if rule.how != "fallback":
-        return list(listed[: 1 if rule.how == "fixed" else None]), f"the routing is {rule.how.replace('_', '-')}", []
+        return listed[: 1 if rule.how == "fixed" else None], f"the routing is {rule.how.replace('_', '-')}", []
     passed: list[str] = []
     for index, who in enumerate(listed):
         try:
-            staffed(Agent(**dict(who), id="", responsibility=Responsibility.RESEARCH, brief="-"), fleet, work)
-            return (
-                [who],
-                ", and ".join([*passed, f"{who.name} is {'next' if passed else 'first'} in the fallback order"]),
-                list(listed[index + 1 :]),
-            )
+            require_able(work, who, fleet)
         except NotOffered as error:
             if any(h.checking and h.name == error.harness for host in fleet.values() for h in host.offer.harnesses):
                 raise  # it is waited for, as it may be ready in a moment
             passed.append(f"{who.name} is not ready")
+        except PlaitError as error:  # such as the policy's refusal
+            passed.append(error.message.rstrip("."))
+        else:
+            passed.append(f"{who.name} is {'next' if passed else 'first'} in the fallback order")
+            return [who], ", and ".join(passed), listed[index + 1 :]
     raise NotOffered(
         None, f"Nobody in the fallback order is ready: {', '.join(rule.agents)}.", "See `plait harnesses`."
     )
+
+
+def require_able(work: Work, who: Persona, fleet: Fleet) -> None:
+    staffed(Agent(**dict(who), id="", responsibility=Responsibility.RESEARCH, brief="-"), fleet, work)
 
 
 def fall_back(work: Work, agent: Agent, fleet: Fleet, now: datetime) -> None:

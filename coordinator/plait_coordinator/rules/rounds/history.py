@@ -6,6 +6,7 @@ from plait_coordinator.rules.hosts import checking
 from plait_coordinator.rules.model.attempt import Status
 from plait_coordinator.rules.model.round import Agent, Round
 from plait_coordinator.rules.model.work import Work
+from plait_coordinator.rules.rounds import rivals
 from plait_proto.v1 import host_pb2 as pb
 from plait_proto.wire import MAX_PASSAGE
 from plait_proto.words import counted
@@ -39,7 +40,8 @@ def passages(work: Work) -> Iterator[pb.Passage]:
             yield pb.Passage(heading=f"Round {number}: {earlier.by}", text=earlier.text[: MAX_PASSAGE + 1])
         for agent, attempt in earlier.attempts():
             if attempt.id in heard and not agent.carries:
-                yield pb.Passage(heading=f"Round {number}: {agent.name}", note=work.items[attempt.id].report or "")
+                key = f" ({rivals.key(earlier, agent)})" if agent.duty == "judge" else ""
+                yield pb.Passage(heading=f"Round {number}: {agent.name}{key}", note=work.items[attempt.id].report or "")
         if facts := "" if work.room else "\n".join(_facts(work.as_of(number))):
             yield pb.Passage(
                 heading=f"Round {number}: decisions, commits and what was left", text=facts[: MAX_PASSAGE + 1]

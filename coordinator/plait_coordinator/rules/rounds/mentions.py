@@ -19,6 +19,11 @@ def mentions(text: str) -> list[str]:
     return list(dict.fromkeys(name.lower().rstrip("-") for name in found))
 
 
+def unaddressed(text: str) -> str:
+    """Without the mentions that it begins with, which on a forge would call strangers and bots."""
+    return re.sub(rf"\A(?:\s*{_MENTION.pattern}[,:]?)+\s*", "", text) or text.replace("@", "")
+
+
 @cache
 def _markdown() -> "MarkdownIt":
     from markdown_it import MarkdownIt

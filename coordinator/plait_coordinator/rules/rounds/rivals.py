@@ -6,7 +6,7 @@ from string import ascii_uppercase
 
 from plait_coordinator.rules.model.attempt import LIVE, Status
 from plait_coordinator.rules.model.fleet import Fleet
-from plait_coordinator.rules.model.round import Agent, Duty
+from plait_coordinator.rules.model.round import Agent, Duty, Round
 from plait_coordinator.rules.model.split import AgentSpec
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import commands
@@ -57,9 +57,18 @@ def letters(agent: Agent) -> list[str]:
 
 def ranked(work: Work, judge: Agent, picks: list[str]) -> list[str]:
     """The names behind a judge's letters."""
-    names = {attempt.id: agent.name for agent, attempt in work.round.attempts()}
-    by_letter = dict(zip(letters(judge), judge.weighs, strict=True))
-    return [names[by_letter[letter]] for letter in picks if letter in by_letter]
+    names = _behind(work.round, judge)
+    return [names[letter] for letter in picks if letter in names]
+
+
+def key(round: Round, judge: Agent) -> str:
+    """Without it, a later round could make nothing of the ranking."""
+    return ", ".join(f"{letter} is {name}" for letter, name in _behind(round, judge).items())
+
+
+def _behind(round: Round, judge: Agent) -> dict[str, str]:
+    names = {attempt.id: agent.name for agent, attempt in round.attempts()}
+    return {letter: names[id] for letter, id in zip(letters(judge), judge.weighs, strict=True)}
 
 
 def telltales(work: Work, judge: Agent) -> list[str]:
@@ -74,7 +83,8 @@ def _weigher(work: Work, task: str, duty: Duty, defaults: Defaults, fleet: Fleet
     rivals = work.round.rivals(task)
     if busy := [agent.name for agent in rivals if agent.status in (Status.WAITING, *LIVE)]:
         raise refused(f"Rivals are still at work: {', '.join(busy)}.", "Wait for them, or stop them.")
-    finished = [agent for agent in rivals if agent.status is Status.FINISHED]
+    # Before a choice, one that is left out was dropped by a person.
+    finished = [a for a in rivals if a.status is Status.FINISHED and not (a.left_out and work.round.competes(a))]
     if len(finished) < 2:
         raise refused("Fewer than two rivals have finished.", "Start one again, or choose the one that has.")
     if sum(agent.contest == task for agent in work.round.agents) >= 2 * MAX_AGENTS:
@@ -97,4 +107,5 @@ def _win(work: Work, winner: Agent, now: datetime) -> None:
         agent.left_out = agent is not winner
         if agent.left_out:
             commands.stop(work, agent.name, now)
-    commands.outdate(round, winner, now)
+    for agent in round.rivals(task):  # a writer that was redone builds on the last winner alone
+        commands.outdate(round, agent, now)

@@ -8,28 +8,39 @@ from typing import NamedTuple
 from plait_coordinator.rules.hosts import checking
 from plait_coordinator.rules.model.attaching import Attachment
 from plait_coordinator.rules.model.attempt import Status
-from plait_coordinator.rules.model.fleet import Fleet
+from plait_coordinator.rules.model.fleet import Fleet, Host
 from plait_coordinator.rules.model.item import BASE, Item
 from plait_coordinator.rules.model.limits import Routing
 from plait_coordinator.rules.model.room import Message, Room, Suggestion
-from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.split import MAX_COMMENT, AgentSpec, Choice, Persona
 from plait_coordinator.rules.model.work import Work
-from plait_coordinator.rules.people import commands, queries, routing
-from plait_coordinator.rules.people.staffing import Defaults, NotOffered, overlaid, staffed
+from plait_coordinator.rules.people import commands, editing, queries, routing
+from plait_coordinator.rules.people.staffing import Defaults, NotOffered, overlaid
 from plait_coordinator.rules.rounds import opening
-from plait_coordinator.rules.rounds.mentions import ALL
+from plait_coordinator.rules.rounds.mentions import ALL, unaddressed
 from plait_proto.errors import Kind, PlaitError, invalid, refused
+from plait_proto.ids import HostId
 from plait_proto.parts import INTEGRATION, MAX_AGENTS, Responsibility
+from plait_proto.project_file import ProjectFile
+from plait_proto.v1 import host_pb2 as pb
 
 MAX_SUGGESTIONS = 20
 RIVALS = "rivals"
+# A driver who sends a message on has read its text, and not these.
+_DRIVERS_OWN = "permission", "instructions", "mcp"
 
 
 class Version(NamedTuple):
     number: int
     round: int  # 0 for the files that the room began with
     item: Item
+
+
+class Checkout(NamedTuple):
+    """The driver's, as it is now."""
+
+    host: HostId
+    head: pb.Head
 
 
 def require(work: Work) -> Room:
@@ -47,6 +58,7 @@ def ask(
     by: str,
     fleet: Fleet,
     now: datetime,
+    checkout: Checkout | None = None,
 ) -> None:
     room = require(work)
     _require_settled(work)
@@ -55,8 +67,16 @@ def ask(
     called, why, others = _called(work, named, defaults, fleet)
     if not 1 + message.rivals <= len(called) <= MAX_AGENTS:
         raise invalid(f"That addresses {len(called)}, and it takes {1 + message.rivals} to {MAX_AGENTS} agents.")
-    work.request = work.request if work.round.agents or work.rounds[1:] else message.text
-    opening.open_round(work, "edit" if message.edit else "talk", message.text, by, now)
+    head = checkout.head if checkout and follows_checkout(work) else None
+    moved = bool(head and head.item.id)
+    # It titles the commit and the pull request, so it is what the room's changes began with.
+    if (message.edit and (moved or not _has_changes(work))) or not (work.round.agents or work.rounds[1:]):
+        work.request = unaddressed(message.text)
+    opening.open_round(work, "edit" if message.edit else "talk", message.text, by, now, 0 if moved else None)
+    if checkout and head:
+        work.began_on, work.project_file = head.branch or None, ProjectFile.model_validate_json(head.project_file)
+        if moved:
+            editing.follow_target(work, pb.NewerBase(target="the checkout", item=head.item), fleet[checkout.host], now)
     work.round.attachments = list(files)
     role = Responsibility.IMPLEMENT if message.edit else Responsibility.RESEARCH
     for who in called:
@@ -67,12 +87,28 @@ def ask(
             room.participants.append(who)
 
 
+def follows_checkout(work: Work) -> bool:
+    """While it has no changes that the checkout lacks."""
+    applied = work.applied_to == work.state_of_writers and not (work.applied_as or work.publication)
+    return not require(work).scratch and (applied or not _has_changes(work))
+
+
+def update(work: Work, newer: pb.NewerBase, host: Host, by: str, now: datetime) -> None:
+    """In a round of its own, so that the latest version stays and nobody answers again."""
+    if newer.item.commit != work.base:
+        _require_settled(work)
+        opening.open_round(work, "restore", f"Brought the files up to date with {newer.target}.", by, now)
+        editing.follow_target(work, newer, host, now)
+
+
 def suggest_round(work: Work, message: Message, by: str, now: datetime) -> None:
     room = require(work)
     if sum(each.by == by for each in room.suggestions) >= MAX_SUGGESTIONS:
         raise refused(f"{MAX_SUGGESTIONS} messages of yours wait for {work.driver.name} already, which is the limit.")
     if len(message.text) > MAX_COMMENT:
         raise invalid(f"A message that waits for the driver has at most {MAX_COMMENT:,} characters.")
+    if given := [name for name in _DRIVERS_OWN if getattr(message.settings, name)]:
+        raise invalid(f"Only the driver's messages can set: {', '.join(given)}.")
     room.suggestions.append(Suggestion(id=work.new_id("s"), by=by, at=now, message=message))
 
 
@@ -91,7 +127,7 @@ def seat(work: Work, name: str, choice: Choice, defaults: Defaults, fleet: Fleet
     known = _known(work, defaults, fleet)
     own = known.get(name.lower()) or (Persona(name=name) if given.harness else _named(name, known))
     who = overlaid(own, given, own)
-    staffed(Agent(**dict(who), id="", responsibility=Responsibility.RESEARCH, brief="-"), fleet, work)
+    routing.require_able(work, who, fleet)
     seats = {each.name.lower(): each for each in room.participants} | {name.lower(): who}
     if len(seats) > MAX_AGENTS:
         raise refused(f"A room has at most {MAX_AGENTS} participants.", "Remove one first.")
@@ -115,12 +151,16 @@ def drop(work: Work, id: str, dropped: bool, now: datetime) -> None:
     then = work.around(id)
     agent = queries.tool_agent(then, id)
     if then is not work and agent.writer:
+        if agent.left_out and not dropped:
+            raise refused(f"The room has gone on without the changes of {agent.name}, so its answer stays out too.")
         agent.unheard = dropped
     elif agent.contest in then.round.winners and not dropped and then.round.winners[agent.contest] != agent.name:
         raise refused(f"{agent.name} is a rival that was not chosen.", f"Choose it: plait choose {agent.id}")
-    else:
-        commands.stop(then, agent.name, now)
-        agent.left_out = dropped
+    elif dropped:
+        commands.leave_out(then, agent.name, now)
+    elif agent.left_out:
+        agent.left_out = False
+        commands.outdate(then.round, agent, now)
 
 
 def versions(work: Work) -> list[Version]:
@@ -146,6 +186,10 @@ def restore(work: Work, number: int, by: str, now: datetime) -> None:
     opening.require_rest(work)
     chosen = version(work, number)
     opening.open_round(work, "restore", f"Restored the files of version {number}.", by, now, chosen.round)
+
+
+def _has_changes(work: Work) -> bool:
+    return any(agent.attempts and agent.last.files for agent in work.round.writers() if not agent.is_target)
 
 
 def _require_settled(work: Work) -> None:
@@ -180,7 +224,7 @@ def _called(
         groups = [everyone() if name == ALL else [_named(name, known)] for name in named]
         return list({who.name: who for group in groups for who in group}.values()), None, []
     if rule := room.routing or work.terms.policy.routing:
-        return routing.chosen(work, rule, [_named(name, known) for name in rule.agents], fleet)
+        return routing.chosen(work, rule, known, fleet)
     spoke = (agent for round in reversed(work.rounds) for agent in round.agents if not (agent.left_out or agent.duty))
     seated = {who.name: who for who in room.participants}
     if who := next((seated[agent.name] for agent in spoke if agent.name in seated), None):
