@@ -1,6 +1,7 @@
 """Running the coordinator or the host in this process, until a signal ends it."""
 
 import asyncio
+import gc
 import signal
 import sys
 from collections.abc import Awaitable, Callable
@@ -74,6 +75,7 @@ def _write(_logger: object, _level: str, line: Any) -> Any:
 def _run(main: Callable[[asyncio.Event], Awaitable[None]], traces: Any = structlog.processors.format_exc_info) -> None:
     import structlog
 
+    gc.freeze()  # what is loaded by now stays, and need not be searched for cycles
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,

@@ -168,7 +168,7 @@ class Desk:
         return [claim for some in await asyncio.gather(*map(self.reader.claims, works)) for claim in some]
 
     async def attention(self, project: ProjectId | None, limit: int, everyone: bool) -> list[Attention]:
-        works = await asyncio.to_thread(self.works.wanting_attention, project, limit)
+        works = await asyncio.to_thread(self.works.wanting_attention, project, limit, everyone)
         found = list(of_hosts(await asyncio.to_thread(self.hosts.in_doubt)))
         conflicts: dict[tuple[str | None, str], Attention] = {}
         for work, plain in zip(works, await asyncio.to_thread(lambda: [*map(views.view, works)]), strict=True):

@@ -12,7 +12,7 @@ from plait_coordinator.packages import Packages
 from plait_coordinator.rules.hosts import placement, scheduling, watching
 from plait_coordinator.rules.hosts.assignments import assignments, is_task
 from plait_coordinator.rules.model.fleet import Fleet, Host, Presence
-from plait_coordinator.rules.model.limits import Terms
+from plait_coordinator.rules.model.limits import NO_TERMS
 from plait_coordinator.rules.model.team import Member, Role
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import rights
@@ -117,19 +117,19 @@ class Transaction:
         tasked = [host for host, assignment in messages.items() if is_task(assignment)]
         awaited = {fleet[host].presence is Presence.LOST for host in (*tasked, *work.short)}
         known, work.raised = work.raised, list(entries := events.waiting(attention(after, self.now)))
+        awaits = {entry.member for entry in entries.values()}
         flags: dict[Flag, bool] = {
             "unsettled": work.active or work.watch.blind or False in awaited or work.waits_for_a_host,
             "behind": True in awaited,
             "watched": bool(work.watch.host),
-            "noticeable": bool(entries),
             "advised": work.active and any(warning.note for warning in work.watch.warnings),
         }
-        _shown[work.id] = self.records.save_work(work, after.status, flags), (parts := events.parts_of(after))
+        _shown[work.id] = self.records.save_work(work, after.status, flags, awaits), (parts := events.parts_of(after))
         if len(_shown) > _MOST_SHOWN:
             _shown.popitem(last=False)
         self._reassigned |= (changed := self.records.assign(work.id, orders))
         self.wake |= {work.id, *changed}
-        work.terms = Terms()
+        work.terms = NO_TERMS
         self.events += [*events.changes(work.team, work.id, before, parts), *events.raised(work.team, known, entries)]
 
 

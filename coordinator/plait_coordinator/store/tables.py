@@ -156,7 +156,7 @@ works = Table(
     # So that a change among the hosts visits only the works that it can affect.
     Column("unsettled", Boolean, nullable=False, index=True),
     Column("behind", Boolean, nullable=False, index=True),
-    Column("noticeable", Boolean, nullable=False, index=True),
+    Column("awaits", Text, index=True),
     Column("watched", Boolean, nullable=False, index=True),
     Column("advised", Boolean, nullable=False, index=True),
     Column("comparer", Text),

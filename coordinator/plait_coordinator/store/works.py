@@ -24,9 +24,9 @@ from plait_coordinator.store.tables import (
 from plait_proto.errors import Kind, PlaitError
 from plait_proto.ids import HostId, ProjectId, WorkId
 
-# Something is under way or about to be; something waits only for hosts that are past their lease; something needs
-# a person; its writers are compared with others; the observer may have something to tell one of them.
-Flag = Literal["unsettled", "behind", "noticeable", "watched", "advised"]
+# Something is under way or about to be; something waits only for hosts that are past their lease; its writers
+# are compared with others; the observer may have something to tell one of them.
+Flag = Literal["unsettled", "behind", "watched", "advised"]
 # Building a statement costs more than running it, so those that each report needs are built once.
 _ADVANCE = head.update().values(cursor=head.c.cursor + sa.bindparam("count")).returning(head.c.cursor)
 _ENTRY = events.c.cursor, events.c.entry
@@ -46,6 +46,10 @@ class Order(NamedTuple):
 _OF_THE_WORK = assignments.c.work == sa.bindparam("work")
 _ORDERS = sa.select(assignments.c.host, *(assignments.c[name] for name in Order._fields)).where(_OF_THE_WORK)
 _UNASSIGN = assignments.delete().where(_OF_THE_WORK)
+
+
+def _listed(member: str | None) -> str:
+    return f"<{member or ''}>"
 
 
 @cache
@@ -104,6 +108,17 @@ class WorkRecords(Scope):
             conditions.append(works.c.position < self._select(works.c.position).filter_by(id=before).scalar_subquery())
         return self._works(*conditions, limit=limit)
 
+    def works_awaiting(self, member: str | None, project: ProjectId | None, limit: int) -> list[Work]:
+        """With no member, those that need anyone."""
+        conditions = [works.c.awaits > "", *([works.c.project == project] if project else [])]
+        if member:
+            conditions.append(
+                sa.or_(*(works.c.awaits.contains(_listed(name), autoescape=True) for name in (member, None)))
+            )
+        # In two steps, or the database would go through every work in order to spare itself a sort.
+        ids = self._column(self._select(works.c.position).where(*conditions))
+        return self._works(works.c.position.in_(sorted(ids)[-limit:]), limit=limit) if ids else []
+
     def works_with(self, flag: Flag, project: ProjectId | None, limit: int) -> list[Work]:
         return self._works(works.c[flag] == sa.true(), *([works.c.project == project] if project else []), limit=limit)
 
@@ -142,9 +157,14 @@ class WorkRecords(Scope):
         self._insert(works, [{**row, "state": "", "status": "", **dict.fromkeys(get_args(Flag), False)}])
         self._insert(work_words, [{"position": row["position"], "words": searching.index(work.id, work.request)}])
 
-    def save_work(self, work: Work, status: str, flags: Mapping[Flag, bool]) -> str:
+    def save_work(self, work: Work, status: str, flags: Mapping[Flag, bool], awaits: Collection[str | None]) -> str:
+        """`awaits` names the members whose attention it needs, with None for any editor."""
         row = {"state": work.model_dump_json(), "status": status, **{str(flag): on for flag, on in flags.items()}}
-        more = {"comparer": work.watch.host, "deadline": work.deadline and work.deadline.timestamp()}
+        more = {
+            "awaits": "".join(map(_listed, awaits)) or None,
+            "comparer": work.watch.host,
+            "deadline": work.deadline and work.deadline.timestamp(),
+        }
         self._run(_SAVE, row | more | {"work": work.id})
         return str(row["state"])
 

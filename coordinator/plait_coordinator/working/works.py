@@ -34,9 +34,9 @@ class Works(Changing):
         with self._state.reading() as records:
             return records.works(project, statuses, before, limit, query)
 
-    def wanting_attention(self, project: ProjectId | None, limit: int) -> list[Work]:
+    def wanting_attention(self, project: ProjectId | None, limit: int, everyone: bool) -> list[Work]:
         with self._state.reading() as records:
-            return records.works_with("noticeable", project, limit)
+            return records.works_awaiting(None if everyone else self._me.name, project, limit)
 
     def watched(self, project: ProjectId | None) -> list[Work]:
         with self._state.reading() as records:

@@ -86,6 +86,9 @@ class Terms(BaseModel):
         return [name for name, limit in self.policy.project if limit and getattr(self.spent, name) >= limit]
 
 
+NO_TERMS = Terms()
+
+
 class Reached(BaseModel):
     scope: Literal["agent", "work", "project"]
     agent: str | None = None

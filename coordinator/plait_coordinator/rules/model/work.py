@@ -12,7 +12,7 @@ from plait_coordinator.rules.model.attempt import (
 )
 from plait_coordinator.rules.model.item import BASE, Item, Transfer
 from plait_coordinator.rules.model.judgement import Acceptance, Approval, Look, Publication
-from plait_coordinator.rules.model.limits import Budget, Reached, Spent, Terms
+from plait_coordinator.rules.model.limits import NO_TERMS, Budget, Reached, Spent, Terms
 from plait_coordinator.rules.model.planning import Planning, Supervision
 from plait_coordinator.rules.model.room import Room
 from plait_coordinator.rules.model.round import Agent, Combination, Round
@@ -37,7 +37,7 @@ class Work(BaseModel):
     supervision: Supervision | None = None
     room: Room | None = None
     budget: Budget = Budget()
-    terms: Terms = Field(default_factory=Terms, exclude=True)  # its project's, known only in a transaction
+    terms: Terms = Field(default_factory=lambda: NO_TERMS, exclude=True)  # its project's, known only in a transaction
     charged: Spent = Spent()  # to the project so far
     reached: list[Reached] = []
     deadline: datetime | None = None  # the nearest

@@ -71,7 +71,7 @@ class Ask(BaseModel):
     kind: str = Field(description="question; or for an approval: read, edit, command or other.")
     text: str | None = Field(default=None, description=_FROM_A_HOST)
     detail: str | None = None
-    options: list[str] = []
+    options: list[str] = Field(default_factory=list)
     like: str | None = Field(default=None, description="What allowing it always would allow.")
 
 
@@ -96,8 +96,8 @@ class Agent(Choice):
     brief: str = ""
     person: str | None = Field(default=None, description="Set when it stands for a person's edits to the result.")
     after: list[str]
-    labels: list[str] = []
-    allowed_paths: list[str] = []
+    labels: list[str] = Field(default_factory=list)
+    allowed_paths: list[str] = Field(default_factory=list)
     status: Status
     attempt: int
     host: str | None
@@ -109,7 +109,9 @@ class Agent(Choice):
     left_out: bool = False
     stranded: bool = Field(default=False, description="Each host that could run it has been away for long.")
     blocked: bool = Field(default=False, description="No host will run it unless a person acts.")
-    asked: list[attempts.Asked] = Field(default=[], description="Hosts that could run it, if their owners agree.")
+    asked: list[attempts.Asked] = Field(
+        default_factory=list, description="Hosts that could run it, if their owners agree."
+    )
     move: Move | None = Field(default=None, description="The latest.")
     files: int | None = None
     refused: int = Field(default=0, description="Tool calls that were denied.")
@@ -119,20 +121,20 @@ class Agent(Choice):
     confined: bool | None = Field(default=None, description="Null until it runs.")
     trouble: Trouble | None = None
     resumes_at: datetime | None = None
-    asks: list[Ask] = []
+    asks: list[Ask] = Field(default_factory=list)
     approver: str | None = Field(default=None, description="Who decides its approvals, if not the driver.")
-    guidance: list[attempts.Guidance] = []
-    proposals: list[attempts.Proposal] = []
-    notices: list[warnings.Notice] = []
-    checks: list[standing.CheckResult] = []
+    guidance: list[attempts.Guidance] = Field(default_factory=list)
+    proposals: list[attempts.Proposal] = Field(default_factory=list)
+    notices: list[warnings.Notice] = Field(default_factory=list)
+    checks: list[standing.CheckResult] = Field(default_factory=list)
     verdict: Literal["approve", "changes"] | None = Field(default=None, description="A review agent's own.")
     verdicts: list[judgement.Verdict] = Field(
-        default=[], description="People's. One on an earlier attempt is out of date."
+        default_factory=list, description="People's. One on an earlier attempt is out of date."
     )
-    edits: list[attempts.Edit] = []
+    edits: list[attempts.Edit] = Field(default_factory=list)
     open_on: str | None = Field(default=None, description="The host on which a person has its files open.")
-    usage: Total = Total()
-    attempts: list[Attempt] = []
+    usage: Total = Field(default_factory=Total)
+    attempts: list[Attempt] = Field(default_factory=list)
     duty: rounds.Duty | None = Field(default=None, description="Set for a planner, a verifier, a judge or a merger.")
     conclusion: Conclusion | None = None
     contest: str | None = Field(default=None, description="The task that it competes for, or judges.")
@@ -142,7 +144,7 @@ class Agent(Choice):
     routed: str | None = Field(default=None, description="Why it has its harness, if nobody named one.")
     report: str | None = Field(default=None, description="Read from a host, and only for a list of rounds.")
     warnings: int = Field(default=0, description="How many of its work's are about it.")
-    can: Can = Field(default={}, description=_CAN)
+    can: Can = Field(default_factory=dict, description=_CAN)
 
 
 class ConflictedFile(BaseModel):
@@ -160,11 +162,13 @@ class Conflict(rounds.Conflict):
 class Result(BaseModel):
     status: Literal["waiting", "combining", "conflict", "combined"]
     order: list[str]
-    combined: list[str] = []
+    combined: list[str] = Field(default_factory=list)
     commit: Commit | None = None
     files: int | None = None
     conflict: Conflict | None = None
-    checks: list[standing.CheckResult] = Field(default=[], description="With the formatter and the commit hooks.")
+    checks: list[standing.CheckResult] = Field(
+        default_factory=list, description="With the formatter and the commit hooks."
+    )
     applied: bool = False
     failed: bool = Field(default=False, description="Combining failed, for a reason other than a conflict.")
     reason: str | None = None
@@ -272,14 +276,14 @@ class Work(BaseModel):
     supervision: Supervision | None
     room: Room | None
     reached: list[Limit] = Field(description="The limits that hold it up.")
-    warnings: list[WorkWarning] = []
+    warnings: list[WorkWarning] = Field(default_factory=list)
     usage: Total = Field(description="Of all its rounds.")
     result: Result
     review: standing.Review
     publication: standing.Publication | None
     can_regenerate: bool = Field(description="The project has a command that settles conflicts in lock files.")
     can_preview: bool
-    can: Can = Field(default={}, description=_CAN)
+    can: Can = Field(default_factory=dict, description=_CAN)
 
 
 class Comment(BaseModel):
@@ -307,13 +311,15 @@ class PlannedAgent(Choice):
     likely_host: str | None = None
     unconfined: str | None = None
     account: str | None = None
-    labels: list[str] = []
-    allowed_paths: list[str] = []
+    labels: list[str] = Field(default_factory=list)
+    allowed_paths: list[str] = Field(default_factory=list)
     owner: str | None = Field(default=None, description="Of that host, if it is a teammate's. Their account pays.")
     needs_consent: bool = False
     contest: str | None = None
     routed: str | None = None
-    others: list[attempts.Asked] = Field(default=[], description="Where it goes when that host is full or away.")
+    others: list[attempts.Asked] = Field(
+        default_factory=list, description="Where it goes when that host is full or away."
+    )
 
 
 class Preview(BaseModel):

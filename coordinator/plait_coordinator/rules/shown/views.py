@@ -229,7 +229,6 @@ def _agent(work: Work, agent: Agent) -> shapes.Agent:
         usage=total(attempt.usage for attempt in agent.attempts if attempt.ran),
         **_belonging(work),
         pinned=bool(agent.host),
-        can={},
         status=agent.status,
         attempt=len(agent.attempts),
         host=current.host_name if current else agent.host,

@@ -105,7 +105,7 @@ def upgrade() -> None:
         sa.Column("deadline", sa.Double, index=True),
         sa.Column("unsettled", sa.Boolean, nullable=False, index=True),
         sa.Column("behind", sa.Boolean, nullable=False, index=True),
-        sa.Column("noticeable", sa.Boolean, nullable=False, index=True),
+        sa.Column("awaits", sa.Text, index=True),
         sa.Column("watched", sa.Boolean, nullable=False, index=True),
         sa.Column("advised", sa.Boolean, nullable=False, index=True),
         sa.Column("comparer", sa.Text),
