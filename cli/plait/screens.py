@@ -104,7 +104,8 @@ def _progress(work: Json) -> Iterator[str]:
     for contest in (contest for contest in work["contests"] if contest["awaited"]):
         yield f"One of {', '.join(contest['rivals'])} is to be chosen: plait compare {id}"
     for limit in work["reached"]:
-        yield f"Paused, as {limit['text']}. Nothing is lost. To go on, see: plait limits {id} --help"
+        way = "an admin can raise it: plait policy" if limit["by_policy"] else f"see: plait limits {id}"
+        yield f"Paused, as {limit['text']}. Nothing is lost. To go on, {way} --help"
 
 
 def billing(harness: str, host: str, owner: str | None, account: str | None) -> str:
@@ -245,7 +246,9 @@ def _notes(work: Json, agent: Json) -> Iterator[str]:
     for asked in agent["asked"]:
         flags = f"--host {asked['host']}" + " --unconfined" * (not asked["confined"])
         yield f"{asked['owner']} can agree to run {agent['name']}: plait consent give {work['id']} {flags}"
-    if agent["stranded"] or (agent["blocked"] and not agent["asked"]):
+    if agent["blocked"] and (agent["reason"] or "").startswith("the project's policy"):
+        yield f"To run {agent['name']} as `plait policy` allows: plait stop {name}, then plait start {name} --help"
+    elif agent["stranded"] or (agent["blocked"] and not agent["asked"]):
         yield f"To run {agent['name']} elsewhere: plait start {name} --here, or --host NAME"
     if agent["move"] and agent["move"]["state"] == "failed":
         yield f"{agent['name']} did not move to {agent['move']['to']}: {agent['move']['reason']}."

@@ -102,7 +102,7 @@ def _histories(store: Store, start: Commit, parts: Parts, names: list[bytes], li
         entries = _diff(store, before, commit, ["--unified=0"] * lines, names) if commit != before else []
         for entry, file in [(entry, files.pop(entry.old, _Lines())) for entry in entries]:
             files[entry.new] = file
-            file.agents += [agent] * (agent != FORMAT or not file.agents)
+            file.agents += [agent] * (agent not in file.agents and (agent != FORMAT or not file.agents))
             file.apply(agent, entry.patch)
     return files
 

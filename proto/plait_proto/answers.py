@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
@@ -129,13 +130,21 @@ def take(duty: pb.Duty, report: str) -> tuple[str, str, pb.Conclusion | None]:
 
 def _data(report: str) -> Any:
     """The whole report, or else its last fenced block."""
-    blocks = re.findall(r"^ *(`{3,})\w* *\r?\n(.*?)^ *\1\s*?$", report, re.MULTILINE | re.DOTALL)
-    text = (blocks[-1][1] if blocks else report).lstrip("\ufeff").strip()
+    report = report.lstrip("\ufeff")
+    with suppress(ValueError, RecursionError):
+        return _parsed(report)
+    # A block that is never closed takes the rest, so no part of a report is searched twice.
+    blocks = re.findall(r"^ *(`{3,})\w* *\r?\n(.*?)(?:^ *\1[ \t\r]*$|\Z)", report, re.MULTILINE | re.DOTALL)
     try:
-        # A planner may well write a team file.
-        return tomllib.loads(text) if text.startswith("[[") else json.loads(text)
+        return _parsed(blocks[-1][1] if blocks else report)
     except (ValueError, RecursionError) as error:
         raise invalid(f"It holds no JSON object, alone or in its last fenced block ({error}).") from None
+
+
+def _parsed(text: str) -> Any:
+    # A planner may well write a team file.
+    team_file = re.search(r"^[ \t]*\[\[", text, re.MULTILINE) and not text.lstrip().startswith("{")
+    return tomllib.loads(text) if team_file else json.loads(text)
 
 
 def _among(names: list[str], choices: Iterable[str]) -> list[str]:

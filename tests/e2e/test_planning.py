@@ -55,6 +55,9 @@ def test_a_plan_is_sent_back_edited_compared_and_only_then_run(alpha):
     assert [a["name"] for a in plan["agents"]] == ["hello", "docs"]
     assert [a["name"] for a in alpha.json("wait", id, expect=3)["agents"]] == ["planner"]
     assert [entry["kind"] for entry in alpha.json("attention") if entry["work"] == id] == ["plan"]
+    alpha.env["EDITOR"] = "true"
+    assert alpha.json("revise", id)["number"] == 1
+    del alpha.env["EDITOR"]
     assert b"greeting" not in b"".join(path.read_bytes() for path in alpha.home.path.glob("coordinator/*.db*"))
     edited = [agent("hello", "echo hi > greeting"), agent("docs", "echo docs > notes.md", allowed_paths=["*.md"])]
     revised = alpha.json("revise", id, "--file", alpha.team_file(edited))

@@ -24,12 +24,14 @@ def limits(work: str | None, as_json: bool, **values: Any) -> None:
     context = Context()
     path = f"/api/works/{context.work_id(work)}/limits"
     found = context.client.get(path)
+    if values["work_iterations"] == 0:
+        raise invalid("Iterations always have a limit.", "Give a number from 1 to 20.")
     if options.given(values):
         found = context.client.call("PUT", path, options.budget(values, found["limits"]))
     own, rules = found["limits"], found["project"]["policy"]
     columns = {
         "SPENT": _spent(found["spent"]) | {"iterations": found["iterations"]},
-        "WORK": own["work"],
+        "WORK": own["work"] | {"iterations": found["most_iterations"]},
         "EACH AGENT": own["agent"],
         **(
             _columns(found["project"])

@@ -73,7 +73,7 @@ def given(values: Json) -> Json:
 _MEASURES = {
     "tokens": (click.IntRange(0), "tokens, in and out"),
     "cost": (click.FloatRange(0), "US dollars, as the tools report them"),
-    "minutes": (click.FloatRange(0), "minutes from its start"),
+    "minutes": (click.FloatRange(0), "minutes"),
     "attempts": (click.IntRange(0), "attempts"),
     "iterations": (click.IntRange(0), "iterations of a supervised run. Default: 3"),
 }

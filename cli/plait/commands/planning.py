@@ -2,6 +2,7 @@
 
 import json
 import os
+import tomllib
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,13 @@ from plait.following import at_rest, conclude, follow_unless
 from plait.output import confirm, interactive, local_time, say, show, table
 from plait_proto.errors import Kind, PlaitError, invalid, refused
 from plait_proto.toml import parse_toml
+
+_UNREADABLE = "No host that holds it is online, or you may not see code."
+# For a person to fill in, where the planner has proposed nothing.
+_BLANK: Json = {
+    "spec": {"spec": {"goals": [""], "scope": "", "criteria": [""]}},
+    "plan": {"spec": None, "agents": [{"name": "", "responsibility": "implement", "brief": ""}]},
+}
 
 
 def new_work(context: Context, values: Json) -> Json:
@@ -161,9 +169,11 @@ def revise(work: str | None, file: Path | None, as_json: bool) -> None:
     context = Context()
     found = context.work(work)
     listed, stage = _revisions(context, found["id"]), found["planning"]["stage"]
+    if not stage:
+        raise refused("It has no spec or plan that waits for approval.", f"See `plait status {found['id']}`.")
 
     def save(data: Json) -> None:
-        body = {"seen": len(listed), **({"spec": data} if stage == "spec" else data)}
+        body = {**({"spec": data} if stage == "spec" else data), "seen": len(listed)}
         context.client.post(f"/api/works/{found['id']}/revisions", body)
 
     if not (file or interactive() or "VISUAL" in os.environ or "EDITOR" in os.environ):
@@ -171,11 +181,16 @@ def revise(work: str | None, file: Path | None, as_json: bool) -> None:
     if file:
         save(parse_toml(file))
     else:
-        latest = listed[-1] if listed and listed[-1]["kind"] == stage else {"spec": None, "agents": None}
+        latest = listed[-1] if listed and listed[-1]["kind"] == stage else _BLANK[stage]
+        if not (latest["spec"] or latest["agents"]):
+            raise refused(_UNREADABLE, "To write a new one, pass --file.")
         text = _toml(latest["spec"]) if latest["spec"] else _toml({"agents": latest["agents"]})
         with edited(text, f"{stage}.toml") as path:
-            save(parse_toml(path))
-    _show(context.work(found["id"]), _revisions(context, found["id"])[-1], as_json)
+            # A revision is stored for the whole team to read, which looking at one should not bring about.
+            save(data) if (data := parse_toml(path)) != tomllib.loads(text) else say("Nothing was changed.")
+    if not (listed := _revisions(context, found["id"])):
+        raise refused(f"There is no {stage} yet.")
+    _show(context.work(found["id"]), listed[-1], as_json)
 
 
 def _toml(table: Json) -> str:
@@ -197,7 +212,7 @@ def _show(work: Json, revision: Json, as_json: bool) -> None:
 
 
 def _words(work: Json, revision: Json) -> str:
-    text = revision["text"] or "(No host that holds it is online, or you may not see code.)"
+    text = revision["text"] or f"({_UNREADABLE})"
     parts = [
         f"# Revision {revision['number']} of the {revision['kind']}",
         text.strip(),

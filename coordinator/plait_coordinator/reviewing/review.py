@@ -122,8 +122,8 @@ class Review(Changing):
                 raise refused("There is no such comment on a line that waits to be sent.", "See `plait comments`.")
             named = {comment.agent for comment in comments}
             if not (writers := [each.name for each in work.round.writers() if each.name in named and not each.person]):
-                message = "Those lines are a person's, or their agent is left out, so nothing was sent."
-                raise refused(message, "Tell another agent with `plait guide`.")
+                message = "Those lines are a person's or an earlier round's, or their agent is left out: none was sent."
+                raise refused(message, "Tell another agent with `plait guide`, or `plait continue --text`.")
             for name in writers:
                 self._tell(transaction, work, fleet, name, [each for each in comments if each.agent == name], None)
             return work

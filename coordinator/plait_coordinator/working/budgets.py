@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, Field
 
+from plait_coordinator.rules.hosts import limiting
 from plait_coordinator.rules.model.limits import Budget, Policy, Spent, Terms
 from plait_coordinator.rules.model.team import Role
 from plait_coordinator.rules.people import rights
@@ -14,6 +15,7 @@ class Spending(BaseModel):
     limits: Budget = Field(description="The work's own.")
     spent: Spent
     iterations: int
+    most_iterations: int | None = Field(description="The limit on them that holds. Null if it is not supervised.")
     project: Terms = Field(description="Where its limits are lower, they hold.")
     reached: list[shapes.Limit]
 
@@ -21,11 +23,13 @@ class Spending(BaseModel):
 class Budgets(Changing):
     def spending(self, id: str) -> Spending:
         work = self.get(id)
+        work.terms = self.terms(work.project)
         return Spending(
             limits=work.budget,
             spent=work.charged,
             iterations=supervising.iterations(work),
-            project=self.terms(work.project),
+            most_iterations=limiting.most_iterations(work) if work.supervision else None,
+            project=work.terms,
             reached=views.view(work).reached,
         )
 
@@ -34,7 +38,7 @@ class Budgets(Changing):
             rights.require_driver(self._me, work, steers=False)
             # Or a limit that a team file gave one agent could never be raised.
             changed = {name: None for name, limit in new.agent if limit != getattr(work.budget.agent, name)}
-            for agent in work.round.agents:
+            for agent in (agent for round in work.rounds for agent in round.agents):
                 agent.limits = agent.limits and agent.limits.model_copy(update=changed)
             work.budget = new
         return self.spending(id)

@@ -48,7 +48,9 @@ def instructions(duty: pb.Duty) -> str:
     if duty.kind not in _ASKED:
         return f"# What to answer\n\n{_MERGE}"
     asked, form = _ASKED[duty.kind]
-    return f"# What to answer\n\n{asked.format(choices=', '.join(duty.choices))}\n\n{_FORM.format(form)}"
+    # Here, and not with the history, which a conversation that goes on is not given again.
+    edited = "".join(f"# {each.heading}\n\n{each.text}" for each in duty.findings if duty.kind in ("spec", "plan"))
+    return f"{edited}# What to answer\n\n{asked.format(choices=', '.join(duty.choices))}\n\n{_FORM.format(form)}"
 
 
 def anonymous(report: str, names: Sequence[str]) -> str:

@@ -44,6 +44,8 @@ def sign(record: Record, key: Ed25519PrivateKey) -> bytes:
 def read(content: bytes) -> Evidence:
     """Nothing in it is parsed until the chain and the signature hold."""
     if not (first := _FIRST.match(content)):
+        if re.match(rb'\xef\xbb\xbf\{"plait_evidence"|\{"plait_evidence":\d+\}\r', content):
+            raise _damaged("an editor or git has changed its line ends or its encoding")
         raise _damaged("its first line is not that of an evidence file")
     if (version := int(first[1])) > FORMAT:
         message = f"This evidence is in format {version}, and this Plait reads formats up to {FORMAT}."

@@ -16,10 +16,15 @@ def lines(record: Record) -> list[str]:
     found += [
         f"The {r.kind} (revision {r.number}) was approved by {r.approved_by}" for r in record.revisions if r.approved_by
     ]
-    if verified := [a.conclusion for agent, a in record.attempts() if agent.duty == "verify" and a.conclusion]:
-        last, run = verified[-1], f" in its run {len(verified)}" * (len(verified) > 1)
+    if verified := [
+        (a.start, a.conclusion) for agent, a in record.attempts() if agent.duty == "verify" and a.conclusion
+    ]:
+        (judged, last), run = verified[-1], f" in its run {len(verified)}" * (len(verified) > 1)
         decided = _DECIDED.get(last.decision or "", "gave no decision")
-        found.append(f"The verifier {decided}{run}, with {sum(last.met)} of {len(last.met)} criteria met")
+        if record.result and record.result.commit == judged:
+            found.append(f"The verifier {decided}{run}, with {sum(last.met)} of {len(last.met)} criteria met")
+        else:
+            found.append("The verifier has judged only an earlier result")
     if result := record.result:
         found.append(f"The result changes {counted(result.files or 0, 'file')}")
     else:

@@ -9,7 +9,7 @@ from plait_coordinator.rules.model.fleet import Fleet
 from plait_coordinator.rules.model.item import BASE, Transfer
 from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.work import Work
-from plait_coordinator.rules.rounds import history, rivals, supervising
+from plait_coordinator.rules.rounds import history, planning, rivals, supervising
 from plait_proto.ids import HostId, ItemId
 from plait_proto.v1 import host_pb2 as pb
 
@@ -158,6 +158,8 @@ def _launch(work: Work, agent: Agent, attempt: Attempt) -> pb.Launch:
 def _duty(work: Work, agent: Agent) -> pb.Duty | None:
     if agent.duty == "verify":
         return supervising.duty(work)
+    if agent.duty in ("spec", "plan"):
+        return planning.duty(work)
     return pb.Duty(kind=agent.duty, choices=rivals.letters(agent)) if agent.duty else None
 
 

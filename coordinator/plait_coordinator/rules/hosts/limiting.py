@@ -3,13 +3,22 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
-from plait_coordinator.rules.model.attempt import Attempt, Status
-from plait_coordinator.rules.model.limits import AgentLimits, Limits, Reached, Spent, WorkLimits, lowest
+from plait_coordinator.rules.model.attempt import LIVE, Attempt, Status
+from plait_coordinator.rules.model.limits import (
+    ITERATIONS,
+    MAX_ITERATIONS,
+    AgentLimits,
+    Limits,
+    Measure,
+    Reached,
+    Scope,
+    Spent,
+    WorkLimits,
+    lowest,
+)
 from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.rounds import supervising
-
-ITERATIONS = 3
 
 
 def spent(attempts: Iterable[Attempt]) -> Spent:
@@ -18,8 +27,14 @@ def spent(attempts: Iterable[Attempt]) -> Spent:
         attempts=len(own),
         tokens=sum((each.usage.input_tokens or 0) + (each.usage.output_tokens or 0) for each in own),
         cost_usd=sum(each.usage.cost_usd or 0 for each in own),
-        unpriced=sum(each.status is Status.FINISHED and each.usage.cost_usd is None for each in own),
+        unpriced=sum(map(_unpriced, own)),
     )
+
+
+def _unpriced(attempt: Attempt) -> bool:
+    """One that failed or was stopped has cost nothing only if it never got to its model."""
+    used = attempt.usage.input_tokens or attempt.usage.output_tokens
+    return attempt.usage.cost_usd is None and (attempt.status is Status.FINISHED or bool(used and attempt.released))
 
 
 def of_work(work: Work) -> WorkLimits:
@@ -49,7 +64,7 @@ def enforce(work: Work, agent: Agent, now: datetime) -> None:
     """Pause an attempt that is under way, or let it go on."""
     if not ((attempt := agent.current) and attempt.live):
         return
-    reached = _note(work, [each for each in _reached(work, agent, now) if each.measure != "attempts"])
+    reached = _note(work, [each for each in _reached(work, agent, now) if each.pauses(agent.name)])
     # One that a person has paused stays so.
     if bool(reached) != attempt.limited and attempt.pause == attempt.limited:
         attempt.limited = attempt.pause = bool(reached)
@@ -65,11 +80,14 @@ def obstacle(work: Work, agent: Agent, now: datetime) -> str | None:
     return _note(work, list(_reached(work, agent, now)))
 
 
+def most_iterations(work: Work) -> int:
+    return min(work.budget.work.iterations or ITERATIONS, work.terms.policy.work.iterations or MAX_ITERATIONS)
+
+
 def may_iterate(work: Work) -> bool:
-    limit = work.budget.work.iterations or ITERATIONS
-    limit = min(limit, work.terms.policy.work.iterations or limit)
-    reached = [Reached(scope="work", measure="iterations", limit=limit)] * (supervising.iterations(work) >= limit)
-    return not _note(work, reached)
+    limit, cap = most_iterations(work), work.terms.policy.work.iterations
+    reached = Reached(scope="work", measure="iterations", limit=limit, by_policy=limit == cap)
+    return not _note(work, [reached] * (supervising.iterations(work) >= limit))
 
 
 def _any(work: Work) -> bool:
@@ -87,30 +105,32 @@ def _reached(work: Work, agent: Agent, now: datetime) -> Iterator[Reached]:
     if not _any(work):
         return
     charge(work, now)
-    began = work.round.at if work.room else work.created_at
-    scopes: list[tuple[dict[str, str], Limits, Spent, datetime | None]] = [
-        (
-            {"scope": "agent", "agent": agent.name},
-            of_agent(work, agent),
-            spent(agent.attempts),
-            next((each.started_at for each in agent.attempts), None),
-        ),
-        ({"scope": "work"}, of_work(work), work.charged, began),
-        ({"scope": "project"}, work.terms.policy.project, work.terms.spent, None),
+    policy, began = work.terms.policy, (work.room and work.round.at) or work.created_at
+    # Not the time between its attempts, or it could not be sent back to its task on the next day.
+    worked = sum(((each.ended_at or now) - each.started_at for each in agent.attempts), timedelta())
+    scopes: list[tuple[Scope, Limits, Limits, Spent, timedelta]] = [
+        ("agent", of_agent(work, agent), policy.agent, spent(agent.attempts), worked),
+        ("work", of_work(work), policy.work, work.charged, now - began),
+        ("project", policy.project, policy.project, work.terms.spent, timedelta()),
     ]
-    for where, limits, used, since in scopes:
-        for measure in Limits.model_fields:
-            if (limit := getattr(limits, measure)) and getattr(used, measure) >= limit:
-                yield Reached.model_validate({**where, "measure": measure, "limit": limit})
-        if where["scope"] == "project" and work.terms.exhausted:
-            next_month = (now.replace(day=1, hour=0, minute=0, second=0, microsecond=0) + timedelta(days=32)).replace(
-                day=1
-            )
-            work.deadline = min(next_month, work.deadline or next_month)
-        if limits.cost_usd and used.unpriced and not limits.tokens:
-            yield Reached.model_validate({**where, "measure": "cost_usd", "limit": limits.cost_usd, "unknown": True})
-        if isinstance(limits, AgentLimits) and limits.minutes and since:
-            if (deadline := since + timedelta(minutes=limits.minutes)) <= now:
-                yield Reached.model_validate({**where, "measure": "minutes", "limit": limits.minutes})
-            else:
-                work.deadline = min(deadline, work.deadline or deadline)
+    for scope, limits, cap, used, passed in scopes:
+        found: list[tuple[Measure, bool]] = [(measure, False) for measure in used.reaches(limits)]
+        found += [("cost_usd", True)] * used.may_exceed(limits)
+        if isinstance(limits, AgentLimits) and limits.minutes:
+            if (left := timedelta(minutes=limits.minutes) - passed) <= timedelta():
+                found.append(("minutes", False))
+            elif scope == "work" or agent.status in LIVE:
+                _wake(work, now + left)
+        if found and scope == "project":
+            first = now.replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+            _wake(work, (first + timedelta(days=32)).replace(day=1))
+        for measure, unknown in found:
+            limit = getattr(limits, measure)
+            # A work's own limit on tokens can stand in for a cost, but not for the whole project's.
+            by_policy = scope == "project" or (limit == getattr(cap, measure) and not unknown)
+            who = agent.name if scope == "agent" else None
+            yield Reached(scope=scope, agent=who, measure=measure, limit=limit, unknown=unknown, by_policy=by_policy)
+
+
+def _wake(work: Work, at: datetime) -> None:
+    work.deadline = min(at, work.deadline or at)

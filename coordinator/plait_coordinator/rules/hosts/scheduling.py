@@ -34,9 +34,9 @@ def advance(work: Work, fleet: Fleet, now: datetime) -> None:
         supervising.follow(work, now)
         for agent in round.in_order():
             routing.fall_back(work, agent, fleet, now)
-            limiting.enforce(work, agent, now)
-            # Before, since a move's steps depend on the attempt's state; and after, since they change it.
+            # Before, since limits and a move's steps depend on the attempt's state; and after, since they change it.
             _watch(work, agent, fleet, now)
+            limiting.enforce(work, agent, now)
             moving.advance(work, agent, fleet, now)
             if agent.status is Status.WAITING:
                 _try_to_start(work, agent, fleet, now)
@@ -207,8 +207,8 @@ def _watch(work: Work, agent: Agent, fleet: Fleet, now: datetime) -> None:
         attempt.status, attempt.reason = Status.NEEDS_INPUT, doubt
     else:
         attempt.status, reason = _state(attempt)
-        if attempt.limited and work.reached:
-            reason = next(each for each in reversed(work.reached) if each.agent in (None, agent.name)).reason
+        if attempt.limited:
+            reason = next((each.reason for each in work.reached if each.pauses(agent.name)), reason)
         if move and attempt.ran:
             attempt.status, reason = Status.RUNNING, f"moving to {move.to_name}"
         attempt.reason = exchange.delay(work, host.id, needs, fleet) or reason

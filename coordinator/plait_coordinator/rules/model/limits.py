@@ -9,7 +9,10 @@ from pydantic import BaseModel, BeforeValidator, Field
 from plait_proto.documents import Document
 from plait_proto.parts import MAX_AGENTS, Reference, folded
 
+ITERATIONS = 3
 MAX_ITERATIONS = 20
+FORBIDDEN = "the project's policy allows only the"
+Scope = Literal["agent", "work", "project"]
 Measure = Literal["iterations", "attempts", "minutes", "tokens", "cost_usd"]
 Names = Annotated[list[Annotated[Reference, BeforeValidator(folded)]], Field(max_length=1000)]
 
@@ -23,7 +26,9 @@ class Limits(Document):
 
 
 class AgentLimits(Limits):
-    minutes: float | None = Field(default=None, gt=0, le=10**6, description="A deadline, from its start.")
+    minutes: float | None = Field(
+        default=None, gt=0, le=10**6, description="A work's since it began; an agent's in its attempts."
+    )
 
 
 class WorkLimits(AgentLimits):
@@ -58,7 +63,7 @@ class Policy(Budget):
         allowed = getattr(self, what)
         if not allowed or any(fnmatchcase((name or "").lower(), pattern) for pattern in allowed):
             return None
-        return f"the project's policy allows only the {what} {', '.join(allowed)}, not {name or 'the default'}"
+        return f"{FORBIDDEN} {what} {', '.join(allowed)}, not {name or 'the default'}"
 
 
 class Spent(BaseModel):
@@ -69,6 +74,14 @@ class Spent(BaseModel):
 
     def plus(self, other: "Spent", sign: int = 1) -> "Spent":
         return Spent(**{name: amount + sign * getattr(other, name) for name, amount in self})
+
+    def reaches(self, limits: Limits) -> list[Measure]:
+        names: list[Measure] = ["attempts", "tokens", "cost_usd"]
+        return [name for name in names if (limit := getattr(limits, name)) and getattr(self, name) >= limit]
+
+    def may_exceed(self, limits: Limits) -> bool:
+        """A cost is unknown, and nothing else bounds it."""
+        return bool(limits.cost_usd and self.unpriced and not limits.tokens)
 
 
 class Terms(BaseModel):
@@ -83,24 +96,30 @@ class Terms(BaseModel):
 
     @property
     def exhausted(self) -> list[str]:
-        return [name for name, limit in self.policy.project if limit and getattr(self.spent, name) >= limit]
+        limits = self.policy.project
+        return [*self.spent.reaches(limits), *["unknown"] * self.spent.may_exceed(limits)]
 
 
 NO_TERMS = Terms()
 
 
 class Reached(BaseModel):
-    scope: Literal["agent", "work", "project"]
+    scope: Scope
     agent: str | None = None
     measure: Measure
     limit: float
     unknown: bool = Field(default=False, description="The cost is not known, so it may have been reached.")
+    by_policy: bool = Field(default=False, description="Only an admin can raise it, in the project's policy.")
+
+    def pauses(self, agent: str) -> bool:
+        return self.agent in (None, agent) and self.measure not in ("attempts", "iterations")
 
     @property
     def reason(self) -> str:
         who = self.agent or f"the {self.scope}"
         amount = f"${self.limit:,.2f}" if self.measure == "cost_usd" else f"{self.limit:,.15g} {self.measure}"
         amount = amount.removesuffix("s") if self.limit == 1 else amount
+        amount += " under the project's policy" * (self.by_policy and self.scope != "project")
         if self.unknown:
             return f"{who} is limited to {amount}, but a tool did not report its cost and no limit on tokens stands in"
         return f"{who} has reached its limit of {amount}"

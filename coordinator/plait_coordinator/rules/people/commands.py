@@ -58,6 +58,8 @@ def add_agents(work: Work, agents: Sequence[AgentSpec], defaults: Defaults, flee
     taken = len({agent.contest or agent.name for agent in round.agents if agent.harness and not agent.duty})
     names: dict[str, list[str]] = {}
     specs = validated(agents, round.agents, taken)
+    if any(agent.duty == "verify" and agent.name in spec.after for agent in round.agents for spec in specs):
+        raise invalid("No agent can come after the verifier, which judges the work of all the others.")
     reserved = {spec.name.lower() for spec in specs}
     for spec in specs:
         for rival in spec.rivals or (None,):

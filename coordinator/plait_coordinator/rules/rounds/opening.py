@@ -1,15 +1,17 @@
 """Ending a round and opening the next, which builds on it."""
 
+from collections.abc import Collection
 from datetime import datetime
 
-from plait_coordinator.rules.hosts import checking
+from plait_coordinator.rules.hosts import checking, rolling
 from plait_coordinator.rules.model.attempt import Attempt, Status
+from plait_coordinator.rules.model.fleet import Fleet
 from plait_coordinator.rules.model.round import Agent, Combination, Round, RoundKind
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import commands
 from plait_coordinator.rules.rounds import history
 from plait_proto.errors import refused
-from plait_proto.ids import Commit
+from plait_proto.ids import Commit, ItemId
 from plait_proto.parts import Responsibility
 
 MAX_ROUNDS = 500
@@ -28,11 +30,17 @@ def require_rest(work: Work) -> None:
 
 
 def open_round(
-    work: Work, kind: RoundKind, text: str | None, by: str | None, now: datetime, source: int | None = None
+    work: Work,
+    kind: RoundKind,
+    text: str | None,
+    by: str | None,
+    now: datetime,
+    source: int | None = None,
+    fleet: Fleet | None = None,
 ) -> None:
     """It starts from the result of `source`, by default the last round. If that has none, from each writer's files.
 
-    Round 0 is the base.
+    Round 0 is the base. With `fleet`, files that only a lost host has give way to the newest that got away.
     """
     if len(work.rounds) >= MAX_ROUNDS:
         raise refused(f"This work has {MAX_ROUNDS} rounds, which is the limit.", "Start another.")
@@ -43,7 +51,7 @@ def open_round(
     old.outcome = combination.id if (combination := checking.combined(work)) else None
     new = Round(base=old.base, uncommitted=old.uncommitted, kind=kind, text=text, by=by, at=now)
     if source != 0:
-        _carry(work, work.as_of(source or len(work.rounds)), new)
+        _carry(work, work.as_of(source or len(work.rounds)), new, fleet)
     commands.stop_all(work, now)
     for _, attempt in old.attempts():
         attempt.attached = []
@@ -53,19 +61,14 @@ def open_round(
     work.applied_to = work.state_of_writers if applied and source is None else None
 
 
-def _carry(work: Work, before: Work, new: Round) -> None:
+def _carry(work: Work, before: Work, new: Round, fleet: Fleet | None) -> None:
     round, number = before.round, len(before.rounds)
     new.agents = [agent.model_copy(deep=True) for agent in round.agents if agent.is_target and not agent.left_out]
     if not (combination := checking.combined(before)):
         for agent in round.writers():
-            if (
-                not agent.is_target
-                and agent.attempts
-                and not agent.stale
-                and (items := before.checkpoints_of(agent.last))
-            ):
+            if not (agent.is_target or agent.stale) and agent.attempts and (id := _files(before, agent.last, fleet)):
                 after = [each.name for each in new.agents if each.name in round.ancestors(agent)]
-                attempt = agent.last.model_copy(update={"id": items[0].id})
+                attempt = agent.last.model_copy(update={"id": id})
                 new.agents.append(_stand_in(work, agent.name, after, agent.carries or number, attempt))
         new.resolutions = list(round.resolutions)
     elif own := [agent for agent in round.writers() if not agent.is_target]:
@@ -82,6 +85,21 @@ def _carry(work: Work, before: Work, new: Round) -> None:
         made = {"writers": writers, "resolutions": [], "combined": [*after, name], "steps": steps}
         new.combinations = [combination.model_copy(update=made)]
         new.runs = [run for run in checking.of_result(before) if run.ended]
+
+
+def _files(work: Work, attempt: Attempt, fleet: Fleet | None) -> ItemId | None:
+    """One that left nothing of its own passes on what it was given."""
+    newest = next((item.id for item in work.checkpoints_of(attempt)), None)
+    return (rolling.saved(work, attempt, fleet) if fleet else newest) or attempt.resume
+
+
+def make_way(work: Work, names: Collection[str]) -> None:
+    """Free these names, in lower case, of the writers that were carried over: a team file can then be used again."""
+    carried = [] if work.round.combinations else work.round.agents
+    for agent in [agent for agent in carried if agent.carries and agent.name.lower() in names]:
+        old, agent.name = agent.name, commands.free_name(work, f"{agent.name[:28]}-round-{agent.carries}", names)
+        for other in carried:
+            other.after = [agent.name if name == old else name for name in other.after]
 
 
 def _stand_in(work: Work, name: str, after: list[str], carries: int, like: Attempt) -> Agent:

@@ -11,9 +11,10 @@ from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import commands
 from plait_coordinator.rules.people.staffing import Defaults
 from plait_coordinator.rules.rounds import opening, supervising
-from plait_proto.answers import Spec
+from plait_proto.answers import MAX_CRITERIA, Spec, part_in_words
 from plait_proto.errors import invalid, refused
 from plait_proto.parts import Responsibility, validated
+from plait_proto.v1 import host_pb2 as pb
 
 PLANNER = "planner"
 MAX_REVISIONS = 100
@@ -47,6 +48,16 @@ def awaited(work: Work) -> Revision | None:
     return latest if latest.kind == kind and status not in (Status.WAITING, *LIVE) else None
 
 
+def duty(work: Work) -> pb.Duty:
+    """A planner that is asked again has to know what a person made of its proposal, or it would undo that."""
+    asked = pb.Duty(kind=work.round.kind)
+    for latest in require(work).revisions[-1:]:
+        if latest.kind == asked.kind and not latest.note:
+            text = latest.spec.words() if latest.spec else "".join(map(part_in_words, latest.agents or ()))
+            asked.findings.add(heading=f"A person has edited the {latest.kind}. Go on from this", text=text)
+    return asked
+
+
 def advance(work: Work, now: datetime) -> None:
     if work.planning and (kind := stage(work)) and (agent := work.round.agent(PLANNER)).status is Status.FINISHED:
         revisions = work.planning.revisions
@@ -73,6 +84,9 @@ def approve(work: Work, shown: Revision, defaults: Defaults, by: str, fleet: Fle
         raise refused(f"There is no {kind} to approve yet.", f"See `plait status {work.id}`.")
     require(work).revisions[-1] = shown.model_copy(update={"approved_by": by, "approved_at": now})
     if kind == "spec":
+        if (count := len(supervising.criteria(work))) > MAX_CRITERIA:
+            message = f"With those that were given, that makes {count} criteria, and the limit is {MAX_CRITERIA}."
+            raise refused(message, f"Take some out with `plait revise {work.id}`.")
         return begin(work, "plan", fleet, now)
     opening.open_round(work, "split", None, by, now)
     return supervising.staff(work, shown.agents or (), defaults, fleet)

@@ -13,7 +13,6 @@ from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, commands
 from plait_coordinator.rules.people.staffing import Defaults
 from plait_coordinator.rules.rounds import opening
-from plait_proto.answers import MAX_CRITERIA
 from plait_proto.errors import refused
 from plait_proto.ids import ItemId
 from plait_proto.parts import Responsibility
@@ -33,8 +32,7 @@ def staff(work: Work, agents: Sequence[AgentSpec], defaults: Defaults, fleet: Fl
 
 
 def _put_last(work: Work, agent: Agent) -> None:
-    later = [agent, *work.round.downstream(agent)]
-    agent.after = [other.name for other in work.round.agents if other not in later and other.duty != "judge"]
+    agent.after = [other.name for other in work.round.agents if other is not agent and other.duty != "judge"]
 
 
 def hand_off(
@@ -49,7 +47,8 @@ def hand_off(
     opening.require_rest(work)
     if contenders := work.round.contenders():
         raise refused("No rival has been chosen yet.", f"Choose one: plait choose {work.id}/{contenders[0].name}")
-    opening.open_round(work, "hand_off", text, by, now)
+    opening.open_round(work, "hand_off", text, by, now, fleet=fleet)
+    opening.make_way(work, {agent.name.lower() for agent in agents})
     brief = text or "Go on from where the earlier agents left off, and finish the request."
     alone = AgentSpec(name=commands.free_name(work, "continue"), responsibility=Responsibility.IMPLEMENT, brief=brief)
     staff(work, agents or [alone], defaults, fleet)
@@ -62,7 +61,7 @@ def verifier(work: Work) -> Agent | None:
 def criteria(work: Work) -> list[str]:
     spec = work.planning and work.planning.spec
     given = [*(spec.criteria if spec else ()), *(work.supervision.criteria if work.supervision else ())]
-    return given[:MAX_CRITERIA] or ["The request is fulfilled."]
+    return given or ["The request is fulfilled."]
 
 
 def iterations(work: Work) -> int:
@@ -108,7 +107,10 @@ def failed_runs(work: Work) -> list[ItemId]:
 
 def wants_another(work: Work) -> bool:
     agent, round = verifier(work), work.round
-    if not (agent and agent.status is Status.FINISHED and agent.last.conclusion) or approving.is_accepted(work):
+    if not (agent and agent.status is Status.FINISHED and agent.last.conclusion):
+        return False
+    # A person has taken the result as it is.
+    if approving.is_accepted(work) or (work.applied_to == work.state_of_writers and not work.applied_as):
         return False
     quiet = not any(attempt.live for _, attempt in round.attempts()) and not (round.editing or round.opened)
     return quiet and agent.last.conclusion.decision == "iterate" and bool(_workers(work) and subject(work))
@@ -134,4 +136,6 @@ def _workers(work: Work) -> dict[str, tuple[Agent, set[str]]]:
     for round in work.rounds[first:]:
         for agent in (agent for agent in round.writers() if not agent.person and not agent.duty):
             found[agent.name] = agent, found[agent.name][1] if agent.name in found else round.ancestors(agent)
+        for agent in (agent for agent in round.agents if agent.left_out):
+            found.pop(agent.name, None)
     return found

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from plait_coordinator.rules.model.attempt import LIVE, Status
 from plait_coordinator.rules.model.fleet import Host
+from plait_coordinator.rules.model.limits import FORBIDDEN
 from plait_coordinator.rules.shown import shapes
 from plait_proto.ids import WorkId
 from plait_proto.words import counted
@@ -83,7 +84,7 @@ def _of_rounds(work: shapes.Work) -> Iterator[Attention]:
     for limit in work.reached:
         flag = "tokens" if limit.unknown else limit.measure.removesuffix("_usd")
         command = f"plait limits {work.id} --{'agent-' * (limit.scope == 'agent')}{flag} N"
-        command = "plait policy --help" if limit.scope == "project" else command
+        command = "plait policy --set FILE" if limit.by_policy else command
         yield entry(kind="budget", agent=limit.agent, reason=limit.text, command=command)
     if work.planning and work.planning.awaited and (stage := work.planning.stage):
         yield entry(kind=stage, reason=f"its {stage} waits for approval", command=f"plait revisions {work.id}")
@@ -195,9 +196,11 @@ def _of_agent(work: shapes.Work, agent: shapes.Agent) -> Iterator[Attention]:
     elif agent.status is Status.STOPPED and (work.result.status == "waiting" or agent.duty == "verify"):
         yield entry("stopped", f"plait start {name}")
     elif agent.status is Status.PAUSED and not work.reached:
-        yield entry("limit" if agent.resumes_at else "paused", f"plait resume {name}")
+        wait: AttentionKind = "unreachable" if agent.trouble == "unreachable" else "limit"
+        yield entry(wait if agent.resumes_at else "paused", f"plait resume {name}")
     elif agent.stranded or (agent.blocked and not agent.asked):
-        yield entry("stranded", f"plait start {name} --host NAME")
+        forbidden = (agent.reason or "").startswith((f"{FORBIDDEN} harnesses", f"{FORBIDDEN} models"))
+        yield entry("stranded", "plait policy" if forbidden else f"plait start {name} --host NAME")
     elif agent.status is Status.RUNNING and agent.trouble in ("stalled", "unreachable"):
         yield entry("stalled" if agent.trouble == "stalled" else "unreachable", f"plait stop {name}")
     latest = {guidance.text: guidance.state for guidance in agent.guidance}
