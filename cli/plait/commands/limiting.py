@@ -72,7 +72,11 @@ def _columns(terms: Json) -> dict[str, Json]:
 
 def _spent(spent: Json) -> Json:
     cost = f"{spent['cost_usd']:,.2f}"
-    return spent | {"cost_usd": (f"{cost}+" if spent["cost_usd"] else "unknown") if spent["unpriced"] else cost}
+    tokens = spent["tokens"] or ("unknown" if spent["unpriced"] else 0)
+    return spent | {
+        "tokens": tokens,
+        "cost_usd": (f"{cost}+" if spent["cost_usd"] else "unknown") if spent["unpriced"] else cost,
+    }
 
 
 def _table(columns: dict[str, Json]) -> str:

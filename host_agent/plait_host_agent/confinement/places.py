@@ -137,4 +137,4 @@ def _present(names: Iterable[str]) -> list[Path]:
             found += glob(spelling) if "*" in name else [spelling]
     # A variable may name a folder as wide as /tmp or the home.
     wide = {"/", "/tmp", home, tempfile.gettempdir()}
-    return [Path(path) for path in found if os.path.exists(path) and os.path.normpath(path) not in wide]
+    return [Path(path) for path in found if os.access(path, os.F_OK) and os.path.normpath(path) not in wide]

@@ -26,11 +26,11 @@ class View:
 
     def access(self, path: str) -> Access:
         while path not in self.rules and path != "/":
-            path = os.path.dirname(path)
+            path = _parent(path)
         return self.rules.get(path, Access.READ)
 
     def around(self, path: str) -> Access:
-        return self.access(os.path.dirname(path))
+        return self.access(_parent(path))
 
     def hide(self, paths: Iterable[Name]) -> None:
         self.rules.update((resolve(path)[0], Access.HIDDEN) for path in paths)
@@ -64,12 +64,17 @@ class View:
         return sorted(folders)
 
 
+def _parent(path: str) -> str:
+    return path.rpartition("/")[0] or "/"
+
+
 def resolve(path: Name) -> tuple[str, list[str]]:
     """The real path, and the symbolic links on the way to it."""
     real, ahead = "/", os.path.abspath(path).split("/")
     links: list[str] = []
     while ahead:
-        step = os.path.normpath(os.path.join(real, ahead.pop(0)))
+        name = ahead.pop(0)
+        step = real if name in ("", ".") else _parent(real) if name == ".." else f"{real.rstrip('/')}/{name}"
         if len(links) < _MOST_LINKS and os.path.islink(step):
             links.append(step)
             ahead = os.path.join(real, os.readlink(step)).split("/") + ahead

@@ -52,6 +52,7 @@ class Capture:
     ignored: rules.Omissions = field(default_factory=rules.Omissions)
     entered: set[str] = field(default_factory=set)  # new folders
     passed_over: set[str] = field(default_factory=set)  # new files and folders that something ignores
+    changes: Mapping[str, Entry | None] = field(default_factory=dict)  # from the base
     is_provided: Callable[[str], bool] = lambda _: False  # of those: whether it is only what setup made
 
     @cached_property
@@ -125,7 +126,8 @@ class Capture:
                 result[path] = Entry(modes[path], id)
 
         written = self._allowed({path: entry for path, entry in result.items() if entry != old.get(path)})
-        return trees.changed(self.git, self.base, {**dict.fromkeys(deleted & old.keys()), **written})
+        self.changes = {**dict.fromkeys(deleted & old.keys()), **written}
+        return trees.changed(self.git, self.base, self.changes)
 
     def _allowed(self, files: dict[str, Entry]) -> dict[str, Entry]:
         """Those that git takes into an index."""

@@ -179,7 +179,7 @@ def _listed(git: Git, *flags: str) -> list[bytes]:
 def _commit(
     store: Store, start: Commit, tree: str, capture: Capture, unmerged: list[bytes], author: str | None = None
 ) -> Snapshot:
-    files = len(store.touched(start, tree))
+    files = len(capture.changes if capture.base == start else store.touched(start, tree))
     commit = store.commit(tree, [start], MESSAGE, author) if files else start
     return Snapshot(
         commit,

@@ -6,6 +6,7 @@ import stat
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from plait_integration.git import Git
@@ -57,10 +58,13 @@ class Worktree:
         self.root = root
         self.state = state
         self.index = state / "index"
-        self.git = git_over(store, root, self.index)
         self._record = state / "layout"
         self._settled = state / "settled"
         self._used = state / "used"
+
+    @cached_property
+    def git(self) -> Git:
+        return git_over(self.store, self.root, self.index)
 
     def layout(self) -> Layout:
         try:

@@ -8,14 +8,14 @@ import { MEASURES, withTyped } from "./measures";
 
 const WHOSE = { agent: "for each agent", work: "for the work", project: "for the project, each month" };
 
-export function raiseActions(work: Work, { scope, limit, unknown, text, ...reached }: Schema["Limit"]) {
+export function raiseActions(work: Work, { scope, limit, unknown, text, by_policy, ...reached }: Schema["Limit"]) {
   // No amount of money settles a cost that is unknown.
   const measure = unknown ? "tokens" : reached.measure;
   async function run({ amount }: { amount: string }) {
     const [typed, path] = [{ [`${scope}.${measure}`]: amount }, at({ work: work.id })];
     const { limits, project } = await body(api.GET("/api/works/{work}/limits", path));
     const policy = project.policy ?? {};
-    if (scope === "project")
+    if (by_policy)
       return api.PUT("/api/projects/{project}/policy", {
         ...at({ project: work.project }),
         body: withTyped(policy, typed),
@@ -33,7 +33,7 @@ export function raiseActions(work: Work, { scope, limit, unknown, text, ...reach
   if (!unknown && measure !== "iterations") field.initial = `${2 * limit}`;
   const intro = `${capital(text)}. Nothing is lost, and the work goes on from where it is.`;
   return offer(
-    scope === "project" ? me().can.administer : work.can.limit,
+    by_policy ? me().can.administer : work.can.limit,
     `${title}…`,
     () => ask(title, { id: `raise ${work.id} ${text}`, intro, fields: { amount: field }, submit: "Go on", run }),
     { tone: "primary" },
