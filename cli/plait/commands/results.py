@@ -158,6 +158,8 @@ def _let_go(work: str | None, yes: bool, as_json: bool, closing: bool) -> None:
                 f"its copy on {a['host']}, with files that are in no checkpoint" for a in attempts if a["copy_kept"]
             ]
             say(f"  {agent['name']}: {'; '.join(things)}")
+    if earlier := found["round"]["number"] - 1:
+        say(f"  {counted(earlier, 'earlier round')}: all answers, transcripts and versions of the files")
     if found["result"]["files"]:
         say(f"  the combined result ({counted(found['result']['files'], 'file')}); what you applied or published stays")
     if found["open_by_hand"]:
