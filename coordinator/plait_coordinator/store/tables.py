@@ -150,17 +150,20 @@ works = Table(
     Column("project", Text, ForeignKey("projects.id"), nullable=False),
     Column("position", BigInteger, nullable=False, unique=True),
     Column("idempotency_key", Text, unique=True),
-    Column("state", Text, nullable=False),
     Column("status", Text, nullable=False),
     Column("deadline", Double, index=True),
     # So that a change among the hosts visits only the works that it can affect.
     Column("unsettled", Boolean, nullable=False, index=True),
     Column("behind", Boolean, nullable=False, index=True),
     Column("awaits", Text, index=True),
-    Column("watched", Boolean, nullable=False, index=True),
+    Column("watched", Boolean, nullable=False),
     Column("advised", Boolean, nullable=False, index=True),
     Column("comparer", Text),
+    Column("state", Text, nullable=False),  # last, as an attachment's content is
     Index("works_by_project", "project", "position"),
+    # Most works are over, and what asks for the others must not go through them.
+    Index("works_by_status", "status", "project", "position"),
+    Index("watched_works", "watched", "project", "position"),
     Index("works_by_comparer", "comparer", "project"),
 )
 

@@ -48,6 +48,11 @@ _ORDERS = sa.select(assignments.c.host, *(assignments.c[name] for name in Order.
 _UNASSIGN = assignments.delete().where(_OF_THE_WORK)
 
 
+def _positions(condition: sa.ColumnElement[bool]) -> Query:
+    """Asked apart, or the database would go through all of a project's works in order to spare itself a sort."""
+    return sa.select(works.c.position).where(condition).correlate(None)
+
+
 def _listed(member: str | None) -> str:
     return f"<{member or ''}>"
 
@@ -100,7 +105,7 @@ class WorkRecords(Scope):
         """Newest first."""
         conditions = [works.c.project == project] if project else []
         if statuses:
-            conditions.append(works.c.status.in_(statuses))
+            conditions.append(works.c.position.in_(_positions(works.c.status.in_(statuses))))
         if words := searching.words(query):
             holds = (work_words.c.words.contains(word, autoescape=True) for word in words)
             conditions.append(works.c.position.in_(sa.select(work_words.c.position).where(*holds)))
@@ -110,14 +115,11 @@ class WorkRecords(Scope):
 
     def works_awaiting(self, member: str | None, project: ProjectId | None, limit: int) -> list[Work]:
         """With no member, those that need anyone."""
-        conditions = [works.c.awaits > "", *([works.c.project == project] if project else [])]
+        waits = works.c.awaits > ""
         if member:
-            conditions.append(
-                sa.or_(*(works.c.awaits.contains(_listed(name), autoescape=True) for name in (member, None)))
-            )
-        # In two steps, or the database would go through every work in order to spare itself a sort.
-        ids = self._column(self._select(works.c.position).where(*conditions))
-        return self._works(works.c.position.in_(sorted(ids)[-limit:]), limit=limit) if ids else []
+            waits &= sa.or_(*(works.c.awaits.contains(_listed(name), autoescape=True) for name in (member, None)))
+        within = [works.c.project == project] if project else []
+        return self._works(works.c.position.in_(_positions(waits)), *within, limit=limit)
 
     def works_with(self, flag: Flag, project: ProjectId | None, limit: int) -> list[Work]:
         return self._works(works.c[flag] == sa.true(), *([works.c.project == project] if project else []), limit=limit)
@@ -139,7 +141,9 @@ class WorkRecords(Scope):
     def limited_works(self, project: ProjectId) -> list[WorkId]:
         """Those that its policy or its spending can hold up, or let go on."""
         held = works.c.status.in_(["running", "paused", "needs_input"]) | (works.c.unsettled == sa.true())
-        return self._column(sa.select(works.c.id).where(works.c.project == project, held))
+        return self._column(
+            sa.select(works.c.id).where(works.c.project == project, works.c.position.in_(_positions(held)))
+        )
 
     def watched_works(self, project: ProjectId) -> list[WorkId]:
         """Newest first."""
