@@ -9,8 +9,8 @@ from pathlib import Path
 from plait_integration.checkout import Checkout
 from plait_integration.combining import clashes
 from plait_integration.combining.merging import merging
-from plait_integration.git import Git, GitError, lines, readable
-from plait_integration.store import IDENTITY, Store
+from plait_integration.git import Git, GitError, readable
+from plait_integration.store import IDENTITY, Store, copy_objects
 from plait_proto.errors import invalid, refused
 from plait_proto.ids import Commit
 
@@ -209,11 +209,8 @@ def _merged(store: Store, base: Commit, now: str, result: Commit, what: str) -> 
 def _deliver(store: Store, checkout: Checkout, tree: str, parent: Commit, message: str, known: Commit) -> Commit:
     """Commit `tree` in the checkout as the member, copying in only the objects that it needs beyond `known`."""
     git = checkout.git
-    with store.scratch() as folder, (folder / "pack").open("w+b", buffering=0) as pack:
-        revisions = lines([tree, parent, f"^{known}", f"^{known}^{{tree}}"])
-        store.git.run("pack-objects", "-q", "--revs", "--stdout", input=revisions, sink=pack)
-        pack.seek(0)
-        git.run("unpack-objects", "-q", source=pack)
+    with store.scratch() as folder:
+        copy_objects(store.git, git, folder, [tree, parent, f"^{known}", f"^{known}^{{tree}}"], "--revs")
     for role in unnamed_roles(git):
         git = git.having(**{name: value for name, value in IDENTITY.items() if role in name})
     return commit_as_member(git, tree, [parent], f"{message.rstrip()}\n".encode())

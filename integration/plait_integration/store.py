@@ -24,6 +24,7 @@ from plait_proto.ids import COMMIT, Commit
 
 GRACE = 12 * 3600
 _MOST_PACKS = 50
+MOST_LOOSE, _MOST_LOOSE_BYTES = 100, 1 << 20
 
 _ROLES = "AUTHOR", "COMMITTER"
 IDENTITY = {
@@ -323,6 +324,16 @@ def write_object(git_dir: Path, kind: str, content: bytes, like: str) -> str:
     except FileNotFoundError:
         write_private(path, zlib.compress(raw, 1))
     return id
+
+
+def copy_objects(source: Git, target: Git, scratch: Path, wanted: Iterable[str], *flags: str) -> None:
+    """As in a fetch, many or large objects stay one pack. Loose, each is compressed again and synced by itself."""
+    with (scratch / "pack").open("w+b", buffering=0) as pack:
+        source.run("pack-objects", "-q", "--stdout", *flags, input=lines(wanted), sink=pack)
+        count = int.from_bytes(os.pread(pack.fileno(), 4, 8))
+        few = count < MOST_LOOSE and pack.seek(0, os.SEEK_END) < _MOST_LOOSE_BYTES
+        pack.seek(0)
+        target.run(*(("unpack-objects", "-q") if few else ("index-pack", "--stdin")), source=pack)
 
 
 def _loose(git_dir: Path, id: str) -> Path:

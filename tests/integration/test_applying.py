@@ -33,6 +33,13 @@ def branch(project, name, result, parent=None):
     return create_branch(project.store, project.checkout, name, parent or project.base, result, "Add it")
 
 
+def test_a_large_result_arrives_as_one_pack(project):
+    result = project.writer("many", {"large": os.urandom(1 << 20).hex()})
+    assert applied(project, result.commit).files == 1
+    assert len(list(project.repo.glob(".git/objects/pack/*.idx"))) == 1
+    git(project.repo, "fsck", "--strict")
+
+
 def test_the_result_lands_as_one_commit_of_the_members_on_a_head_that_moved(project):
     repo = project.repo
     first = project.writer("first", {"a": numbered(l1="agent"), "secret": "canary"})

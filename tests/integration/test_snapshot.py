@@ -285,6 +285,16 @@ def test_past_the_total_size_the_largest_new_files_stay_behind(host, monkeypatch
     assert (host.changed(copy.start, snapshot), omitted(snapshot)) == ({"src/new.py": "A"}, {"data/", "src/dump"})
 
 
+def test_many_new_files_are_stored_as_one_pack_and_a_later_edit_adds_none(host):
+    copy, packs = host.take(), host.store.path / "objects/pack"
+    before = len(list(packs.glob("*.idx")))
+    for files in {f"many/{n}": f"{n // 2}\n" for n in range(300)}, {}, {"many/0": "edited\n"}:
+        write(copy.path, files)
+        snapshot = copy.snapshot()
+        assert (snapshot.files, len(list(packs.glob("*.idx")))) == (300, before + 1)
+    assert host.store.read([f"{snapshot.commit}:many/{n}" for n in (0, 299)]) == [b"edited\n", b"149\n"]
+
+
 def test_many_omissions_are_told_by_folder(host):
     copy = host.take()
     write(copy.path, {f"keys/{n}/id_rsa": "" for n in range(50)})

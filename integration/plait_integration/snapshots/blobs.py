@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from plait_integration.git import Git, GitError, readable
+from plait_integration.store import MOST_LOOSE, copy_objects
 from plait_integration.worktrees.entries import blob_id, configured, quoted, small_blobs
 
 BIG = 16 << 20
@@ -38,7 +39,7 @@ def store(git: Git, scratch: Path, files: Mapping[str, str | None], like: str) -
                 ids[path] = id
             else:
                 verbatim[path] = file
-    ids |= _write(git, ordinary)
+    ids |= _write(git, ordinary) if len(ordinary) < MOST_LOOSE else _write_many(git, scratch, ordinary)
 
     converted = {path: old for path in ordinary if (old := files[path]) and ids.get(path, old) not in (old, raw[path])}
     blobs = small_blobs(git, converted.values(), BIG)
@@ -60,6 +61,17 @@ def _is_big_binary(file: Path) -> bool:
         return False
     with file.open("rb") as stream:
         return b"\0" in stream.read(8000)
+
+
+def _write_many(git: Git, scratch: Path, sources: Mapping[str, Path]) -> dict[str, str]:
+    """Git syncs each loose object to the disk. So they are written aside, and only what enters the store is synced."""
+    for folder in "info", "pack":
+        (scratch / "objects" / folder).mkdir(parents=True, exist_ok=True)
+    (scratch / "objects/info/alternates").write_bytes(bytes(Path(git.env["GIT_DIR"], "objects")))
+    aside = configured(git.having(GIT_OBJECT_DIRECTORY=scratch / "objects"), {"core.fsync": "none"})
+    ids = _write(aside, sources)
+    copy_objects(aside, git, scratch, ids.values(), "--local", "--window=0", "--compression=1")
+    return ids
 
 
 def _write(git: Git, sources: Mapping[str, Path], *flags: str) -> dict[str, str]:
