@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.bench import footprint, handover, setups, talking, whole_request
+from tests.bench import footprint, handover, setups, talking, whole_request, wide
 from tests.bench.peers import Ags, VibeKanban
 from tests.bench.report import Report
 from tests.rig import offline, tools
@@ -40,6 +40,7 @@ PARTS = {
     "start": Part(footprint.start, 7, peers=(Ags,)),
     "idle": Part(footprint.idle, peers=(Ags,)),
     "setups": Part(setups.main),
+    "wide": Part(wide.main, 3),
     **{name: Part(own_table(name), 7) for name in ("warnings", "pages", "scale")},
 }
 
