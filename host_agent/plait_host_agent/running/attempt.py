@@ -96,13 +96,8 @@ class Attempt:
         harness, host = standing.harness, equipment.config.host
         permission = Permission.granted(launch.permission, not standing.unconfined, host.max_permission)
         self.confined = not standing.unconfined
-        if not consent.given(site.folders, assignment, self.confined):
-            return Outcome(False, consent.REFUSAL)
-        if launch.must_confine and standing.unconfined:
-            reason = f"it was confirmed as confined, which it cannot be on {site.name} now: see `plait doctor` there"
-            return Outcome(False, reason, standing.unconfined)
-        if permission is Permission.ASK and not harness.abilities.asks_always:
-            return Outcome(False, f"{harness.title} cannot ask before every command, which {site.name} requires")
+        if refusal := self._refusal(launch, assignment, standing, permission):
+            return refusal
         project = project_file(assignment)
         try:
             prepare = partial(
@@ -135,6 +130,19 @@ class Attempt:
             if project.setup and (failure := await self._set_up(bench, assignment)):
                 return failure
             return await self._converse(launch, harness, prepared, conversation, servers, equipment)
+
+    def _refusal(
+        self, launch: pb.Launch, assignment: pb.Assignment, standing: Standing, permission: Permission
+    ) -> Outcome | None:
+        site, harness = self._site, standing.harness
+        if not consent.given(site.folders, assignment, self.confined):
+            return Outcome(False, consent.REFUSAL)
+        if launch.must_confine and standing.unconfined:
+            reason = f"it was confirmed as confined, which it cannot be on {site.name} now: see `plait doctor` there"
+            return Outcome(False, reason, standing.unconfined)
+        if permission is Permission.ASK and not harness.abilities.asks_always:
+            return Outcome(False, f"{harness.title} cannot ask before every command, which {site.name} requires")
+        return None
 
     async def _prepare(self, prepare: Callable[[], Prepared]) -> Prepared | None:
         """None if it was stopped while it waited for space."""
@@ -174,6 +182,26 @@ class Attempt:
         state.last_action = ""
         return Outcome(False, self.steering.stopped) if self.steering.stopped else failure
 
+    def _recorder(self, launch: pb.Launch, harness: Harness, prepared: Prepared, redact: Redactor) -> Recorder:
+        site, begun, task = self._site, self._begun, prepared.task
+        rules, attached = site.folders.allowed(begun.project), site.folders.attachments(begun.work)
+        recorder = Recorder(
+            self.transcript,
+            self._progress,
+            self.steering,
+            redact,
+            Policy(task.permission, task.copy, task.temp, harness.footprint().project, rules, redact, [attached]),
+            partial(explained, harness=harness, host=site.name),
+            note=partial(notes.put, site.folders, begun.work),
+            read=partial(notes.get, site.folders, begun.work),
+            remember=partial(preparing.remember, site, begun, launch.harness),
+        )
+        recorder.news = self.news
+        self.news += map(prompt.edited, launch.edited_by)
+        for notice in prepared.notices:
+            recorder.notice(notice)
+        return recorder
+
     async def _converse(
         self,
         launch: pb.Launch,
@@ -184,24 +212,9 @@ class Attempt:
         equipment: Equipment,
     ) -> Outcome:
         site, begun, steering, progress, task = self._site, self._begun, self.steering, self._progress, prepared.task
-        redact, explain = Redactor(equipment.secrets()), partial(explained, harness=harness, host=site.name)
-        rules, attached = site.folders.allowed(begun.project), site.folders.attachments(begun.work)
-        recorder = Recorder(
-            self.transcript,
-            progress,
-            steering,
-            redact,
-            Policy(task.permission, task.copy, task.temp, harness.footprint().project, rules, redact, [attached]),
-            explain,
-            note=partial(notes.put, site.folders, begun.work),
-            read=partial(notes.get, site.folders, begun.work),
-            remember=partial(preparing.remember, site, begun, launch.harness),
-        )
+        redact = Redactor(equipment.secrets())
+        recorder = self._recorder(launch, harness, prepared, redact)
         recorder.conversation = conversation
-        recorder.news = self.news
-        self.news += map(prompt.edited, launch.edited_by)
-        for notice in prepared.notices:
-            recorder.notice(notice)
 
         async def pack() -> str:
             recorder.flush()
@@ -235,7 +248,7 @@ class Attempt:
         if guard.reached:
             outcome = Outcome(False, guard.reached, outcome.detail, outcome.report)
         progress.state.trouble = outcome.trouble or ""
-        reason = explain(outcome.trouble) if outcome.trouble else outcome.reason
+        reason = explained(outcome.trouble, harness, site.name) if outcome.trouble else outcome.reason
         if outcome.report and harness.abilities.conversation:
             self.transcript.write("report", outcome.report)
         return replace(outcome, reason=reason)
