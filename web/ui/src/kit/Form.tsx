@@ -1,11 +1,10 @@
-import { type KeyboardEvent, type ReactNode, type SyntheticEvent, useState } from "react";
-import { reread } from "../api/live";
+import type { ReactNode } from "react";
 import { type Attached, Attaching, useUploading } from "./Attaching";
-import { explain } from "./actions";
 import { close, current, show } from "./Dialog";
 import { Field, type FieldSpec } from "./Field";
 import { useKept } from "./kept";
 import { Message } from "./Message";
+import { useSending } from "./sending";
 
 interface FormSpec<Name extends string> {
   /** Under which the typed text is kept until it has been sent. */
@@ -24,39 +23,24 @@ export function Form<Name extends string>(spec: FormSpec<Name>) {
   const fields = Object.entries(spec.fields ?? {}) as [Name, FieldSpec][];
   const [typed, setTyped] = useKept<Record<string, string>>(spec.id, {});
   const [files, setFiles] = useKept<Attached[]>(`${spec.id} files`, []);
-  const [state, setState] = useState<{ busy?: true; error?: string }>({});
   const uploading = useUploading();
   const why = spec.why ?? (spec.attach && uploading);
   const values = Object.fromEntries(fields.map(([name, field]) => [name, typed[name] ?? field.initial ?? ""]));
 
-  async function submit(event: SyntheticEvent) {
-    event.preventDefault();
-    if (state.busy) return;
-    if (why) return setState({ error: why });
-    setState({ busy: true });
-    try {
-      await spec.run(
-        values as Record<Name, string>,
-        files.map(({ id }) => id),
-      );
-      setTyped((now) => (now === typed ? undefined : now));
-      setFiles((now) => (now === files ? undefined : now.filter((file) => !files.includes(file))));
-      setState({});
-    } catch (error) {
-      setState({ error: explain(error) });
-    }
-    reread(null);
-  }
-
-  function sendOnCommandEnter(event: KeyboardEvent<HTMLFormElement>) {
-    if (event.key === "Enter" && (event.metaKey || event.ctrlKey)) event.currentTarget.requestSubmit();
-  }
+  const [state, handlers] = useSending(why, null, async () => {
+    await spec.run(
+      values as Record<Name, string>,
+      files.map(({ id }) => id),
+    );
+    setTyped((now) => (now === typed ? undefined : now));
+    setFiles((now) => (now === files ? undefined : now.filter((file) => !files.includes(file))));
+  });
 
   const controls = fields.map(([name, field]) => (
     <Field key={name} {...field} value={values[name]} set={(value) => setTyped({ ...typed, [name]: value })} />
   ));
   return (
-    <form className="stack" onSubmit={submit} onKeyDown={sendOnCommandEnter}>
+    <form className="stack" {...handlers}>
       {typeof spec.intro === "string" ? <p>{spec.intro}</p> : spec.intro}
       {spec.attach ? (
         <Attaching project={spec.attach} files={files} set={setFiles}>

@@ -1,5 +1,6 @@
 import { type ReactNode, useEffect, useState } from "react";
-import { agentActions, askActions } from "../agents/actions";
+import { Asks } from "../agents/Asks";
+import { agentActions } from "../agents/actions";
 import { isLive, waitsOn } from "../agents/words";
 import { type Agent, api, at, type Work } from "../api/client";
 import { type Action, offer } from "../kit/actions";
@@ -141,15 +142,7 @@ export function Answer(props: {
       {why && <p className={status === "failed" || status === "lost" ? "note bad" : "quiet"}>{capital(why)}</p>}
       {agent.error && shown === counts && <pre className="note">{agent.error}</pre>}
       {words}
-      {agent.asks.map((ask) => (
-        <div key={ask.id} className="note warn stack tight">
-          <p className="typed">
-            <b>{ask.kind === "question" ? "Question" : "Approval"}:</b> {ask.text ?? ask.kind}
-          </p>
-          {ask.detail && <pre>{ask.detail}</pre>}
-          <Actions actions={askActions(agent, ask)} shown={3} of="this request" />
-        </div>
-      ))}
+      <Asks agent={agent} />
       <footer className="row">
         <small className="grow">{[...about, ...(props.facts ? [] : spent)].filter(Boolean).join(" · ")}</small>
         {props.children}

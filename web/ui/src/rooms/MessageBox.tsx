@@ -1,13 +1,12 @@
 import { X } from "lucide-react";
-import { type SyntheticEvent, useState } from "react";
 import { api, at, type Work } from "../api/client";
-import { reread } from "../api/live";
 import { type Attached, Attaching, useUploading } from "../kit/Attaching";
-import { explain, useCommands } from "../kit/actions";
+import { useCommands } from "../kit/actions";
 import { Button } from "../kit/Buttons";
 import { Field } from "../kit/Field";
 import { useKept } from "../kit/kept";
 import { Message } from "../kit/Message";
+import { useSending } from "../kit/sending";
 import { Mentioning } from "./Mentioning";
 import { askSettings, type Settings, summary } from "./settings";
 
@@ -17,30 +16,19 @@ export function MessageBox({ work, sent }: { work: Work; sent: () => void }) {
   const [files, setFiles] = useKept<Attached[]>(`${id} files`, []);
   // For one message only, so that no round changes files unasked.
   const [how, setHow] = useKept<{ edit?: boolean; rivals?: boolean; settings?: Settings }>(`${id} how`, {});
-  const [state, setState] = useState<{ busy?: true; error?: string }>({});
   const [suggests, uploading] = ["suggest" in work.can, useUploading()];
   const refusal = suggests ? work.can.suggest : work.can.ask;
   const why = refusal ?? uploading;
   useCommands([{ label: "Write a message", key: "m", run: () => document.getElementById("message")?.focus() }]);
 
-  async function submit(event: SyntheticEvent) {
-    event.preventDefault();
-    if (state.busy) return;
-    if (why) return setState({ error: why });
-    setState({ busy: true });
-    try {
-      const body = { ...how, text, attachments: suggests ? [] : files.map(({ id }) => id) };
-      await api.POST("/api/rooms/{work}/rounds", { ...at({ work: work.id }), body });
-      setText((now) => (now === text ? undefined : now));
-      setHow((now) => (now === how ? undefined : now));
-      setFiles((now) => (now === files ? undefined : now.filter((file) => !files.includes(file))));
-      setState({});
-      sent();
-    } catch (error) {
-      setState({ error: explain(error) });
-    }
-    reread(work.id);
-  }
+  const [state, handlers] = useSending(why, work.id, async () => {
+    const body = { ...how, text, attachments: suggests ? [] : files.map(({ id }) => id) };
+    await api.POST("/api/rooms/{work}/rounds", { ...at({ work: work.id }), body });
+    setText((now) => (now === text ? undefined : now));
+    setHow((now) => (now === how ? undefined : now));
+    setFiles((now) => (now === files ? undefined : now.filter((file) => !files.includes(file))));
+    sent();
+  });
 
   const change = () =>
     askSettings(
@@ -55,13 +43,7 @@ export function MessageBox({ work, sent }: { work: Work; sent: () => void }) {
   const area = <Mentioning work={work} text={text} set={setText} placeholder={refusal ?? placeholder} />;
   const settings = summary(how.settings ?? {});
   return (
-    <form
-      className="card stack tight message-box"
-      onSubmit={submit}
-      onKeyDown={(event) =>
-        event.key === "Enter" && (event.metaKey || event.ctrlKey) && event.currentTarget.requestSubmit()
-      }
-    >
+    <form className="card stack tight message-box" {...handlers}>
       {state.error && (
         <p role="alert" className="note bad typed">
           <Message text={state.error} />

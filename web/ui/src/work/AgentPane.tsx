@@ -1,5 +1,6 @@
 import { Link } from "@tanstack/react-router";
-import { agentActions, askActions, guidance, proposalActions } from "../agents/actions";
+import { Asks } from "../agents/Asks";
+import { agentActions, guidance, proposalActions } from "../agents/actions";
 import { waitsOn } from "../agents/words";
 import type { Agent, Work } from "../api/client";
 import { useCommands } from "../kit/actions";
@@ -73,15 +74,7 @@ export function AgentPane({ work, agent, past }: { work: Work; agent: Agent; pas
       {content}
       <footer className="stack tight">
         {agent.error && <pre className="note bad">{agent.error}</pre>}
-        {agent.asks.map((ask) => (
-          <div key={ask.id} className="note warn stack tight">
-            <p className="typed">
-              <b>{ask.kind === "question" ? "Question" : "Approval"}:</b> {ask.text ?? ask.kind}
-            </p>
-            {ask.detail && <pre>{ask.detail}</pre>}
-            <Actions actions={askActions(agent, ask)} shown={3} of="this request" />
-          </div>
-        ))}
+        <Asks agent={agent} />
         {agent.proposals
           .filter(({ state }) => state === "proposed")
           .map((proposal) => (
