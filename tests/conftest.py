@@ -39,22 +39,15 @@ def _no_skip_in_ci(report):
     return report
 
 
-def _or_skip(tool):
-    try:
-        return tool()
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
-
-
 @pytest.fixture(scope="session")
 def claude():
-    return _or_skip(tools.claude)
+    return tools.claude()
 
 
 @pytest.fixture(scope="session")
 def bubblewrap():
     """The path of `bwrap`. Its folder is on this process's PATH from now on, and can be put on a host's."""
-    program = _or_skip(bubblewrap_rig.program)
+    program = bubblewrap_rig.program()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
         yield program
@@ -62,12 +55,12 @@ def bubblewrap():
 
 @pytest.fixture(scope="session")
 def django():
-    return _or_skip(tools.django)
+    return tools.django()
 
 
 @pytest.fixture(scope="session")
 def postgres_socket():
-    with running(Postgres, _or_skip(tools.postgres)) as server:
+    with running(Postgres, tools.postgres()) as server:
         yield server.folder
 
 

@@ -9,17 +9,14 @@ import pytest
 from plait_coordinator.packages import Packages
 from plait_proto.errors import PlaitError
 from plait_proto.wire import CHUNK
-from tests.rig import buckets, tools
+from tests.rig import buckets
 
 ID = "w0123456789-t1"
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    try:
-        program = buckets.rclone()
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
+    program = buckets.rclone()
     with buckets.s3_server(program, tmp_path_factory.mktemp("s3")) as variables:
         yield variables
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from tests.rig import coding_tools, tools
+from tests.rig import coding_tools
 from tests.rig.machines import Gate, Machine
 from tests.rig.model import ScriptedModel
 
@@ -71,11 +71,8 @@ def equip(machine):
 
         def equip(*names, script, outside=None):
             modules = list(map(coding_tools.load, names))
-            try:
-                for module in modules:
-                    module.program()
-            except tools.Unavailable as error:
-                pytest.skip(str(error))
+            for module in modules:
+                module.program()
             models = [stack.enter_context(ScriptedModel(module.dialect, script)) for module in modules]
             alpha = machine("alpha", outside=outside)
             alpha.use(*zip(modules, models, strict=True))

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.rig import coding_tools, tools
+from tests.rig import coding_tools
 from tests.rig.machines import agent, eventually
 from tests.rig.model import INPUT_TOKENS, OUTPUT_TOKENS, ScriptedModel, Text, bash
 
@@ -20,10 +20,7 @@ def hosts(machine):
     with ExitStack() as stack:
         hosts = {}
         for name, tool in zip(TOOLS, map(coding_tools.load, TOOLS.values()), strict=True):
-            try:
-                tool.program()
-            except tools.Unavailable as error:
-                pytest.skip(str(error))
+            tool.program()
             hosts[name] = machine(name), stack.enter_context(ScriptedModel(tool.dialect))
             hosts[name][0].use((tool, hosts[name][1]))
         (alpha, _), *others = hosts.values()

@@ -13,7 +13,7 @@ from plait.daemons import Daemon
 from plait_coordinator.settings import Settings, _free_ports
 from plait_host_agent.membership.enrolment import Dialled
 from plait_proto.wire import LEAST_PROTOCOL, PROTOCOL, JoinCode, Port
-from tests.rig import clocks, tools
+from tests.rig import clocks
 from tests.rig.machines import agent, eventually, named, processes_in
 from tests.rig.relay import Proxy, Tunnel
 from tests.rig.repos import git
@@ -29,10 +29,7 @@ def opened():
 
 @pytest.fixture
 def clock():
-    try:
-        clocks.library()
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
+    clocks.library()
     return clocks.Clock
 
 

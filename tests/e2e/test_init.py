@@ -2,9 +2,7 @@ import re
 import sys
 import tomllib
 
-import pytest
-
-from tests.rig import monorepo, tools
+from tests.rig import monorepo
 from tests.rig.gitea import gitea  # noqa: F401
 from tests.rig.machines import agent, processes_in
 from tests.rig.repos import git, write
@@ -12,10 +10,7 @@ from tests.rig.repos import git, write
 
 def test_a_monorepo_goes_from_init_to_a_pull_request(machine, gitea):  # noqa: F811
     alpha = machine("alpha")
-    try:
-        repo = monorepo.make(alpha)
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
+    repo = monorepo.make(alpha)
 
     result = alpha.json("init", "--yes")
 

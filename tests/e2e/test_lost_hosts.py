@@ -10,7 +10,6 @@ import pytest
 
 from plait_coordinator.settings import Settings
 from plait_proto.wire import Port
-from tests.rig import tools
 from tests.rig.cluster import Replica, kill
 from tests.rig.machines import SCRIPTED, agent, eventually, named, processes_in
 from tests.rig.network import Network
@@ -173,11 +172,8 @@ def test_revoking_cuts_a_live_stream_and_a_new_key_under_the_same_name_needs_a_p
 
 def test_a_work_reaches_its_result_on_two_other_hosts_after_the_requesters_has_gone_off(machine, gate):
     server, laptop, beta, gamma = map(machine, ("server", "laptop", "beta", "gamma"))
-    try:
-        network = Network()
-        address, *_ = map(network.attach, (server, laptop, beta, gamma))
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
+    network = Network()
+    address, *_ = map(network.attach, (server, laptop, beta, gamma))
     with closing(network), server.serving("--address", address):
         for each, member in (laptop, "ann"), (beta, "bob"), (gamma, "cat"):
             each.join(server, member, "editor")

@@ -4,18 +4,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.rig import coding_tools, tools
+from tests.rig import coding_tools
 from tests.rig.machines import SCRIPTED, agent, eventually, named
 from tests.rig.model import ScriptedModel, Text, bash
 
 
 @pytest.mark.parametrize(("name", "remembers"), [("claude", True), ("codex", True), ("hermes", False)])
 def test_a_real_tool_moves_mid_run_with_its_files_and_its_conversation_or_a_summary(machine, name, remembers):
-    tool = coding_tools.load(name)
-    try:
-        tool.program()
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
+    tool = coding_tools.fetched(name)
     before = [bash("echo $((6 * 7))nd-answer; echo half > made"), bash("touch waiting; sleep 1000")]
     with ExitStack() as stack:
         first = stack.enter_context(ScriptedModel(tool.dialect, lambda _: before))

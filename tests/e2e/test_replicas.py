@@ -14,10 +14,7 @@ from tests.rig.machines import agent, eventually, named
 
 @pytest.fixture(autouse=True)
 def servers():
-    try:
-        tools.postgres(), tools.redis()
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
+    tools.postgres(), tools.redis()
 
 
 def test_work_events_code_and_previews_cross_replicas_and_outlast_redis_and_the_database(machine, gate):

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from plait import services
 from plait.commands import service
 from plait.home import Home, SignIn
-from tests.rig import system, tools
+from tests.rig import system
 from tests.rig.machines import agent, eventually
 
 ODD = """it's a "100%h" $HOME \\ é"""
@@ -90,10 +90,7 @@ def test_printing_shows_valid_units_without_secrets_and_changes_nothing(machine,
     files = alpha.json("host", "install", "--print")["files"]
     other = machine("beta").json("host", "install", "--print")["files"]
     assert not {Path(path).name for path in files} & {Path(path).name for path in other}
-    try:
-        analyze = system.systemd_analyze()
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
+    analyze = system.systemd_analyze()
     for path, text in files.items():
         (unit := tmp_path / Path(path).name).write_text(text, encoding="utf-8")
         command = [analyze, "verify", "--recursive-errors=no", unit]

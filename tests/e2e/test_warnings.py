@@ -2,9 +2,7 @@
 
 from contextlib import ExitStack
 
-import pytest
-
-from tests.rig import coding_tools, tools
+from tests.rig import coding_tools
 from tests.rig.machines import agent, eventually, named
 from tests.rig.model import ScriptedModel, Text, bash
 from tests.rig.repos import commit
@@ -162,11 +160,7 @@ def test_a_deferred_writer_goes_on_top_and_the_conflict_is_gone(alpha, gate):
 
 
 def test_the_observer_tells_a_real_tool_on_another_host_of_an_overlap_and_the_paths_travel_sealed(machine):
-    claude = coding_tools.load("claude")
-    try:
-        claude.program()
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
+    claude = coding_tools.fetched("claude")
     alpha, beta = machine("alpha"), machine("beta")
     with ExitStack() as stack:
         steps = [bash("echo b >> canary-path.txt"), *[bash("sleep 0.2")] * 300]

@@ -10,7 +10,7 @@ from plait_integration.combining.combine import Combined, ConflictedFile, Writer
 from plait_integration.store import Store
 from plait_proto.errors import Kind, PlaitError
 from tests.rig.repos import git, write
-from tests.rig.stores import Entry, Project, new_member, numbered
+from tests.rig.stores import Entry, numbered, shared_project
 
 FILES = {
     "a": numbered(),
@@ -27,10 +27,7 @@ FILES = {
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("combine")
-    with pytest.MonkeyPatch.context() as monkeypatch:
-        new_member(monkeypatch, folder)
-        yield Project(folder, FILES)
+    yield from shared_project(tmp_path_factory, FILES)
 
 
 def pair(project, first, second):

@@ -4,7 +4,7 @@ import pytest
 
 from plait_integration.comparing.compare import Change, Comparer, Extra, Finding
 from plait_proto.errors import Kind, PlaitError
-from tests.rig.stores import Project, edited, new_member, numbered
+from tests.rig.stores import Project, edited, numbered, shared_project
 
 FILES = {
     "a": numbered(),
@@ -24,10 +24,7 @@ FILES = {
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("compare")
-    with pytest.MonkeyPatch.context() as monkeypatch:
-        new_member(monkeypatch, folder)
-        yield Project(folder, FILES)
+    yield from shared_project(tmp_path_factory, FILES)
 
 
 @pytest.fixture

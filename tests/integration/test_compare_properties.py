@@ -7,7 +7,7 @@ import pytest
 
 from plait_integration.comparing.compare import Change, Comparer, Extra
 from tests.rig.repos import make_repo
-from tests.rig.stores import Entry, Project, new_member
+from tests.rig.stores import Entry, shared_project
 
 
 def text(name):
@@ -25,10 +25,7 @@ SEEDS = range(3)
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("compare")
-    with pytest.MonkeyPatch.context() as monkeypatch:
-        new_member(monkeypatch, folder)
-        yield Project(folder, FILES)
+    yield from shared_project(tmp_path_factory, FILES)
 
 
 def edits(dice, files):

@@ -5,7 +5,7 @@ from plait_integration.combining.combine import combine
 from plait_integration.combining.resolutions import record
 from plait_integration.store import Store
 from plait_proto.errors import PlaitError
-from tests.rig.stores import Entry, Project, new_member, numbered
+from tests.rig.stores import Entry, numbered, shared_project
 
 FIXTURE = "<<<<<<< combined-so-far\nx\n=======\ny\n>>>>>>> agent-two\n"
 OTHER = numbered().upper()
@@ -13,11 +13,8 @@ OTHER = numbered().upper()
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("resolutions")
     files = {"a": numbered(), "b": OTHER, "picture": b"\0base", "lib/one": "one\n", "fixture": FIXTURE + numbered()}
-    with pytest.MonkeyPatch.context() as monkeypatch:
-        new_member(monkeypatch, folder)
-        yield Project(folder, files)
+    yield from shared_project(tmp_path_factory, files)
 
 
 @pytest.fixture(scope="module")

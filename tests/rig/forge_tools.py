@@ -3,8 +3,6 @@
 import shutil
 from pathlib import Path
 
-import pytest
-
 from tests.rig import tools
 
 VERSIONS = {"gitea": "1.25.5", "gh": "2.102.0", "glab": "1.91.0"}
@@ -39,10 +37,3 @@ def github_graphql_schema() -> Path:
 def gitbeaker() -> Path:
     """The folder with the code and the type declarations of a GitLab client."""
     return tools.npm_package("@gitbeaker/core", "43.8.0") / "@gitbeaker/core/dist"
-
-
-def or_skip(tool, *args):
-    try:
-        return tool(*args)
-    except tools.Unavailable as error:
-        pytest.skip(str(error))

@@ -198,7 +198,7 @@ def gitea_server(program, folder):
 
 @pytest.fixture(scope="session")
 def gitea(tmp_path_factory):
-    program = forge_tools.or_skip(forge_tools.program, "gitea")
+    program = forge_tools.program("gitea")
     with gitea_server(program, tmp_path_factory.mktemp("gitea")) as server:
         yield server
 

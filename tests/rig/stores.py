@@ -3,6 +3,8 @@
 import os
 from typing import NamedTuple
 
+import pytest
+
 from plait_integration.checkout import Checkout
 from plait_integration.combining.combine import Writer, combine
 from plait_integration.combining.resolutions import record
@@ -73,3 +75,11 @@ def new_member(monkeypatch, folder):
     (folder / "home").mkdir()
     monkeypatch.setenv("HOME", str(folder / "home"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+
+
+def shared_project(tmp_path_factory, files):
+    """The body of a fixture that outlasts one test, and so cannot have `monkeypatch`."""
+    folder = tmp_path_factory.mktemp("project")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        new_member(monkeypatch, folder)
+        yield Project(folder, files)

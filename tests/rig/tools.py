@@ -8,6 +8,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from tests.rig.repos import ENV
 
 TOOLS = Path(__file__).resolve().parents[2] / ".tools"
@@ -21,8 +23,8 @@ POSTGRES_VERSION = "18.6"
 VIBE_KANBAN_VERSION = "0.0.71"
 
 
-class Unavailable(Exception):
-    """The tool cannot be had on this machine."""
+class Unavailable(pytest.skip.Exception, Exception):
+    """The tool cannot be had on this machine. A test that meets it is skipped."""
 
 
 def claude() -> Path:

@@ -62,10 +62,7 @@ def signed_in(alpha, browser, name):
 
 @pytest.fixture(scope="module")
 def issuer(alpha):
-    try:
-        tools.node(), tools.oidc_provider()
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
+    tools.node(), tools.oidc_provider()
     with browsing.provider(alpha.folder, alpha.json("sso", "show")["redirect_uri"]) as issuer:
         set_provider(alpha, issuer)
         yield issuer

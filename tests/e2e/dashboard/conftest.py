@@ -2,17 +2,13 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.rig import tools
 from tests.rig.chromium import chromium, signed_in
 
 
 @pytest.fixture(scope="module")
 def browser():
-    try:
-        with chromium() as browser:
-            yield browser
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from tests.rig.agents import Attempt
+from tests.rig.model import ScriptedModel
 
 PROGRAMS = (
     *("awk", "bash", "cat", "chmod", "cut", "dirname", "env", "find", "git", "grep", "head", "ls", "mkdir", "mktemp"),
@@ -28,3 +29,9 @@ def attempt(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tools))
     monkeypatch.setenv("HOME", str(attempt.home))
     return attempt
+
+
+@pytest.fixture
+def model(tool):
+    with ScriptedModel(tool.dialect) as model:
+        yield model

@@ -13,7 +13,6 @@ from plait_host_agent.config import HarnessConfig
 from plait_host_agent.harnesses.acp import Endpoint
 from plait_host_agent.harnesses.listener import Decision
 from plait_proto.agents import Permission, Trouble
-from tests.rig import tools
 from tests.rig.agents import echo_server
 from tests.rig.coding_tools import gemini, hermes, opencode
 from tests.rig.model import Held, HttpError, ScriptedModel, Text, Tool, bash, mcp
@@ -28,17 +27,8 @@ def using(*tools):
 
 @pytest.fixture(scope="module")
 def tool(request):
-    try:
-        request.param.program()
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
+    request.param.program()
     return request.param
-
-
-@pytest.fixture
-def model(tool):
-    with ScriptedModel(tool.dialect) as model:
-        yield model
 
 
 @pytest.fixture

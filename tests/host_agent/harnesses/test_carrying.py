@@ -12,9 +12,9 @@ from plait_host_agent.harnesses.claude import Claude
 from plait_host_agent.harnesses.listener import Conversation
 from plait_host_agent.running.redaction import Redactor
 from plait_proto.agents import Permission
-from tests.rig import coding_tools, tools
+from tests.rig import coding_tools
 from tests.rig.listening import Notes
-from tests.rig.model import ScriptedModel, Text, bash
+from tests.rig.model import Text, bash
 
 HARNESS = Claude(HarnessConfig())
 
@@ -74,18 +74,7 @@ async def test_redaction_finds_secrets_at_the_start_of_a_line_and_breaks_nothing
 
 @pytest.fixture(scope="module", params=["claude", "codex", "gemini", "opencode"])
 def tool(request):
-    tool = coding_tools.load(request.param)
-    try:
-        tool.program()
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
-    return tool
-
-
-@pytest.fixture
-def model(tool):
-    with ScriptedModel(tool.dialect) as model:
-        yield model
+    return coding_tools.fetched(request.param)
 
 
 async def test_settings_that_were_written_into_a_conversation_do_not_arrive(tool, model, attempt):

@@ -12,7 +12,6 @@ from plait_host_agent.harnesses.listener import Decision, Usage
 from plait_host_agent.harnesses.streams import json_line
 from plait_proto.agents import Permission, Trouble
 from tests.rig import model as steps
-from tests.rig import tools
 from tests.rig.agents import echo_server, until
 from tests.rig.coding_tools import codex as rig
 from tests.rig.listening import Notes
@@ -24,10 +23,7 @@ DONE = Text("Done.")
 
 @pytest.fixture(scope="module", autouse=True)
 def program():
-    try:
-        return rig.program()
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
+    return rig.program()
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from plait_host_agent.config import HarnessConfig
 from plait_host_agent.harnesses.listener import Conversation, Decision
 from plait_host_agent.running.redaction import Redactor
 from plait_proto.agents import Permission, Trouble
-from tests.rig import coding_tools, tools
+from tests.rig import coding_tools
 from tests.rig.agents import Attempt, echo_server, until
 from tests.rig.listening import Notes
 from tests.rig.model import (
@@ -60,18 +60,7 @@ time.sleep(120)
 
 @pytest.fixture(scope="module", params=coding_tools.NAMES)
 def tool(request, bubblewrap):
-    tool = coding_tools.load(request.param)
-    try:
-        tool.program()
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
-    return tool
-
-
-@pytest.fixture
-def model(tool):
-    with ScriptedModel(tool.dialect) as model:
-        yield model
+    return coding_tools.fetched(request.param)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from plait_host_agent.declared import Server
 from plait_host_agent.mcp import gateway
 from plait_proto.agents import Permission
 from tests.host_agent.harnesses.conftest import attempt  # noqa: F401
-from tests.rig import coding_tools, tools
+from tests.rig import coding_tools
 from tests.rig.mcp_server import COMMAND, Web
 from tests.rig.model import ScriptedModel, Text, bash, mcp
 
@@ -20,12 +20,7 @@ KEY = "canary-key-0123456789"
 
 @pytest.fixture(scope="module", params=coding_tools.NAMES)
 def tool(request, bubblewrap):
-    tool = coding_tools.load(request.param)
-    try:
-        tool.program()
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
-    return tool
+    return coding_tools.fetched(request.param)
 
 
 async def test_a_confined_tool_uses_both_kinds_of_server_and_asks_but_finds_no_key(tool, attempt):  # noqa: F811

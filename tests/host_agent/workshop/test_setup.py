@@ -4,7 +4,7 @@ import os
 import pytest
 
 from plait_host_agent.workshop import disk
-from tests.rig import monorepo, tools
+from tests.rig import monorepo
 from tests.rig.repos import git, write
 
 
@@ -77,10 +77,7 @@ async def test_the_cache_keeps_to_its_budget_and_is_pruned(shop):
 @pytest.fixture(scope="module")
 def programs():
     """Fetched before `shop` empties the environment, which says where packages come from."""
-    try:
-        return monorepo.programs()
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
+    return monorepo.programs()
 
 
 async def test_what_uv_and_pnpm_installed_in_one_copy_uses_the_code_of_the_next(programs, shop, tmp_path, monkeypatch):

@@ -3,7 +3,6 @@ import shutil
 
 import pytest
 
-from tests.rig import forge_tools
 from tests.rig.forges.github import GitHubDouble
 from tests.rig.forges.gitlab import GitLabDouble
 from tests.rig.gitea import gitea  # noqa: F401
@@ -25,11 +24,11 @@ def member(tmp_path, monkeypatch):
 
 @pytest.fixture
 def github(tmp_path):
-    with forge_tools.or_skip(GitHubDouble, tmp_path / "github").serving() as double:
+    with GitHubDouble(tmp_path / "github").serving() as double:
         yield double
 
 
 @pytest.fixture
 def gitlab(tmp_path):
-    with forge_tools.or_skip(GitLabDouble, tmp_path / "gitlab").serving() as double:
+    with GitLabDouble(tmp_path / "gitlab").serving() as double:
         yield double

@@ -21,7 +21,7 @@ def double(request):
 
 @pytest.fixture
 def tool(double):
-    return forge_tools.or_skip(forge_tools.program, {"GitHub": "gh", "GitLab": "glab"}[double.name])
+    return forge_tools.program({"GitHub": "gh", "GitLab": "glab"}[double.name])
 
 
 @pytest.mark.parametrize(

@@ -21,3 +21,8 @@ NAMES = sorted(module.name for module in pkgutil.iter_modules(__path__) if not m
 
 def load(name):
     return importlib.import_module(f"{__name__}.{name}")
+
+
+def fetched(name):
+    (tool := load(name)).program()
+    return tool
