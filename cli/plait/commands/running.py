@@ -183,7 +183,7 @@ def hand_off(
 @options.work
 @options.as_json
 def wait(work: str | None, as_json: bool) -> None:
-    """Follow a work until nothing runs. Exits 0 when combined, 3 at a conflict, and otherwise 1."""
+    """Follow a work until nothing runs. Exits 0 when combined, 3 when it waits for a person, and otherwise 1."""
     context = Context()
     follow(context.client, context.work(work)["id"], as_json)
 
