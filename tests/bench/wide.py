@@ -120,8 +120,8 @@ def _copy(db, originals):
         stored[old] = [
             (t, row) for t, its in owned.items() for row in db.execute(f"SELECT * FROM {t} WHERE {its}", [old])
         ]
-    for number, old in enumerate(originals):
-        new, position = f"w{number:010x}", cursor + 1
+    for old in originals:
+        new, position = f"w{cursor:010x}", cursor + 1
         for table, original in stored[old]:
             row = {name: _renamed(original[name], old, new) for name in original.keys()}  # noqa: SIM118
             if table == "events":
@@ -187,6 +187,7 @@ def measure(make, size, runs):
         watch.settle()
         with watch("link"):
             project = machine.json("link")["id"]
+        machine.api.post("/api/rooms", {"project": project, "name": "talk"})
         watch.settle()
         with watch("run"):
             work = machine.run(*_team("", more), request="The measured work")
