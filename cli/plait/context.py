@@ -40,6 +40,10 @@ class Context:
         return Checkout.find(Path.cwd())
 
     @cached_property
+    def _marks(self) -> list[str]:
+        return self.checkout.marks()  # which walks the whole history
+
+    @cached_property
     def host(self) -> Enrolment:
         if not (self._host and self.client):
             daemons.up(self.home, host=True)
@@ -60,7 +64,7 @@ class Context:
 
     def make_link(self, project: str | None = None) -> Json:
         checkout = self.checkout
-        head, marks = checkout.head(), checkout.marks()
+        head, marks = checkout.head(), self._marks
         name = one_line(checkout.root.name, 200) or "project"
         found: Json = self.client.post("/api/projects", {"name": name, "marks": marks, "project": project})
         self.link = links.Link(str(checkout.root), found["id"], checkout.object_format, head)
@@ -99,7 +103,7 @@ class Context:
             return link.project
         # Another clone, or a linked worktree, of a project that is known already.
         with suppress(PlaitError):
-            if found := self.client.post("/api/projects/search", {"marks": self.checkout.marks()}):
+            if found := self.client.post("/api/projects/search", {"marks": self._marks}):
                 return str(found[0]["id"])
         return UNLINKED
 

@@ -188,6 +188,11 @@ class Store:
         """Copy a commit and its history from the checkout. False if it is not there."""
         if self.has(commit):
             return True
+        # One at a time, or a work that starts while its project is being linked would copy all the history again.
+        with self._locked(fcntl.LOCK_EX, "taking"):
+            return self.has(commit) or self._take(checkout, commit)
+
+    def _take(self, checkout: Checkout, commit: Commit) -> bool:
         # Only the objects folder is read, so none of the checkout's settings, hooks or remotes comes into play.
         objects = checkout.common_dir / "objects"
         with self.quarantine(objects) as incoming:
@@ -309,8 +314,8 @@ class Store:
             write_private(self.path / ref, f"{commit}\n".encode())
 
     @contextmanager
-    def _locked(self, mode: int) -> Iterator[None]:
-        with (self.path / "lock").open("a+b") as lock:
+    def _locked(self, mode: int, name: str = "lock") -> Iterator[None]:
+        with (self.path / name).open("a+b") as lock:
             fcntl.flock(lock, mode)
             yield
 

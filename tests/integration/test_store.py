@@ -25,6 +25,14 @@ def clone(project, name, *flags):
     return Checkout.find(project.repo.parent / name), Store.open(project.repo.parent / f"{name}.store")
 
 
+def test_a_commit_that_many_want_at_once_is_copied_once(project, tmp_path, monkeypatch):
+    store, admitted, admit = Store.open(tmp_path / "new"), [], Store.admit
+    monkeypatch.setattr(Store, "admit", lambda *args: admitted.append(admit(*args)))
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(store.take, [project.checkout] * 4, [project.checkout.head()] * 4))
+    assert len(admitted) == 1
+
+
 def test_many_can_open_and_fill_one_store_at_once(project, tmp_path):
     heads = [commit(project.repo, {"a": str(n)}) for n in range(6)]
 
