@@ -166,7 +166,7 @@ class Watch:
         """Waits out what a step has left to the background, and counts that apart."""
         with self("in the background"):
             before = -1
-            while (now := self._processor()) - before > 0.02:
+            while (now := self._processor()) - before > 0.02 or self._daemons[1].children():
                 before = now
                 time.sleep(0.2)
 
