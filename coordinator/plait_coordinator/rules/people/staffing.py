@@ -22,8 +22,8 @@ _OF_ONE_HARNESS = ("model", "effort")
 class NotOffered(PlaitError):
     """Worth asking the hosts again about: `harness`, or with None any, may be ready by now."""
 
-    def __init__(self, harness: str | None, message: str, hint: str) -> None:
-        super().__init__(message, hint, Kind.INVALID)
+    def __init__(self, harness: str | None, message: str, hint: str, for_now: bool = False) -> None:
+        super().__init__(message, hint, Kind.UNAVAILABLE if for_now else Kind.INVALID)
         self.harness = harness
 
 
@@ -116,10 +116,11 @@ def _harness(wanted: str | None, hosts: Sequence[Host], policy: Policy) -> tuple
     if first and first[1].ready:
         return first
     fixes = "\n".join(f"{harness.name} on {host.name}: {harness.problem}" for host, harness in matching)
+    checking = any(harness.checking for _, harness in matching)  # as when its host went away meanwhile
     if wanted is None:
-        raise NotOffered(None, "No coding tool is ready to use.", f"{fixes}\n{_DECLARE}".strip())
+        raise NotOffered(None, "No coding tool is ready to use.", f"{fixes}\n{_DECLARE}".strip(), checking)
     if matching:
-        raise NotOffered(wanted, f"The harness {wanted!r} is not ready.", fixes)
+        raise NotOffered(wanted, f"The harness {wanted!r} is not ready.", fixes, checking)
     where = ", ".join(host.name for host in hosts)
     choices = suggest(wanted, dict.fromkeys(harness.name for _, harness in known))
     raise NotOffered(
