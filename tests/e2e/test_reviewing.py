@@ -84,7 +84,7 @@ def test_comments_on_lines_reach_their_writers_and_a_second_look_shows_only_what
     alpha("approve"), alpha("verdict", "a", "approve")
     alpha("comment", "Why?", "--at", "app.txt:20"), alpha("verdict", "b", "reject", "Not needed")
     assert alpha.json("wait")["result"]["combined"] == ["a"]
-    assert "nothing was sent" in alpha("send", expect=1).stderr
+    assert "none was sent" in alpha("send", expect=1).stderr
 
 
 def test_the_formatters_lines_count_as_their_writers_and_a_look_that_no_host_holds_shows_everything(alpha):

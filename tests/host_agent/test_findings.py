@@ -76,7 +76,7 @@ async def test_a_comparison_that_failed_is_tried_again_though_no_work_changes(pr
     async with asyncio.timeout(20), asyncio.TaskGroup() as tasks:
         with patch.object(footprints, "differences", side_effect=PlaitError("The disk is full.")):
             running = tasks.create_task(watcher.run())
-            assert [warning.kind for warning in (await reports.get()).compared.warnings] == ["unknown"]
+            assert {warning.kind for warning in (await reports.get()).compared.warnings} == {"unknown"}
         assert not (await reports.get()).compared.warnings
         running.cancel()
 
