@@ -24,7 +24,7 @@ from plait_coordinator.store.projects import Project
 from plait_coordinator.team.access import issue
 from plait_proto.ids import new_id
 from plait_web.server import allow_many_files
-from tests.rig.machines import Machine, agent
+from tests.rig.machines import Machine, agent, eventually
 from tests.rig.simulated_dashboards import Connection, Dashboard, pages
 from tests.rig.simulated_hosts import HARNESS, SimulatedHost
 
@@ -204,7 +204,9 @@ def with_a_long_ledger(short, seat, runs):
     long = Machine(short.folder.with_name("long"))
     shutil.copytree(short.home.coordinator, long.home.coordinator, ignore=shutil.ignore_patterns("settings.json"))
     lengthen(long)
-    with short.serving(), long.serving():
+    with short.serving() as one, long.serving() as other:
+        for server in one, other:  # each first schedules again the works whose hosts have gone
+            eventually(lambda server=server: psutil.Process(server.pid).cpu_percent(1) < 5)
         return uvloop.run(opening([Settings.saved(each.home.coordinator).port for each in (short, long)], seat, runs))
 
 

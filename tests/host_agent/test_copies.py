@@ -236,7 +236,17 @@ def test_a_spare_damaged_by_hand_never_gives_a_wrong_tree(host, settled):
     for damage, root in zip(DAMAGE, list(host.copies.folder.glob("spare-*/project")), strict=True):
         damage(root)
     for number in range(len(DAMAGE)):
+        if number % 2:
+            host.copies.anticipate()
         assert_pristine(host, host.take(f"a{number}"))
+
+
+def test_a_spare_that_was_just_looked_over_is_not_looked_over_again(host, monkeypatch):
+    host.tidy(spares=1)
+    monkeypatch.setattr("plait_host_agent.holdings.copies._FRESH_SECONDS", 60)
+    host.copies.anticipate()
+    monkeypatch.setattr("plait_integration.worktrees.worktree.Worktree.is_intact", lambda *_: pytest.fail("it was"))
+    assert_pristine(host, host.take())
 
 
 def test_damage_before_a_spare_has_settled_is_mended(host):

@@ -42,7 +42,8 @@ events = Table(
     Column("actor", Text),
     Column("entry", Text, nullable=False),
     Index("events_by_team", "team", "cursor"),
-    Index("events_by_work", "work", "cursor"),
+    # With the team, or SQLite would choose between this index and the team's by the order in which they were made.
+    Index("events_by_work", "work", "team", "cursor"),
     Index("events_by_actor", "team", "actor", "cursor"),
     # Deeds are few among the events.
     Index("deeds", "team", "cursor", sqlite_where=_DEED, postgresql_where=_DEED),

@@ -84,7 +84,7 @@ class WorkRecords(Scope):
     def deeds(self, before: int | None, work: WorkId | None, actor: str | None, limit: int) -> list[Entry]:
         query = self._select(*_ENTRY).order_by(events.c.cursor.desc())
         query = query.where(events.c.actor == actor.lower() if actor else events.c.actor.is_not(None))
-        query = query.where(events.c.cursor < before) if before else query
+        query = query.where(events.c.cursor < (before or 2**63 - 1))  # the bound makes SQLite take the right index
         rows = self._run((query.where(events.c.work == work) if work else query).limit(limit))
         return [Entry.model_validate_json(entry) for _, entry in rows]
 

@@ -31,6 +31,7 @@ DISK_RESERVE = 1 << 30
 _TAKEN = "copy-"
 _BLOCK = 4096
 _TOGETHER_SECONDS = 0.05
+_FRESH_SECONDS = 0.5  # A stray write so shortly before a start is no different from one just after it.
 _SETTING_UP, _PROVIDED = "setting-up", "provided"
 
 
@@ -40,6 +41,7 @@ class Copy:
     path: Path
     start: Commit
     _worktree: Worktree = field(repr=False, compare=False)
+    _missing: list[str] | None = field(default=None, compare=False)  # if known: a large layout is slow to read
 
     def snapshot(self, author: str | None = None, trail: Trail | None = None) -> Snapshot:
         """`author` is the name of a person whose edits these are. A `trail` is followed, and brought up to date."""
@@ -101,7 +103,8 @@ class Copy:
 
     def missing(self) -> list[str]:
         """Submodules left empty and LFS files left as pointers, because the linked checkout lacks their content."""
-        return [readable(os.fsencode(path)) for path in self._worktree.layout().missing]
+        lacked = self._worktree.layout().missing if self._missing is None else self._missing
+        return [readable(os.fsencode(path)) for path in lacked]
 
     def left_behind(self) -> list[str]:
         """Local files that were asked for, but were too many, too large or unreadable."""
@@ -122,6 +125,10 @@ class Copies:
         self._preparing = threading.Lock()
         self._awaiting = threading.Lock()
         self._reading, self._read = threading.Lock(), (0.0, Settings())
+        self._looking = threading.Lock()
+        self._looked_over: dict[
+            int, tuple[float, Layout]
+        ] = {}  # by the slot's inode, since claiming it changes its name
         self._sizes: dict[Commit | None, int] = {}
 
     def take(
@@ -144,6 +151,8 @@ class Copies:
         self._store.require(start, restore or start)
         with self._explained("A copy could not be made"):
             settings = self._settings()
+            with self._looking:
+                pass
             for again in False, True:
                 if again:
                     self._await_spare()
@@ -154,6 +163,13 @@ class Copies:
                 return self._hand_over(
                     slot, id, self._worktree(slot).fill(start, settings), restore, settings, local, asked
                 )
+
+    def anticipate(self) -> None:
+        """Look the next spare over while the order that will take it is still on its way."""
+        with self._looking, suppress(PlaitError, OSError):
+            for slot in self._reusable()[:1]:
+                if (worktree := self._worktree(slot)).settled and worktree.is_intact(layout := worktree.layout()):
+                    self._looked_over = {slot.stat().st_ino: (time.monotonic() + _FRESH_SECONDS, layout)}
 
     def find(self, id: str) -> Copy | None:
         worktree = self._worktree(self._slot(id))
@@ -233,7 +249,9 @@ class Copies:
         try:
             for name in set(names(slot)) - {worktree.root.name, worktree.state.name}:
                 remove_tree(slot / name)
-            return worktree.reset(commit or worktree.layout().commit, settings)
+            until, layout = self._looked_over.pop(slot.stat().st_ino, (0, None))
+            intact = layout if until > time.monotonic() else None
+            return worktree.reset(commit or worktree.layout().commit, settings, intact)
         except (PlaitError, OSError):
             return None
 
@@ -249,9 +267,8 @@ class Copies:
     ) -> Copy:
         worktree = self._worktree(slot)
         repositories.create(worktree, layout, slot / ".git", settings.excludes)
-        if restore and restore != layout.commit:
-            # To the host the restored files are then tracked, whatever ignores them.
-            worktree.reset(restore, settings)
+        # To the host the restored files are then tracked, whatever ignores them.
+        laid = worktree.reset(restore, settings) if restore and restore != layout.commit else layout
         worktree.hand_over()
         for record in _SETTING_UP, _PROVIDED:
             (worktree.state / record).unlink(missing_ok=True)
@@ -262,7 +279,7 @@ class Copies:
         (worktree.state / "excludes").write_bytes(settings.excludes)
         (worktree.state / "start").write_text(layout.commit)
         worktree = self._worktree(slot.rename(self._slot(id)))
-        return Copy(id, worktree.root, layout.commit, worktree)
+        return Copy(id, worktree.root, layout.commit, worktree, laid.missing)
 
     def _recycle(self, candidate: Path, commit: Commit | None) -> None:
         with self._preparing, claim(candidate) as slot:

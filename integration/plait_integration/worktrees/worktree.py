@@ -5,6 +5,7 @@ import os
 import stat
 import time
 from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -103,12 +104,17 @@ class Worktree:
         uses_lfs = any(b"filter=lfs" in blob for blob in small_blobs(self.git, attributes, 100 << 20).values())
         return self._complete(Layout(commit, submodules=submodules.among(tracked), uses_lfs=uses_lfs), settings)
 
-    def reset(self, commit: Commit, settings: Settings) -> Layout:
-        """Make the folder what `fill` would make it, whatever was done to it, writing only what differs."""
-        layout = self._trusted_layout()
+    def reset(self, commit: Commit, settings: Settings, intact: Layout | None = None) -> Layout:
+        """Make the folder what `fill` would make it, whatever was done to it, writing only what differs.
+
+        `intact` is its layout, if it has just been found to match that.
+        """
+        layout = intact or self._trusted_layout()
         # Only a scrub looks at the files in submodules.
         quick = self.settled and not layout.submodules
-        disturbed = not (quick and self._is_intact(layout)) and (self._scrub(layout) or quick or self._used.exists())
+        disturbed = not (quick and (layout is intact or self.is_intact(layout))) and (
+            self._scrub(layout) or quick or self._used.exists()
+        )
         changes = {} if commit == layout.commit else differences(self.git, "diff-tree", "-r", layout.commit, commit)
         if any(self._reshapes(layout, path, change) for path, change in changes.items()):
             return self.fill(commit, settings)
@@ -156,8 +162,10 @@ class Worktree:
             raise self.deleted()
         return self.layout()
 
-    def _is_intact(self, layout: Layout) -> bool:
-        return not (listings.stale(self.root, layout.listing) or self.suspects(layout))
+    def is_intact(self, layout: Layout) -> bool:
+        with ThreadPoolExecutor(1) as beside:
+            suspects = beside.submit(self.suspects, layout)
+            return not (listings.stale(self.root, layout.listing) or suspects.result())
 
     def _scrub(self, layout: Layout) -> bool:
         mode = stat.S_IMODE(self.state.stat().st_mode)

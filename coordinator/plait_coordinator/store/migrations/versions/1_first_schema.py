@@ -36,7 +36,7 @@ def upgrade() -> None:
         sa.Column("actor", sa.Text),
         _text("entry"),
         sa.Index("events_by_team", "team", "cursor"),
-        sa.Index("events_by_work", "work", "cursor"),
+        sa.Index("events_by_work", "work", "team", "cursor"),
         sa.Index("events_by_actor", "team", "actor", "cursor"),
         sa.Index("deeds", "team", "cursor", sqlite_where=deed, postgresql_where=deed),
     )
