@@ -1,4 +1,4 @@
-"""Hosts that send too much, against a coordinator in this process."""
+"""Hosts that send too much or are cut off, against a coordinator in this process."""
 
 import asyncio
 from types import SimpleNamespace
@@ -56,6 +56,14 @@ async def test_a_message_that_is_too_large_ends_only_its_own_call(pair):
     assert refused.value.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
     pair.calm.report(pb.Report(work_id="unknown", dropped=True))
     await until(lambda: pair.calm.acknowledged)
+
+
+async def test_a_host_that_is_stored_as_absent_is_told_to_dial_again(pair):
+    pair.core.hosts.disconnected(pair.loud.record.id)  # as by a replica that takes this one for dead
+    with pytest.raises(grpc.aio.AioRpcError) as ended:
+        async with asyncio.timeout(60):
+            await pair.loud_run
+    assert ended.value.code() is grpc.StatusCode.UNAVAILABLE
 
 
 async def test_a_stream_is_read_no_faster_than_its_hosts_rate(monkeypatch):

@@ -24,12 +24,16 @@ _DIALLING_STEPS = 20  # since it schedules again the works of all the host's pro
 Outbox = asyncio.Queue[pb.ConnectResponse]
 
 
+class _Dismissed(Exception):
+    """Ends a call with a status. A handler that is only cancelled sends none, and its host would wait for ever."""
+
+
 class HostService(PackageService, host_pb2_grpc.HostServiceServicer):
     def __init__(self, core: Coordinator) -> None:
         super().__init__(core, Callers(core.hosts))
         self._relay, self._reporting = core.relay, Reporting(core.hosts)
         self._connections: dict[HostId, asyncio.Task[Any]] = {}
-        self._stored_as_here: dict[HostId, asyncio.Task[Any] | None] = {}
+        self._stored_as_here: dict[HostId, asyncio.Event] = {}  # set to dismiss the host
         self._turns: dict[HostId, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def Connect(self, requests: AsyncIterator[pb.ConnectRequest], context: Context) -> None:  # type: ignore[override]
@@ -52,6 +56,9 @@ class HostService(PackageService, host_pb2_grpc.HostServiceServicer):
             raise
         except* DatabaseAway:
             await context.abort(grpc.StatusCode.UNAVAILABLE, AWAY)
+        except* _Dismissed:
+            with suppress(grpc.aio.InternalError):  # it may have gone already
+                await context.abort(grpc.StatusCode.UNAVAILABLE, "This replica no longer holds the connection.")
         except* grpc.aio.InternalError:
             pass  # the host went away while it was being written to
         finally:
@@ -64,13 +71,13 @@ class HostService(PackageService, host_pb2_grpc.HostServiceServicer):
         self._relay.connections[host] = outbox.put_nowait
         try:
             await _to_the_end(asyncio.to_thread(self._hosts.connected, host, offer))
-            self._stored_as_here[host] = asyncio.current_task()
+            dismissed = self._stored_as_here[host] = asyncio.Event()
             async with asyncio.TaskGroup() as tasks:
-                sending = tasks.create_task(_send(outbox, context))
-                watching = tasks.create_task(self._watch(host, outbox, keys_asked))
+                jobs = _send(outbox, context), self._watch(host, outbox, keys_asked), _end_when(dismissed)
+                beside = [tasks.create_task(job) for job in jobs]
                 await self._receive(host, requests, outbox, keys_asked)
-                sending.cancel()
-                watching.cancel()
+                for task in beside:
+                    task.cancel()
         finally:
             del self._relay.connections[host]
             self._stored_as_here.pop(host, None)
@@ -98,9 +105,9 @@ class HostService(PackageService, host_pb2_grpc.HostServiceServicer):
             elif replica != roll.me and replica not in roll.others:
                 await asyncio.to_thread(self._hosts.disconnected, host, replica)
         # It has dialled another replica, or this one was taken for dead. Cut off, a host dials again.
-        for host, connection in before.items():
-            if stored.get(host) != roll.me and connection:
-                connection.cancel()
+        for host, dismissed in before.items():
+            if stored.get(host) != roll.me:
+                dismissed.set()
 
     async def _receive(
         self, host: HostId, requests: AsyncIterator[pb.ConnectRequest], outbox: Outbox, keys_asked: asyncio.Event
@@ -164,6 +171,11 @@ async def _send(outbox: Outbox, context: Context) -> None:
     while True:
         await context.write(await outbox.get())
         outbox.task_done()
+
+
+async def _end_when(dismissed: asyncio.Event) -> None:
+    await dismissed.wait()
+    raise _Dismissed
 
 
 async def _to_the_end(step: Any) -> None:
