@@ -46,17 +46,21 @@ class Hosts:
             stock = records.keys_in_stock(records.host(id).id)
             return records.desired(id), KEY_STOCK - stock if stock < KEY_STOCK // 2 else 0
 
-    def connected(self, id: HostId, offer: pb.Offer) -> None:
+    def connected(self, *arrivals: tuple[HostId, pb.Offer]) -> None:
         with self._state.transaction() as transaction:
-            host = transaction.records.host(id)
-            _take_offer(transaction, host, offer)
-            transaction.records.connect(id, self.replica)
+            records, affected = transaction.records, defaultdict(list)
+            for id, offer in arrivals:
+                _take_offer(transaction, host := records.host(id), offer)
+                records.connect(id, self.replica)
+                behind = records.flagged_works("behind", id) if host.presence is Presence.LOST else []
+                _set_presence(transaction, host, Presence.ONLINE)
+                for work_id in (*records.flagged_works("unsettled", id), *behind):
+                    affected[work_id].append(id)
             transaction.wake.add(CONNECTIONS)
-            behind = transaction.records.flagged_works("behind", id) if host.presence is Presence.LOST else []
-            _set_presence(transaction, host, Presence.ONLINE)
-            for work_id in dict.fromkeys([*transaction.records.flagged_works("unsettled", id), *behind]):
+            for work_id, ids in affected.items():
                 with transaction.changing(work_id) as (work, _):
-                    exchange.forgive(work, id)
+                    for id in ids:
+                        exchange.forgive(work, id)
 
     def offered(self, id: HostId, offer: pb.Offer) -> None:
         if self.get(id).offer != _offer(offer):
@@ -69,12 +73,13 @@ class Hosts:
         with self._state.reading() as records:
             return records.connections()
 
-    def disconnected(self, id: HostId, replica: str | None = None) -> None:
+    def disconnected(self, *ids: HostId, replica: str | None = None) -> None:
         with self._state.transaction() as transaction:
-            if transaction.records.disconnect(id, replica or self.replica):
-                transaction.wake.add(CONNECTIONS)
-                with suppress(PlaitError):  # it may have left because it was revoked
-                    _set_presence(transaction, transaction.records.host(id), Presence.OFFLINE)
+            for id in ids:
+                if transaction.records.disconnect(id, replica or self.replica):
+                    transaction.wake.add(CONNECTIONS)
+                    with suppress(PlaitError):  # it may have left because it was revoked
+                        _set_presence(transaction, transaction.records.host(id), Presence.OFFLINE)
 
     def renew_leases(self) -> None:
         """Time in which the coordinator or its database was down is no host's silence."""
@@ -128,10 +133,7 @@ class Hosts:
                 transaction.revisit("unsettled", id)
                 transaction.revisit("behind", id)
 
-    def reported(self, id: HostId, batch: Sequence[pb.Report]) -> None:
-        self.all_reported([(id, batch)])
-
-    def all_reported(self, group: Sequence[Reports]) -> None:
+    def reported(self, *group: Reports) -> None:
         with self._state.transaction() as transaction:
             transaction.records.require_hosts({id for id, _ in group})  # what a revoked host says counts for nothing
             by_work: _ByWork = defaultdict(list)
@@ -217,13 +219,13 @@ def _take_offer(transaction: Transaction, host: Host, offer: pb.Offer) -> None:
 
 
 def _set_presence(transaction: Transaction, host: Host, presence: Presence) -> None:
-    if presence is not host.presence:
+    if changed := presence is not host.presence:
         transaction.record(f"host.{presence}", host, host=host.name)
     if presence is not Presence.LOST:
         host.seen_at = transaction.now
     host.presence = presence
     transaction.records.save_host(host)
-    if presence is not Presence.ONLINE:
+    if changed and presence is not Presence.ONLINE:
         transaction.revisit("unsettled", host.id)
     if presence is Presence.LOST:
         transaction.revisit("watched", host.id)

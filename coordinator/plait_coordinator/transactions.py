@@ -38,7 +38,7 @@ class Transaction:
     events: list[Event] = field(default_factory=list)
     wake: set[str] = field(default_factory=set)
     spent_packages: set[str] = field(default_factory=set)
-    _due: set[WorkId] = field(default_factory=set)
+    _due: OrderedDict[WorkId, None] = field(default_factory=OrderedDict)
     _reassigned: set[HostId] = field(default_factory=set)
 
     def record(self, kind: str, about: Work | Host | Member, /, **data: Any) -> None:
@@ -74,18 +74,17 @@ class Transaction:
         self.spent_packages |= transfers - {transfer.id for transfer in work.transfers}
 
     def revisit(self, flag: Flag, host: HostId) -> None:
-        """Schedule again the works that a change to this host can affect."""
-        for id in self.records.flagged_works(flag, host):
-            with self.changing(id):
-                pass
+        """Schedule again the works that a change to this host can affect: at the end, and each only once."""
+        self._due |= dict.fromkeys(self.records.flagged_works(flag, host))
 
     def reconsider(self, project: ProjectId) -> None:
-        self._due |= set(self.records.limited_works(project))
+        self._due |= dict.fromkeys(self.records.limited_works(project))
 
     def follow_up(self) -> None:
-        """Tell a new comparer of the project's other works, and give each free slot to the first work in line."""
+        """Schedule the works that are due, and give each free slot to the first work in line."""
         while self._due or self._reassigned:
-            if id := self._due.pop() if self._due else self.records.next_to_serve(self._reassigned.pop()):
+            if id := next(iter(self._due), None) or self.records.next_to_serve(self._reassigned.pop()):
+                self._due.pop(id, None)
                 with self.changing(id):
                     pass
 
@@ -97,7 +96,7 @@ class Transaction:
             if work.terms.exhausted != terms.exhausted:
                 self.reconsider(work.project)
         if work.watch.host not in (None, comparer) and not fleet[HostId(work.watch.host or "")].compares:
-            self._due |= set(self.records.watched_works(work.project)) - {work.id}
+            self._due |= {id: None for id in self.records.watched_works(work.project) if id != work.id}
         for transfer in work.transfers:
             if not transfer.key and (key := self.records.take_key(transfer.receiver, transfer.id)):
                 transfer.key = key.hex()

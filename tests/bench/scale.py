@@ -89,6 +89,26 @@ async def keep_reporting(hosts):
     return due
 
 
+async def all_at_once(hosts, process):
+    """The coordinator's processor seconds for the hosts' departure, which has just begun, and for their return."""
+
+    async def until_idle(since):
+        while await asyncio.to_thread(process.cpu_percent, 1) > 5:
+            pass
+        return cpu(process) - since
+
+    leaving, before = await until_idle(cpu(process)), cpu(process)
+    async with asyncio.TaskGroup() as tasks:
+        for host in hosts:
+            host.connected.clear()
+        running = [tasks.create_task(host.run()) for host in random.Random(8).sample(hosts, len(hosts))]
+        await until(lambda: all(host.connected.is_set() for host in hosts))
+        returning = await until_idle(before)
+        for task in running:
+            task.cancel()
+    return leaving, returning
+
+
 async def load(port, seats, process):
     hosts = [seat.host for seat in seats]
 
@@ -128,7 +148,7 @@ async def load(port, seats, process):
         memory = process.memory_info().rss
         for task in running:
             task.cancel()
-    process.kill()  # it would otherwise store each host's departure, which is slow and is not measured
+    leaving, returning = await all_at_once(hosts, process)
 
     delays = []
     for dashboard in dashboards:
@@ -149,6 +169,8 @@ async def load(port, seats, process):
         "Simulation, % of a core": own / SECONDS * 100,
         "Coordinator's memory, MB": memory / 1e6,
         "Connecting a host, ms": dialled / len(hosts) * 1000,
+        "All hosts leave at once, s of a core": leaving,
+        "All dial again at once, s of a core": returning,
         "Starting a work, ms of a core": starting / len(hosts) * 1000,
     }
 
@@ -218,7 +240,7 @@ def main(runs):
         _, whole, _ = under_load(Path(folder, "whole"), HOSTS)
         machine, tenth, seat = under_load(Path(folder, "tenth"), HOSTS // 10)
         for name in whole:
-            print(f"{name:44}{tenth[name]:10.0f}{whole[name]:10.0f}")
+            print(f"{name:44}{tenth[name]:10.1f}{whole[name]:10.1f}")
         ratio = whole[P99] / tenth[P99]
         print(f"\nNo event was lost. Ten times the load takes {ratio:.1f} times as long; the goal is {GOAL_LOAD}.")
         print(

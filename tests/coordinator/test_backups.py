@@ -103,7 +103,7 @@ async def test_retention_takes_only_works_that_are_long_over_and_gone_from_their
         later(core, days=day)
         core.works.discard(work.id)
         if work is not undropped:
-            core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, dropped=True)])
+            core.hosts.reported((core.alpha, [pb.Report(work_id=work.id, dropped=True)]))
 
     later(core, days=31)
     await chores.forget(core.state, 30)

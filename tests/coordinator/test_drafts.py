@@ -38,7 +38,7 @@ def test_an_attachment_is_kept_while_a_draft_or_an_open_work_has_it_and_only_its
     draft = core.drafts.add(NewDraft(project=core.project, attachments=[drafted, asked]))
     work = core.works.create(new(core).model_copy(update={"attachments": [asked]}))
     core.works.guide(work.id, "a", "See this.", [guided])
-    core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, holds="base")])
+    core.hosts.reported((core.alpha, [pb.Report(work_id=work.id, holds="base")]))
 
     def kept():
         tidy(core.state)

@@ -58,6 +58,18 @@ async def test_a_message_that_is_too_large_ends_only_its_own_call(pair):
     await until(lambda: pair.calm.acknowledged)
 
 
+async def test_a_host_that_dials_again_takes_the_place_of_its_older_call(pair):
+    pair.loud.connected.clear()
+    again = asyncio.create_task(pair.loud.run())
+    with pytest.raises(grpc.aio.AioRpcError) as ended:
+        async with asyncio.timeout(60):
+            await pair.loud_run
+    assert ended.value.code() is grpc.StatusCode.UNAVAILABLE
+    await until(pair.loud.connected.is_set)
+    assert pair.core.hosts.get(pair.loud.record.id).online
+    again.cancel()
+
+
 async def test_a_host_that_is_stored_as_absent_is_told_to_dial_again(pair):
     pair.core.hosts.disconnected(pair.loud.record.id)  # as by a replica that takes this one for dead
     with pytest.raises(grpc.aio.AioRpcError) as ended:

@@ -16,7 +16,8 @@ from plait_coordinator.desk import Desk
 from plait_coordinator.hosts import Hosts
 from plait_coordinator.packages import Packages
 from plait_coordinator.relay import Relay
-from plait_coordinator.rpc.reporting import Reporting
+from plait_coordinator.rpc.sharing import Shared
+from plait_coordinator.rules.hosts import scheduling
 from plait_coordinator.rules.model.limits import Policy, Terms
 from plait_coordinator.rules.shown.views import view
 from plait_coordinator.store import tables
@@ -67,7 +68,7 @@ def add_host(core, name, slots=2):
     with core.state.transaction() as transaction:
         transaction.records.link(core.project, host, [])
     core.me.linked.append(core.project)
-    core.hosts.connected(host.id, pb.Offer(max_agents=slots, harnesses=[{"name": "tool", "ready": True}]))
+    core.hosts.connected((host.id, pb.Offer(max_agents=slots, harnesses=[{"name": "tool", "ready": True}])))
     return host.id
 
 
@@ -79,7 +80,9 @@ def new(core, *agents, request="x"):
 def finish(core, work, name="a"):
     id = core.works.get(work.id).round.agent(name).attempts[-1].id
     ended = pb.Ended(attempt_id=id, fence=1, finished=True, item={"id": id, "commit": "c" * 40})
-    core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, holds="base"), pb.Report(work_id=work.id, ended=ended)])
+    core.hosts.reported(
+        (core.alpha, [pb.Report(work_id=work.id, holds="base"), pb.Report(work_id=work.id, ended=ended)])
+    )
 
 
 def statuses(core, works):
@@ -135,7 +138,7 @@ def test_a_notice_that_had_to_wait_goes_out_once_its_minute_is_over(core):
         warning = pb.Warning(
             kind="out_of_bounds", agents=[{"id": agent.id, "name": "a"}], count=count, note="n", tell=agent.id
         )
-        core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, compared={"term": 1, "warnings": [warning]})])
+        core.hosts.reported((core.alpha, [pb.Report(work_id=work.id, compared={"term": 1, "warnings": [warning]})]))
     for seconds, told in (59, 1), (60, 2):
         later(core, seconds=seconds)
         core.hosts.send_notices()
@@ -201,15 +204,26 @@ def test_works_take_turns_at_a_full_host(core):
 def test_a_host_that_comes_back_shares_its_slots_among_the_works_that_waited(core):
     core.hosts.disconnected(core.alpha)
     works = [core.works.create(new(core, spec("a"), spec("b"))) for _ in range(2)]
-    core.hosts.connected(core.alpha, pb.Offer(max_agents=2, harnesses=[{"name": "tool", "ready": True}]))
+    core.hosts.connected((core.alpha, pb.Offer(max_agents=2, harnesses=[{"name": "tool", "ready": True}])))
     assert statuses(core, works) == ["starting", "starting"]
+
+
+def test_hosts_that_come_or_go_together_have_each_work_scheduled_once(core, monkeypatch):
+    hosts = [core.alpha, *(add_host(core, f"host-{number}") for number in range(4))]
+    works, scheduled, advance = [core.works.create(new(core)).id for _ in range(2)], [], scheduling.advance
+    monkeypatch.setattr(scheduling, "advance", lambda work, *rest: scheduled.append(work.id) or advance(work, *rest))
+    core.hosts.disconnected(*hosts)
+    core.hosts.renew_leases()
+    assert scheduled == works
+    core.hosts.connected(*((host, pb.Offer()) for host in hosts))
+    assert scheduled == works * 2
 
 
 def test_a_report_that_comes_twice_or_for_an_unknown_work_adds_nothing(core):
     finish(core, work := core.works.create(new(core)))
     before = core.ledger.page(0, None)
     finish(core, work)
-    core.hosts.reported(core.alpha, [pb.Report(work_id="unknown", dropped=True)])
+    core.hosts.reported((core.alpha, [pb.Report(work_id="unknown", dropped=True)]))
     assert core.ledger.page(0, None) == before
 
 
@@ -291,7 +305,7 @@ def test_progress_is_one_small_event_and_anything_more_is_scheduled(core):
 
     def told(**more):
         cursor, running = core.ledger.cursor(), pb.Running(attempt_id=attempt, fence=1, setup={"tool": "tool"}, **more)
-        core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, running=running)])
+        core.hosts.reported((core.alpha, [pb.Report(work_id=work.id, running=running)]))
         return [(entry.kind, entry.data.get("last_action")) for entry in core.ledger.page(cursor, None)]
 
     assert ("agent.running", None) in told()
@@ -313,7 +327,7 @@ def test_progress_counts_against_a_limit_that_only_the_project_has(core):
     running = {"attempt_id": work.round.agent("a").attempts[-1].id, "fence": 1, "setup": {"tool": "tool"}}
     for calls, cost in (1, 0.5), (2, 2):
         running |= {"calls": calls, "usage": {"cost_usd": cost}}
-        core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, running=running)])
+        core.hosts.reported((core.alpha, [pb.Report(work_id=work.id, running=running)]))
     with core.state.reading() as records:
         assert records.terms(core.project).exhausted == ["cost_usd"]
 
@@ -328,10 +342,10 @@ def test_a_wrong_database_url_is_refused_without_its_password(rest, tmp_path):
 async def test_a_bad_report_fails_only_its_own_host_among_those_that_share_a_transaction(core):
     beta, work = add_host(core, "beta"), core.works.create(new(core))
     bad = pb.Running(attempt_id=work.round.agent("a").attempts[-1].id, fence=1, setup={}, trouble="no such")
-    store = Reporting(core.hosts).store
+    store = Shared(core.hosts.reported).store
     outcomes = await asyncio.gather(
-        store(core.alpha, [pb.Report(work_id=work.id, running=bad)]),
-        store(beta, [pb.Report(work_id=work.id, holds="base")]),
+        store((core.alpha, [pb.Report(work_id=work.id, running=bad)])),
+        store((beta, [pb.Report(work_id=work.id, holds="base")])),
         return_exceptions=True,
     )
     assert [type(each) for each in outcomes] == [ValueError, type(None)]
@@ -343,10 +357,10 @@ def test_a_host_that_is_long_gone_costs_other_work_nothing_and_catches_up_when_i
     work = core.works.create(new(core))
     finish(core, work)
     combined = pb.Combined(item={"id": core.works.get(work.id).round.combinations[0].id, "commit": "c" * 40})
-    core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, combined=combined)])
+    core.hosts.reported((core.alpha, [pb.Report(work_id=work.id, combined=combined)]))
     watch = core.hosts.desired(core.alpha)[0].assignments[0].watch
     compared = pb.Compared(receipt=watch.receipt, term=watch.term)
-    core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, compared=compared)])
+    core.hosts.reported((core.alpha, [pb.Report(work_id=work.id, compared=compared)]))
     core.hosts.disconnected(beta)
     later(core, days=1)
     core.hosts.check_leases(60)
@@ -354,7 +368,7 @@ def test_a_host_that_is_long_gone_costs_other_work_nothing_and_catches_up_when_i
         assert records.flagged_works("unsettled", None) == []
     assert list(core.works.preview(new(core)).keepers) == [core.alpha]
 
-    core.hosts.connected(beta, pb.Offer())
+    core.hosts.connected((beta, pb.Offer()))
     core.hosts.published(beta, [pb.OneTimeKey(id="key")])
 
     assert core.hosts.desired(core.alpha)[0].assignments[0].sends

@@ -54,9 +54,9 @@ def test_a_result_that_is_forgotten_is_raised_with_no_change_to_its_work(core):
     finish(core, work := core.works.create(new(core)))
     (combination,) = core.works.get(work.id).round.combinations
     combined = pb.Combined(item={"id": combination.id, "commit": "d" * 40}, files=1, combined=["a"], steps=["d" * 40])
-    core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, combined=combined)])
+    core.hosts.reported((core.alpha, [pb.Report(work_id=work.id, combined=combined)]))
     compared = pb.Compared(receipt=watching.receipt(core.works.get(work.id)), term=1)
-    core.hosts.reported(core.alpha, [pb.Report(work_id=work.id, compared=compared)])
+    core.hosts.reported((core.alpha, [pb.Report(work_id=work.id, compared=compared)]))
     for days, expected in ((0, []), (2, [(work.id, "forgotten", None)]), (3, [(work.id, "forgotten", None)])):
         later(core, days=days)
         tidy(core.state)

@@ -12,7 +12,7 @@ from plait_coordinator.cluster.lending import Pipe
 from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.rpc.calls import PIECE, Callers, Context, common_name
 from plait_coordinator.rpc.package_service import PackageService
-from plait_coordinator.rpc.reporting import Reporting
+from plait_coordinator.rpc.sharing import Shared
 from plait_coordinator.store.database import AWAY, DatabaseAway
 from plait_proto.errors import PlaitError
 from plait_proto.ids import HostId
@@ -21,6 +21,8 @@ from plait_proto.v1 import host_pb2_grpc
 from plait_proto.wire import CHUNK, MAX_REPORTS, mismatch
 
 _DIALLING_STEPS = 20  # since it schedules again the works of all the host's projects
+_MOST_REPORTING = 50  # hosts in one transaction, for which people's commands wait
+_GATHER_SECONDS = 0.05
 Outbox = asyncio.Queue[pb.ConnectResponse]
 
 
@@ -31,9 +33,12 @@ class _Dismissed(Exception):
 class HostService(PackageService, host_pb2_grpc.HostServiceServicer):
     def __init__(self, core: Coordinator) -> None:
         super().__init__(core, Callers(core.hosts))
-        self._relay, self._reporting = core.relay, Reporting(core.hosts)
-        self._connections: dict[HostId, asyncio.Task[Any]] = {}
-        self._stored_as_here: dict[HostId, asyncio.Event] = {}  # set to dismiss the host
+        self._relay, self._reports = core.relay, Shared(core.hosts.reported, _MOST_REPORTING, _GATHER_SECONDS)
+        # With no limit: however many of a project's hosts come or go together, its works are then scheduled once.
+        self._arrivals, self._departures = Shared(core.hosts.connected), Shared[HostId](core.hosts.disconnected)
+        # Each is set to dismiss its call.
+        self._connections: dict[HostId, asyncio.Event] = {}
+        self._stored_as_here: dict[HostId, asyncio.Event] = {}
         self._turns: dict[HostId, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def Connect(self, requests: AsyncIterator[pb.ConnectRequest], context: Context) -> None:  # type: ignore[override]
@@ -46,11 +51,11 @@ class HostService(PackageService, host_pb2_grpc.HostServiceServicer):
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, problem)
         # A host that redials may still seem connected. The new connection waits until the old one has said goodbye.
         if old := self._connections.get(host):
-            old.cancel()
-        this = self._connections[host] = asyncio.current_task()  # type: ignore[assignment]
+            old.set()
+        dismissed = self._connections[host] = asyncio.Event()
         try:
             async with self._turns[host]:
-                await self._converse(host, first.offer, requests, context)
+                await self._converse(host, first.offer, requests, context, dismissed)
         except* PlaitError:
             await self._callers.known(context)  # tells a host that was revoked meanwhile
             raise
@@ -58,20 +63,25 @@ class HostService(PackageService, host_pb2_grpc.HostServiceServicer):
             await context.abort(grpc.StatusCode.UNAVAILABLE, AWAY)
         except* _Dismissed:
             with suppress(grpc.aio.InternalError):  # it may have gone already
-                await context.abort(grpc.StatusCode.UNAVAILABLE, "This replica no longer holds the connection.")
+                await context.abort(grpc.StatusCode.UNAVAILABLE, "The coordinator no longer holds this connection.")
         except* grpc.aio.InternalError:
             pass  # the host went away while it was being written to
         finally:
-            await _to_the_end(self._leave(host, this))
+            await _to_the_end(self._leave(host, dismissed))
 
     async def _converse(
-        self, host: HostId, offer: pb.Offer, requests: AsyncIterator[pb.ConnectRequest], context: Context
+        self,
+        host: HostId,
+        offer: pb.Offer,
+        requests: AsyncIterator[pb.ConnectRequest],
+        context: Context,
+        dismissed: asyncio.Event,
     ) -> None:
         outbox, keys_asked = Outbox(), asyncio.Event()
         self._relay.connections[host] = outbox.put_nowait
         try:
-            await _to_the_end(asyncio.to_thread(self._hosts.connected, host, offer))
-            dismissed = self._stored_as_here[host] = asyncio.Event()
+            await _to_the_end(self._arrivals.store((host, offer)))
+            self._stored_as_here[host] = dismissed
             async with asyncio.TaskGroup() as tasks:
                 jobs = _send(outbox, context), self._watch(host, outbox, keys_asked), _end_when(dismissed)
                 beside = [tasks.create_task(job) for job in jobs]
@@ -82,7 +92,7 @@ class HostService(PackageService, host_pb2_grpc.HostServiceServicer):
             del self._relay.connections[host]
             self._stored_as_here.pop(host, None)
 
-    async def _leave(self, host: HostId, connection: asyncio.Task[Any] | None) -> None:
+    async def _leave(self, host: HostId, connection: asyncio.Event) -> None:
         if self._connections.get(host) is connection:
             del self._connections[host]
             await self._notice_absence(host)
@@ -91,7 +101,7 @@ class HostService(PackageService, host_pb2_grpc.HostServiceServicer):
         async with self._turns[host]:
             if host not in self._connections:
                 with suppress(DatabaseAway):
-                    await asyncio.to_thread(self._hosts.disconnected, host)
+                    await self._departures.store(host)
 
     async def check_presence(self) -> None:
         """Puts right what could not be stored when it happened, or what a replica that died left behind."""
@@ -99,11 +109,13 @@ class HostService(PackageService, host_pb2_grpc.HostServiceServicer):
         # Read first: a replica has beaten before it takes a host, so the roll that follows has it.
         stored = await asyncio.to_thread(self._hosts.connections)
         await asyncio.to_thread(roll.beat)
+        by_replica = defaultdict(list)
         for host, replica in stored.items():
-            if replica == roll.me and host not in self._connections:
-                await self._notice_absence(host)
-            elif replica != roll.me and replica not in roll.others:
-                await asyncio.to_thread(self._hosts.disconnected, host, replica)
+            by_replica[replica].append(host)
+        here = by_replica.pop(roll.me, ())
+        await asyncio.gather(*(self._notice_absence(host) for host in here if host not in self._connections))
+        for replica in by_replica.keys() - roll.others:
+            await asyncio.to_thread(self._hosts.disconnected, *by_replica[replica], replica=replica)
         # It has dialled another replica, or this one was taken for dead. Cut off, a host dials again.
         for host, dismissed in before.items():
             if stored.get(host) != roll.me:
@@ -128,7 +140,7 @@ class HostService(PackageService, host_pb2_grpc.HostServiceServicer):
         for start in range(0, len(message.reports), MAX_REPORTS):
             batch = message.reports[start : start + MAX_REPORTS]
             await self._callers.step(host, len({report.work_id for report in batch}) - (not start))
-            await self._reporting.store(host, batch)
+            await self._reports.store((host, batch), urgent=not all(each.HasField("running") for each in batch))
             outbox.put_nowait(pb.ConnectResponse(acknowledged=batch[-1].sequence))
 
     async def _watch(self, host: HostId, outbox: Outbox, keys_asked: asyncio.Event) -> None:
