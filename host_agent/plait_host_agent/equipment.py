@@ -18,6 +18,8 @@ from plait_host_agent.membership import links
 from plait_host_agent.running.redaction import secrets_in
 from plait_proto.errors import PlaitError
 
+_THREADS = 4000  # that an agent may have beyond its processes, since the kernel counts both
+
 
 @dataclass(frozen=True)
 class Equipment:
@@ -55,9 +57,8 @@ class Equipment:
             more = [Path.home() / os.path.expanduser(path) for path in harness.config.writable]
             footprint = replace(footprint := harness.footprint(), writable=(*footprint.writable, *more))
         checkouts = tuple(Path(link.root) for link in links.every(self.folders))
-        return Sandbox(
-            self.config.confinement, self.folders.home, footprint, tuple(writable), tuple(readable), checkouts
-        )
+        config, tasks = self.config.confinement, self.config.limits.processes + _THREADS
+        return Sandbox(config, self.folders.home, footprint, tuple(writable), tuple(readable), checkouts, tasks)
 
     def secrets(self) -> Iterator[str]:
         """Every secret that this host knows of, whichever harness it is meant for."""

@@ -1,7 +1,7 @@
 """Limits on each agent's memory, processes and time, kept by one sampler for the whole host.
 
-The kernel's own do not fit: cgroups need delegation, RLIMIT_NPROC counts all of a user's processes, and RLIMIT_AS
-breaks Node and Go, which reserve far more than they use.
+The kernel's own do not fit: cgroups need delegation, and RLIMIT_AS breaks Node and Go, which reserve far more than they
+use. A burst between two samples meets the sandbox's ceiling on tasks, or makes the agent the kernel's first victim.
 """
 
 import asyncio

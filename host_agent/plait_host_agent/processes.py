@@ -256,6 +256,9 @@ class _Family:
     def mark(self, pid: int) -> None:
         if sys.platform == "linux" and _MARK_BY_LIMIT:
             resource.prlimit(pid, _RLIMIT_LOCKS, (self._limit, resource.RLIM_INFINITY))
+        # Out of memory, Linux then kills the largest of the agents' processes, and not the daemon or the user's own.
+        with suppress(OSError), open(f"/proc/{pid}/oom_score_adj", "wb", buffering=0) as score:
+            score.write(b"1000")
 
     async def end(self) -> None:
         started = time.monotonic()

@@ -1,8 +1,12 @@
 """A view as a command line for bubblewrap 0.8 or later."""
 
 import os
+import re
+import resource
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from plait_host_agent.confinement import launcher
@@ -29,6 +33,20 @@ def wrap(
     if steps:  # Only then, as it doubles the cost of a start.
         wrapped = [*_script("launcher.py"), *steps, "--", *wrapped]
     return [*_script("terminal.py"), *wrapped] if terminal else wrapped
+
+
+def limited(command: Sequence[str], tasks: int | None) -> Sequence[str]:
+    """Set inside the sandbox's user namespace, the limit counts only what runs there."""
+    if tasks and (program := _prlimit()) and not 0 <= resource.getrlimit(resource.RLIMIT_NPROC)[0] <= tasks:
+        return [program, f"--nproc={tasks}", "--", *command]
+    return command
+
+
+@cache
+def _prlimit() -> str | None:
+    """Before Linux 5.14 the limit would count all of the user's processes."""
+    recent = [*map(int, re.findall(r"\d+", os.uname().release)[:2])] >= [5, 14]
+    return shutil.which("prlimit", path=os.defpath) if recent else None
 
 
 def _script(name: str) -> list[str]:

@@ -33,6 +33,7 @@ class Sandbox:
     writable: tuple[Path, ...] = ()  # The copy and its temporary folder.
     readable: tuple[Path, ...] = ()  # Inside `home`.
     protected: tuple[Path, ...] = ()  # The member's checkouts.
+    tasks: int | None = None  # The most processes and threads, where the kernel can count a sandbox's own.
 
     def wrap(self, command: Sequence[str], terminal: bool = False) -> list[str]:
         """`command`, confined, in the same working directory. With `terminal` it is for a person at one."""
@@ -42,6 +43,7 @@ class Sandbox:
             if sys.platform == "darwin":
                 return seatbelt.wrap(program, view, self.environment(), command)
             abstract = any(name.startswith("@") for name in self.config.sockets)
+            command = bubblewrap.limited(command, self.tasks)
             return bubblewrap.wrap(program, view, self.environment(), command, terminal=terminal, abstract=abstract)
         except OSError as error:
             raise ProcessError("it could not be confined", f"{error}.") from error
