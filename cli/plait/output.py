@@ -91,4 +91,5 @@ def exact(chunks: Iterable[bytes], as_json: bool, key: str, **about: str) -> boo
     if not piped(as_json):
         return relay(chunks, as_json, key, **about)
     sys.stdout.buffer.writelines(chunks)
+    sys.stdout.buffer.flush()  # at exit, a pipe that `head` has closed would be reported
     return True

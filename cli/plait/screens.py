@@ -104,8 +104,10 @@ def _progress(work: Json) -> Iterator[str]:
     for contest in (contest for contest in work["contests"] if contest["awaited"]):
         yield f"One of {', '.join(contest['rivals'])} is to be chosen: plait compare {id}"
     for limit in work["reached"]:
-        way = "an admin can raise it: plait policy" if limit["by_policy"] else f"see: plait limits {id}"
-        yield f"Paused, as {limit['text']}. Nothing is lost. To go on, {way} --help"
+        measure = "tokens" if limit["unknown"] else limit["measure"].removesuffix("_usd")
+        own = f"plait limits {id} --{'agent-' * (limit['scope'] == 'agent')}{measure} N"
+        way = "An admin can raise it: plait policy --set FILE" if limit["by_policy"] else f"To go on: {own}"
+        yield f"Paused, as {limit['text']}. Nothing is lost.\n{way}"
 
 
 def billing(harness: str, host: str, owner: str | None, account: str | None) -> str:
@@ -162,6 +164,8 @@ def activity(agent: Json) -> str:
         parts = [f"waits on {names}" + ("" if plain else f": {agent['reason']}")]
     if agent["stale"]:
         parts.insert(0, "stale")
+    if agent["counts"] and agent["counts"] != agent["attempt"]:
+        parts.append(f"attempt {agent['counts']} counts")
     if agent["resumes_at"]:
         parts.append(f"next try at {datetime.fromisoformat(agent['resumes_at']).astimezone():%a %H:%M}")
     if agent["attempts"] and (missed := agent["attempts"][-1]["missed"]):

@@ -75,9 +75,14 @@ def next_step(work: Json) -> str:
         return f"Next: plait publish {id}"
     if review["unready"]:
         return ""
+    if work["room"] and work["room"]["scratch"]:
+        return f"Read them with `plait room files --room {id}`."
     if review["objections"]:
         log = f" Its output: plait checks {id} --log" * any(c["state"] == "failed" for c in work["result"]["checks"])
-        return f"To send that back to the writers: plait fix {id}.{log}"
+        way = f"To send that back to the writers: plait fix {id}.{log}"
+        if all(each.endswith(" did not finish") for each in review["objections"]):  # so it has no findings
+            way = f"To go on without it: plait resolve {id} --skip {review['objections'][0].split()[0]}"
+        return f"It cannot be accepted as it is: {', '.join(review['objections'])}.\n{way}"
     if any(not approval["outdated"] for approval in review["approvals"]):
         return f"Still, {review['lacks']}." if review["lacks"] else f"Next, {work['driver']} can run: plait accept {id}"
     return (

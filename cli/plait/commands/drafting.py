@@ -23,7 +23,7 @@ def drafts(search: str | None, as_json: bool) -> None:
         (d["id"], local_time(d["updated_at"]), d["edited_by"], len(d["agents"]), headline(d["request"])) for d in found
     ]
     text = table(("DRAFT", "EDITED", "BY", "AGENTS", "REQUEST"), rows)
-    show(as_json, found, text if found else "No drafts. Save one in the dashboard's composer.")
+    show(as_json, found, text if found else "No drafts. Save one in the dashboard, under New work.")
 
 
 def draft_here(context: Context, id: str) -> Json:

@@ -1,5 +1,6 @@
 """What may be spent, and by whom: limits and policy."""
 
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +23,18 @@ _MEASURES = "tokens", "cost_usd", "attempts", "minutes", "iterations"
 def limits(work: str | None, as_json: bool, **values: Any) -> None:
     """Show a work's limits, or change them. 0 lifts one. A work that they had paused goes on."""
     context = Context()
-    path = f"/api/works/{context.work_id(work)}/limits"
+    about = context.work(work)
+    path = f"/api/works/{about['id']}/limits"
     found = context.client.get(path)
     if values["work_iterations"] == 0:
         raise invalid("Iterations always have a limit.", "Give a number from 1 to 20.")
     if options.given(values):
         found = context.client.call("PUT", path, options.budget(values, found["limits"]))
     own, rules = found["limits"], found["project"]["policy"]
+    began = datetime.fromisoformat((about["room"] and about["round"]["at"]) or about["created_at"])
+    minutes = max(datetime.now(UTC) - began, timedelta()) // timedelta(minutes=1)
     columns = {
-        "SPENT": _spent(found["spent"]) | {"iterations": found["iterations"]},
+        "SPENT": _spent(found["spent"]) | {"iterations": found["iterations"], "minutes": minutes},
         "WORK": own["work"] | {"iterations": found["most_iterations"]},
         "EACH AGENT": own["agent"],
         **(

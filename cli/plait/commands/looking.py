@@ -99,6 +99,7 @@ def logs(agent: str, follow: bool, attempt: int | None, as_json: bool) -> None:
         show(True, {"agent": found["id"], "text": "".join(map(transcripts.text, listed)), "events": listed}, "")
     for event in events:
         print(inert(transcripts.text(event)), end="", flush=follow)
+    print(end="", flush=True)  # at exit, a pipe that `head` has closed would be reported
 
 
 @click.command

@@ -42,7 +42,7 @@ def _agents(_context: click.Context, _parameter: click.Parameter, typed: str) ->
 
 work = click.argument("work", required=False, shell_complete=_works, help="A work's id. Default: the newest.")
 agent = click.argument("agent", shell_complete=_agents, help="An id, WORK/name, or a name in the newest work.")
-attempt = click.option("--attempt", type=click.IntRange(1), help="An attempt's number. Default: the latest.")
+attempt = click.option("--attempt", type=click.IntRange(1), help="An attempt's number. Default: the one that counts.")
 detach = click.option("--detach", is_flag=True, help="Return at once, without following the work.")
 yes = click.option("--yes", "-y", is_flag=True, help="Confirm without being asked.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
@@ -70,12 +70,15 @@ def given(values: Json) -> Json:
     return {name: value for name, value in values.items() if value not in (None, ())}
 
 
+_WHOLE, _AMOUNT = click.IntRange(0), click.FloatRange(0)
+# For the message about 2,000,000 or $5, which would call it no "integer range".
+_WHOLE.name, _AMOUNT.name = "number: write only digits", "number: write it as 20 or 2.5"
 _MEASURES = {
-    "tokens": (click.IntRange(0), "tokens, in and out"),
-    "cost": (click.FloatRange(0), "US dollars, as the tools report them"),
-    "minutes": (click.FloatRange(0), "minutes"),
-    "attempts": (click.IntRange(0), "attempts"),
-    "iterations": (click.IntRange(0), "iterations of a supervised run. Default: 3"),
+    "tokens": (_WHOLE, "tokens, in and out"),
+    "cost": (_AMOUNT, "US dollars, as the tools report them"),
+    "minutes": (_AMOUNT, "minutes"),
+    "attempts": (_WHOLE, "attempts"),
+    "iterations": (_WHOLE, "iterations of a supervised run. Default: 3"),
 }
 
 

@@ -102,9 +102,7 @@ def present(context: Context, id: str, as_json: bool) -> None:
 
 def approve_spec(context: Context, work: Json, as_json: bool) -> None:
     if work["planning"]["stage"] == "plan":
-        raise refused(
-            "It is its plan that waits, and no result.", f"See and confirm it: plait run --draft {work['id']}"
-        )
+        raise refused("A plan is approved by running it.", f"See and confirm it: plait run --draft {work['id']}")
     context.client.post(f"/api/works/{work['id']}/plan/approval", {"revision": max(work["planning"]["revisions"], 1)})
     say("The spec is approved. The planner now splits it.")
     present(context, work["id"], as_json)
@@ -126,7 +124,7 @@ def run_plan(
     limits = options.budget(values, before)
     how = {"revision": max(planning["revisions"], 1), **options.given(values)}
     preview = client.post(f"{path}/plan/preview", how)
-    text = screens.proposal(preview, work["branch"])
+    text = screens.proposal(preview, None)
     if dry_run:
         return show(as_json, preview, text)
     say(text + "\n")

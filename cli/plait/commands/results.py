@@ -145,6 +145,9 @@ def _let_go(work: str | None, yes: bool, as_json: bool, closing: bool) -> None:
     found = context.work(work)
     if found["status"] in ("closed", "discarded"):
         return show(as_json, found, f"The work {found['id']} was {found['status']} already.")
+    if closing and "close" not in found["can"]:
+        hint = f"To give it up all the same: plait discard {found['id']}"
+        raise refused("Its result, as it is now, has not been published or applied.", hint)
     say(
         f"{'Closing' if closing else 'Discarding'} {found['id']} ({headline(found['request'])}) deletes, on every host:"
     )

@@ -15,7 +15,7 @@ from plait.context import UNLINKED, Context, segment
 from plait.following import at_rest, exit_status
 from plait.output import exact, headline, indented, local_time, say, show, table
 from plait_host_agent.membership import links
-from plait_proto.errors import Kind, PlaitError
+from plait_proto.errors import Kind, PlaitError, invalid
 
 _DEFAULT, _WORK = "main", "w[0-9a-f]{10}"
 _room = click.option("--room", default=_DEFAULT, metavar="NAME", help="Its name or its id. Default: the project's.")
@@ -122,6 +122,8 @@ def remove(name: str, room: str, as_json: bool) -> None:
 @options.as_json
 def route(how: str, names: tuple[str, ...], room: str, as_json: bool) -> None:
     """Say who answers when nobody is named: the first, the first that can, or all."""
+    if how != "none" and not names:
+        raise invalid("Say who answers.", f"Name personas or harnesses, as in `plait room route {how} claude`.")
     rule = None if how == "none" else {"how": how.replace("-", "_"), "agents": [name.lstrip("@") for name in names]}
     with _opened(context := Context(host=True), room) as work:
         work = context.client.call("PUT", f"/api/rooms/{work['id']}/routing", {"routing": rule})
