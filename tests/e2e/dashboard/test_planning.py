@@ -43,8 +43,11 @@ def test_from_a_goal_through_both_approvals_and_a_raised_limit_to_the_evidence(b
     press(page, "Start the planner")
 
     expect(page.get_by_role("main")).to_contain_text("It is polite")
+    press(page, "Edit")
+    page.get_by_label("Acceptance criteria").fill("- There is a greeting\n2. It is polite")  # as pasted
+    press(page, "Save as a new revision")
     press(page, "Approve the spec")
-    page.get_by_role("heading", name="Plan, revision 2").wait_for()
+    page.get_by_role("heading", name="Plan, revision 3").wait_for()
     press(page, "Edit")
     hello = page.get_by_role("group", name="Agent hello")
     hello.get_by_label("Brief").fill("if [ -e greeting ]; then echo please >> greeting; else echo hi > greeting; fi")
@@ -53,7 +56,7 @@ def test_from_a_goal_through_both_approvals_and_a_raised_limit_to_the_evidence(b
     press(page, "Save as a new revision")
     expect(page.get_by_role("list", name="Overlapping bounds")).to_contain_text("hello and docs")
     assert faults(page, "plan") == []
-    page.get_by_label("Compare with").select_option("2")
+    page.get_by_label("Compare with").select_option("3")
     expect(page.locator(".removed", has_text="echo")).to_have_text("-echo hello >> greeting")
     press(page, "Approve the plan…")
     expect(page.get_by_role("dialog")).to_contain_text("strict on alpha")
@@ -63,7 +66,12 @@ def test_from_a_goal_through_both_approvals_and_a_raised_limit_to_the_evidence(b
     expect(criteria).to_have_text(["metThere is a greeting", "not metIt is polite"])
     press(page, "Limits")
     expect(page.get_by_role("group", name="Limits")).to_contain_text("Dollarsspent: unknown")
+    page.get_by_label("Tokens, whole work").fill("0")
+    press(page, "Save the limits")
+    expect(page.get_by_role("alert")).to_contain_text("To lift it, empty the field")
     press(page, "Close")
+    assert "--iterations N" in alpha("status").stdout
+    assert "deletes" not in alpha("close", expect=1).stderr
     page.get_by_role("link", name="Attention").click()
     press(page, "Raise the limit…")
     press(page, "Go on")
@@ -84,3 +92,11 @@ def test_from_a_goal_through_both_approvals_and_a_raised_limit_to_the_evidence(b
     with page.expect_popup() as evidence:
         page.get_by_role("link", name="Evidence").click()
     expect(evidence.value.locator("body")).to_contain_text("It is polite")
+    evidence.value.close()
+
+    alpha("apply")
+    page.reload()
+    choose(page, page, "this work", "Close…")
+    expect(page.get_by_role("dialog")).to_contain_text("download its evidence first")
+    press(page, "Close the work")
+    expect(page.get_by_role("main")).to_contain_text("closed")

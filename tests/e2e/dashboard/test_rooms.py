@@ -107,7 +107,8 @@ def test_rivals_are_judged_and_chosen_and_a_conflict_leaves_the_room_its_version
     open_room(page, "copy", project)
     room = page.url.rpartition("/")[2]
 
-    say(page, "@ann @bob\n```\necho by $PLAIT_AGENT > app.txt; echo I am $PLAIT_AGENT\n```", "Edit files", "Rivals")
+    task = "echo by $PLAIT_AGENT > app.txt; mkdir 'z b'; touch 'z b/c'; echo I am $PLAIT_AGENT"
+    say(page, f"@ann @bob\n```\n{task}\n```", "Edit files", "Rivals")
     press(page, "Judge…")
     page.get_by_label("Harness").select_option("judge")
     press(page, "Judge")
@@ -120,10 +121,14 @@ def test_rivals_are_judged_and_chosen_and_a_conflict_leaves_the_room_its_version
     page.goto(f"/works/{room}/rivals")
     press(page, "diffs")
     expect(page.get_by_role("region", name="Diff of bob")).to_contain_text("+by bob")
+    expect(page.get_by_role("region", name="Diff of bob").get_by_role("heading")).to_have_text(["app.txt", "z b/c"])
     assert faults(page, "rivals") == []
     press(page.get_by_role("article", name="Answer of bob"), "Use this one")
     page.goto(f"/rooms/{room}")
     expect(page.get_by_role("region", name="app.txt")).to_contain_text("by bob")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").click()
+    assert download.value.path().read_text() == "by bob\n"
 
     mate = browse(alpha, alpha.api.post("/api/members", {"name": f"m{uuid.uuid4().hex[:6]}", "role": "editor"})["name"])
     mate.goto(f"/rooms/{room}")

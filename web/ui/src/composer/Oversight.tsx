@@ -1,7 +1,7 @@
 import { at, useQuery } from "../api/client";
 import { Field } from "../kit/Field";
 import { useKept } from "../kit/kept";
-import { lines } from "../kit/words";
+import { points } from "../kit/words";
 import { LimitFields } from "../limits/LimitFields";
 import { type Typed, withTyped } from "../limits/measures";
 import { ChoiceFields } from "./ChoiceFields";
@@ -12,7 +12,7 @@ const NONE = { supervised: "", verifier: {} as Choice, criteria: "", limits: {} 
 /** A draft has no place for a verifier or limits, so they are kept apart, and outlast saving one. */
 export function useOversight() {
   const [now, keep] = useKept("oversight", NONE);
-  const supervision = now.supervised ? { verifier: now.verifier, criteria: lines(now.criteria) } : null;
+  const supervision = now.supervised ? { verifier: now.verifier, criteria: points(now.criteria) } : null;
   return { now, keep, supervision, sent: () => ({ supervision, limits: withTyped({}, now.limits) }) };
 }
 

@@ -6,6 +6,8 @@ export const counted = (count: number, noun: string) =>
   `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const firstLine = (text: string) => text.trim().split("\n", 1)[0]?.slice(0, 200) ?? "";
 export const lines = (text: string) => text.split("\n").flatMap((line) => line.trim() || []);
+/** A list as people paste it, without its bullets and numbers. */
+export const points = (text: string) => lines(text).map((line) => line.replace(/^([-*•]|\d{1,2}[.)])\s+/, ""));
 export const matches = (search: string | undefined, ...texts: (string | null | undefined)[]) =>
   texts
     .join(" ")

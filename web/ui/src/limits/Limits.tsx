@@ -5,12 +5,12 @@ import { Form } from "../kit/Form";
 import { useKept } from "../kit/kept";
 import { Loaded } from "../kit/Loaded";
 import { LimitFields } from "./LimitFields";
-import { type Typed, withTyped } from "./measures";
+import { minutesOf, type Typed, withTyped } from "./measures";
 
 export function Limits({ id }: { id: string }) {
   const [work, path] = [useWork(id).data, at({ work: id })];
   const [typed, setTyped] = useKept<Typed>(`limits ${id}`, {});
-  const minutes = work && !work.room ? Math.floor((Date.now() - Date.parse(work.created_at)) / 60_000) : undefined;
+  const minutes = work && minutesOf(work);
   return (
     <Loaded query={useQuery("get", "/api/works/{work}/limits", path, { refetchInterval: 3000 })}>
       {({ limits, spent, iterations, project }) => (

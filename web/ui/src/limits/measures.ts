@@ -1,4 +1,4 @@
-import { Failure, type Schema } from "../api/client";
+import { Failure, type Schema, type Work } from "../api/client";
 
 export type Measure = Schema["Limit"]["measure"];
 export type Scope = Schema["Limit"]["scope"];
@@ -14,6 +14,10 @@ export const MEASURES: Record<Measure, string> = {
   iterations: "Iterations",
 };
 
+/** Those that count against the work's own limit. */
+export const minutesOf = ({ room, round, created_at }: Work) =>
+  Math.max(Math.floor((Date.now() - Date.parse((room && round.at) || created_at)) / 60_000), 0);
+
 /** An empty field lifts a limit. One that is no number must not, as it would by becoming JSON's null. */
 export function withTyped<T extends Amounts>(stored: T, typed: Typed): T {
   const limits: Amounts = { ...stored };
@@ -21,6 +25,8 @@ export function withTyped<T extends Amounts>(stored: T, typed: Typed): T {
     const [scope, measure] = key.split(".") as [Scope, Measure];
     if (!Number.isFinite(Number(text)))
       throw new Failure(`${MEASURES[measure]}: “${text}” is not a number.`, "Write it as 20000 or 2.5.");
+    if (text.trim() && Number(text) <= 0)
+      throw new Failure(`${MEASURES[measure]}: a limit must be above 0.`, "To lift it, empty the field.");
     limits[scope] = { ...limits[scope], [measure]: text.trim() ? Number(text) : null };
   }
   return limits as T;

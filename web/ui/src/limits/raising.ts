@@ -4,7 +4,7 @@ import { offer } from "../kit/actions";
 import { ask } from "../kit/Form";
 import { toast } from "../kit/Toasts";
 import { capital } from "../kit/words";
-import { MEASURES, withTyped } from "./measures";
+import { MEASURES, minutesOf, withTyped } from "./measures";
 
 const WHOSE = { agent: "for each agent", work: "for the work", project: "for the project, each month" };
 
@@ -21,8 +21,8 @@ export function raiseActions(work: Work, { scope, limit, unknown, text, by_polic
         body: withTyped(policy, typed),
       });
     const now = await body(api.PUT("/api/works/{work}/limits", { ...path, body: withTyped(limits, typed) }));
-    if (now.reached.some((each) => each.text === text))
-      toast("The limit still holds. If it is the project's, an admin can raise it in Settings.");
+    const still = now.reached.find((each) => each.scope === scope && each.measure === reached.measure);
+    if (still) toast(`It cannot go on yet: ${still.text}.`);
   }
   const title = unknown ? "Limit the tokens" : "Raise the limit";
   const field = {
@@ -31,6 +31,8 @@ export function raiseActions(work: Work, { scope, limit, unknown, text, by_polic
     required: true,
   };
   if (!unknown && measure !== "iterations") field.initial = `${2 * limit}`;
+  // The clock has run on while the work waited, so twice the limit may be past too.
+  if (measure === "minutes" && scope === "work") field.initial = `${Math.ceil(minutesOf(work) + limit) + 1}`;
   const intro = `${capital(text)}. Nothing is lost, and the work goes on from where it is.`;
   return offer(
     by_policy ? me().can.administer : work.can.limit,

@@ -6,7 +6,7 @@ import { offer } from "../kit/actions";
 import { Actions } from "../kit/Buttons";
 import { Field, type FieldSpec } from "../kit/Field";
 import { Card } from "../kit/Page";
-import { lines } from "../kit/words";
+import { lines, points } from "../kit/words";
 import { SplitGraph } from "./Revision";
 
 const LIST = "One on each line.";
@@ -40,14 +40,16 @@ export function Editing(props: { work: Work; edit: Edit; keep: (edit?: Edit) => 
   const overtaken = revisions > edit.seen;
   async function save() {
     const { goals, criteria, breakdown, ...prose } = edit.spec;
-    const spec = { ...prose, goals: lines(goals), criteria: lines(criteria), breakdown: lines(breakdown) };
+    const spec = { ...prose, goals: points(goals), criteria: points(criteria), breakdown: points(breakdown) };
     const content = stage === "spec" ? { spec } : { agents: tidied(edit.agents) };
     await api.POST("/api/works/{work}/revisions", { ...at({ work: work.id }), body: { seen: revisions, ...content } });
     keep({ ...edit, seen: revisions + 1 });
     await reread(work.id); // or the old revision would show for a moment, with its button to approve
     props.saved();
   }
-  const why = "revise" in work.can ? work.can.revise : "The planner is at work.";
+  const bare = stage === "spec" && !(edit.spec.goals.trim() && edit.spec.criteria.trim());
+  const lacks = bare ? "A spec needs a goal and an acceptance criterion." : null;
+  const why = "revise" in work.can ? (work.can.revise ?? lacks) : "The planner is at work.";
   const actions = [
     ...offer(why, overtaken ? "Save mine after it" : "Save as a new revision", save, { tone: "primary" }),
     { label: "Drop my edits", run: () => keep() },

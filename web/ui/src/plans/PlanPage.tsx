@@ -74,8 +74,8 @@ function Plan({ work, revisions }: { work: Work; revisions: Shown[] }) {
     </div>
   );
   if (shown) {
-    const others = revisions.flatMap(({ number }): [string, string][] =>
-      number === shown.number ? [] : [[`${number}`, `Changes from revision ${number}`]],
+    const others = revisions.flatMap(({ number, kind }): [string, string][] =>
+      number === shown.number || kind !== shown.kind ? [] : [[`${number}`, `Changes from revision ${number}`]],
     );
     const compare = others.length > 0 && (
       <Field
@@ -93,11 +93,6 @@ function Plan({ work, revisions }: { work: Work; revisions: Shown[] }) {
         ) : (
           <Revision revision={shown} />
         )}
-        {actions.length > 0 && (
-          <div className="part">
-            <Actions actions={actions} />
-          </div>
-        )}
       </Card>
     );
   }
@@ -111,6 +106,11 @@ function Plan({ work, revisions }: { work: Work; revisions: Shown[] }) {
       <div className="stack">
         {planner && planner.status !== "finished" && <Progress work={work} planner={planner} />}
         {content}
+        {shown && actions.length > 0 && (
+          <div className="decide">
+            <Actions actions={actions} />
+          </div>
+        )}
       </div>
       <aside className="stack" aria-label="Revisions and the planner">
         {revisions.length > 0 && (

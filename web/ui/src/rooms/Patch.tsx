@@ -16,13 +16,19 @@ interface Row {
 
 const TONES: Record<string, string> = { "+": "added", "-": "removed" };
 
+/** A name can hold " b/" itself, but unless it was renamed, git gives it twice. */
+function pathOf(header: string) {
+  const name = header.match(/^diff --git "?a\/(.*) "?b\/\1$/)?.[1] ?? header.replace(/^.*? "?b\//, "");
+  return name.endsWith('"') ? name.slice(0, -1).replace(/\\(["\\])/g, "$1") : name;
+}
+
 function ofPatch(patch: string) {
   const rows: Row[] = [];
   let [path, before, after, inHunk] = ["", 0, 0, false];
   for (const [key, text] of patch.split("\n").entries()) {
     const [hunk, sign] = [text.match(/^@@ -(\d+)\S* \+(\d+)\S* @@(.*)/), text.charAt(0)];
     if (text.startsWith("diff --git ")) {
-      [path, inHunk] = [text.replace(/^.*? "?b\/|"$/g, ""), false];
+      [path, inHunk] = [pathOf(text), false];
       rows.push({ key, kind: "file", path, text: path });
     } else if (hunk) {
       [before, after, inHunk] = [Number(hunk[1]), Number(hunk[2]), true];

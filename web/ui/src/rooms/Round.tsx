@@ -8,6 +8,7 @@ import { Actions } from "../kit/Buttons";
 import { Loaded } from "../kit/Loaded";
 import { Status } from "../kit/Status";
 import { counted, when } from "../kit/words";
+import { raiseActions } from "../limits/raising";
 import { fixActions } from "../review/actions";
 import { Checks } from "../review/Checks";
 import { Conflict } from "../review/Conflict";
@@ -95,10 +96,11 @@ function Outcome({ work, kept }: { work: Work; kept?: Version }) {
   const fixes = fixActions(work);
   return (
     <>
-      {work.reached.map(({ text }) => (
-        <p key={text} className="note warn">
-          This round is held up: {text}. <Link to={`/works/${work.id}`}>See the work</Link> to raise it.
-        </p>
+      {work.reached.map((limit) => (
+        <div key={limit.text} className="note warn row">
+          <p className="grow">This round is held up: {limit.text}.</p>
+          <Actions actions={raiseActions(work, limit)} />
+        </div>
       ))}
       {result.status === "combining" && <Status of="combining" />}
       {result.failed && <p className="note bad typed">{result.error ?? result.reason}</p>}

@@ -1,5 +1,5 @@
 import { useQuery } from "@tanstack/react-query";
-import { Folder } from "lucide-react";
+import { Download, Folder } from "lucide-react";
 import { useMemo, useState } from "react";
 import { api, body, type Work } from "../api/client";
 import { offer } from "../kit/actions";
@@ -140,6 +140,9 @@ function Viewer({ work, version, path }: { work: string; version: Version; path:
       <div className="row bar">
         <code className="grow clip">{path}</code>
         {hasSource && <Switch label="Show" value={view} options={["rendered", "source"]} set={setView} />}
+        <a className="button" href={url} download={path.split("/").at(-1)} aria-label="Download" title="Download">
+          <Download />
+        </a>
       </div>
       {content}
     </>

@@ -29,6 +29,13 @@ export function workActions(work: Work): Action[] {
   const path = at({ work: id });
   const update = async () => api.POST("/api/works/{work}/update", { ...path, body: { host: await hostFor(work) } });
   const observe = () => api.PUT("/api/works/{work}/observer", { ...path, body: { on: !work.observer } });
+  const close = () =>
+    confirm(
+      "Close this work?",
+      "Its checkpoints, notes and copies are deleted on every host, so download its evidence first if you want it. What you applied or published stays.",
+      "Close the work",
+      () => api.POST("/api/works/{work}/close", path),
+    );
   const discard = () =>
     confirm(
       "Discard this work?",
@@ -37,10 +44,10 @@ export function workActions(work: Work): Action[] {
       () => api.DELETE("/api/works/{work}", { params: { ...path.params, query: { confirm: true } } }),
     );
   return [
-    ...offer(can.update, "Update from its target branch", update),
+    ...offer(work.room?.scratch ? undefined : can.update, "Update from its target branch", update),
     ...offer(can.steer, `Turn the observer ${work.observer ? "off" : "on"}`, observe),
     ...handOverActions(work),
-    ...offer(can.close, "Close", () => api.POST("/api/works/{work}/close", path)),
+    ...offer(can.close, "Close…", close),
     ...offer(can.discard, "Discard…", discard, { tone: "danger" }),
   ];
 }

@@ -1,6 +1,7 @@
 import { keepPreviousData } from "@tanstack/react-query";
 import { Link } from "@tanstack/react-router";
 import { asking, useQuery, type Work } from "../api/client";
+import { useProjects } from "../api/queries";
 import { Button, Switch } from "../kit/Buttons";
 import { Field } from "../kit/Field";
 import { useFilters } from "../kit/filters";
@@ -22,6 +23,8 @@ export function Works() {
   const smooth = { placeholderData: keepPreviousData };
   const works = useQuery("get", "/api/works", asking({ project, q, before, status: SHOWN[show], limit: PAGE }), smooth);
   const drafts = useQuery("get", "/api/drafts", asking({ project, q }), smooth).data ?? [];
+  const projects = useProjects().data ?? [];
+  const named = (id: string) => !project && projects.length > 1 && projects.find((each) => each.id === id)?.name;
   const tools = (
     <div className="row">
       <Field
@@ -83,10 +86,10 @@ export function Works() {
               rows={rows}
               id={({ id }) => id}
               columns={{
-                Request: ({ id, request }) => (
+                Request: ({ id, request, room, project }) => (
                   <Link to={`/works/${id}`} className="two-lines">
                     <strong>{firstLine(request)}</strong>
-                    <small>{id}</small>
+                    <small>{[id, named(project), room && `room ${room.name}`].filter(Boolean).join(" · ")}</small>
                   </Link>
                 ),
                 Status: ({ status }) => <Status of={status} />,
