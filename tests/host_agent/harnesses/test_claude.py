@@ -10,7 +10,8 @@ from dataclasses import astuple
 import pytest
 
 from plait_host_agent.config import HarnessConfig
-from plait_host_agent.harnesses import claude as tool
+from plait_host_agent.harnesses.claude import Claude
+from plait_host_agent.harnesses.claude.run import NO_MODEL, NO_RESULT, NOT_TAKEN, REPORTED_ERROR
 from plait_host_agent.harnesses.listener import Decision
 from plait_host_agent.harnesses.streams import CUT
 from plait_proto.agents import Permission, Trouble
@@ -41,14 +42,14 @@ def real(claude, attempt, model):
     def real(*steps, args=(), **env):
         if steps:
             model.play(*steps)
-        return tool.Claude(HarnessConfig(command=section["command"], args=args, env=section["env"] | env))
+        return Claude(HarnessConfig(command=section["command"], args=args, env=section["env"] | env))
 
     return real
 
 
 def stand_in(code):
     start = "import json, os, sys, time\ndef say(**event): print(json.dumps(event), flush=True)\n"
-    return tool.Claude(HarnessConfig(command=[sys.executable, "-c", start + code]))
+    return Claude(HarnessConfig(command=[sys.executable, "-c", start + code]))
 
 
 def set_rules(attempt, **permissions):
@@ -187,7 +188,7 @@ async def test_a_prompt_that_a_hook_blocks_is_not_finished(real, attempt):
     hooks = {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "echo Not today. >&2; exit 2"}]}]}
     write_files(attempt.home, {".claude/settings.json": json.dumps({"hooks": hooks})})
     outcome = await attempt.run(real())
-    assert (outcome.finished, outcome.reason) == (False, tool.NOT_TAKEN)
+    assert (outcome.finished, outcome.reason) == (False, NOT_TAKEN)
     assert "Not today." in outcome.detail
 
 
@@ -253,8 +254,8 @@ async def test_single_failures_show_and_pass(real, attempt):
     [
         (529, Trouble.UNREACHABLE, ""),
         (None, Trouble.UNREACHABLE, ""),
-        (404, None, tool.NO_MODEL),
-        (400, None, tool.REPORTED_ERROR),
+        (404, None, NO_MODEL),
+        (400, None, REPORTED_ERROR),
     ],
 )
 async def test_when_it_gives_up_the_cause_is_told(real, attempt, model, status, trouble, reason):
@@ -269,10 +270,10 @@ async def test_a_key_is_billed_only_if_it_is_passed_on_and_the_probe_says_which(
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     config = real().config
     del config.env["ANTHROPIC_API_KEY"]
-    probe = await tool.Claude(config).probe()
+    probe = await Claude(config).probe()
     assert not probe.ready and "claude auth login" in probe.problem and "pass_env" in probe.problem
-    assert (await attempt.run(tool.Claude(config))).trouble is Trouble.SIGNED_OUT
-    probe = await tool.Claude(config.model_copy(update={"pass_env": ("ANTHROPIC_API_KEY",)})).probe()
+    assert (await attempt.run(Claude(config))).trouble is Trouble.SIGNED_OUT
+    probe = await Claude(config.model_copy(update={"pass_env": ("ANTHROPIC_API_KEY",)})).probe()
     assert probe.account == "API key from ANTHROPIC_API_KEY" and "opus" in probe.models
     assert (await real(**SUBSCRIPTION).probe()).account == "token from CLAUDE_CODE_OAUTH_TOKEN"
     assert model.requests == []
@@ -298,9 +299,9 @@ async def test_the_probe_gives_up_on_a_program_that_hangs(attempt, monkeypatch):
 @pytest.mark.parametrize(
     ("code", "reason"),
     [
-        ("", tool.NO_RESULT),
-        ("sys.exit('no such flag')", f"{tool.NO_RESULT}: it exited with status 1"),
-        ("say(type='result', subtype='error_max_turns', errors=['too many turns'])", tool.REPORTED_ERROR),
+        ("", NO_RESULT),
+        ("sys.exit('no such flag')", f"{NO_RESULT}: it exited with status 1"),
+        ("say(type='result', subtype='error_max_turns', errors=['too many turns'])", REPORTED_ERROR),
     ],
 )
 async def test_an_exit_without_a_good_result_is_not_finished(attempt, code, reason):
@@ -310,7 +311,7 @@ async def test_an_exit_without_a_good_result_is_not_finished(attempt, code, reas
 
 
 async def test_a_good_result_counts_though_the_program_never_exits(attempt, monkeypatch):
-    monkeypatch.setattr(tool, "EXIT_GRACE", 0.1)
+    monkeypatch.setattr("plait_host_agent.harnesses.claude.run.EXIT_GRACE", 0.1)
     code = "say(type='result', subtype='success', result=str(os.getpid())); time.sleep(600)"
     outcome = await attempt.run(stand_in(code))
     assert outcome.finished
