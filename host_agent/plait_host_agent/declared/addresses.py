@@ -1,17 +1,13 @@
 """Which URLs may be declared, and which may be sent a key."""
 
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from plait_proto import dialling
 from plait_proto.errors import invalid
 
 
 def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    return dialling.is_loopback(urlsplit(url).hostname or "")
 
 
 def check_url(url: str, *, has_key: bool, allow_http: bool) -> None:

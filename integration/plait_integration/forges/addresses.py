@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from ipaddress import ip_address
 from typing import Self
 from urllib.parse import unquote
+
+from plait_proto import dialling
 
 _HOST = r"(?P<host>\[[^]/]*\]|[^/:@]*)"
 _URL = re.compile(rf"(?P<scheme>[\w+.-]+)://(?:(?P<user>[^/]*)@)?{_HOST}(?::(?P<port>\d*))?(?=/|$)(?P<path>.*)", re.S)
@@ -51,10 +52,7 @@ class Address:
 
     @property
     def is_loopback(self) -> bool:
-        try:
-            return ip_address(self.host.strip("[]")).is_loopback
-        except ValueError:
-            return self.host == "localhost"
+        return dialling.is_loopback(self.host.strip("[]"))
 
     @property
     def authority(self) -> str:
