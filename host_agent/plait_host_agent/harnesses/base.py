@@ -15,6 +15,7 @@ from plait_proto.v1 import host_pb2 as pb
 
 REPORT_LIMIT = 64 << 10
 DETAIL_LIMIT = 4 << 10
+OWN_SERVER = "plait"  # The MCP server through which an agent asks a person.
 
 # Puts a command under the host's confinement.
 Wrap = Callable[[Sequence[str]], Sequence[str]]
@@ -85,6 +86,10 @@ class Task:
     wrap: Wrap | None = None
     ports: range = range(0)
     checkouts: tuple[Path, ...] = ()  # The project's own, to which nothing in the environment may lead.
+
+    def asks_before(self, server: str) -> bool:
+        """Whether a call to this MCP server needs an approval."""
+        return self.permission is Permission.ASK and server != OWN_SERVER
 
     def start(
         self, command: Sequence[str], env: Mapping[str, str], *, stdout: Receiver, stderr: Receiver

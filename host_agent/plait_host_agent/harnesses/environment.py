@@ -46,9 +46,14 @@ def environment(config: HarnessConfig, defaults: Mapping[str, str] = {}) -> dict
         and (name in config.pass_env or not is_secret(name))
     }
     env = {**inherited, **defaults, **config.env}
-    home = Path(env.get("HOME", Path.home()))
+    home = in_home(env)
     places = [str(folder) for place in _USUAL_PLACES for folder in sorted(home.glob(place), key=_version, reverse=True)]
     return env | {"PATH": os.pathsep.join(dict.fromkeys([*env.get("PATH", os.defpath).split(os.pathsep), *places]))}
+
+
+def in_home(env: Mapping[str, str], usual: str = "", variable: str = "") -> Path:
+    """A tool's folder: where `variable` says, or else at its usual place in the home that the tool is given."""
+    return Path(env.get(variable) or Path(env.get("HOME") or Path.home(), usual))
 
 
 def apart(checkouts: Iterable[Path]) -> tuple[Path, ...]:

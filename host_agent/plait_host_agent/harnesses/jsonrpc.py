@@ -1,6 +1,6 @@
 """Two-way JSON-RPC with a program, one message to a line.
 
-peer = Peer(listener, notified, {"some/request": answer})
+peer = Peer(output, notified, {"some/request": answer})
 async with task.start(command, env, stdout=peer.receive, stderr=errors) as child, peer.serving(child):
     result = await peer.call("initialize", {})
 """
@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mappi
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
-from plait_host_agent.harnesses.listener import Listener
+from plait_host_agent.harnesses.listener import Output
 from plait_host_agent.harnesses.streams import JsonLines, Message, json_line
 from plait_host_agent.processes import Child
 
@@ -46,10 +46,10 @@ class Peer:
     """Notifications go to `notified` as they are read, so one may get there before an earlier answer's caller wakes."""
 
     def __init__(
-        self, listener: Listener, notified: Callable[[str, Message], None], handlers: Mapping[str, Handler] = {}
+        self, output: Output, notified: Callable[[str, Message], None], handlers: Mapping[str, Handler] = {}
     ) -> None:
-        self.receive = JsonLines(self._dispatch, listener)
-        self._listener, self._notified, self._handlers = listener, notified, handlers
+        self.receive = JsonLines(self._dispatch, output)
+        self._output, self._notified, self._handlers = output, notified, handlers
         self._child: Child | None = None
         self._ids = itertools.count(1)
         self._calls: dict[int | str, asyncio.Future[Message]] = {}
@@ -168,4 +168,4 @@ class Peer:
             self._send({"id": id, **answer})
 
     def _pass_over(self, method: str) -> None:
-        self._listener.notice(f"Passed over a message of an unexpected shape: {method[:100]}")
+        self._output.notice(f"Passed over a message of an unexpected shape: {method[:100]}")

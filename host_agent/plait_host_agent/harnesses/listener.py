@@ -49,17 +49,21 @@ class Guidance:
     from_person: bool = True  # or else from the observer
 
 
-class Listener(Protocol):
+class Output(Protocol):
+    """All of a listener that reading a program's output needs."""
+
     def stream(self, kind: Stream, text: str) -> None:
         """Text as it comes, in pieces of any size."""
 
+    def notice(self, text: str) -> None:
+        """A line of Plait's own for the transcript."""
+
+
+class Listener(Output, Protocol):
     def tool(self, id: str, action: Action, title: str) -> None:
         """A tool call begins. The title is its command, its path or its name."""
 
     def result(self, id: str, text: str, ok: bool) -> None: ...
-
-    def notice(self, text: str) -> None:
-        """A line of Plait's own for the transcript."""
 
     def prompted(self) -> None:
         """The tool has stored the task's prompt. Where it does not say, the model's first output counts as that."""

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from plait_host_agent.harnesses.listener import Listener, Stream
+from plait_host_agent.harnesses.listener import Output, Stream
 
 CUT = "[earlier output was cut]\n"
 LINE_LIMIT = 32 << 20
@@ -19,19 +19,19 @@ def ending(text: str, limit: int) -> str:
 
 
 class Tail:
-    """Passes text on to a listener, and remembers how it ended."""
+    """Passes text on to `output`, and remembers how it ended."""
 
-    def __init__(self, limit: int, listener: Listener | None = None, kind: Stream = "stderr") -> None:
+    def __init__(self, limit: int, output: Output | None = None, kind: Stream = "stderr") -> None:
         self._limit = limit
-        self._listener, self._kind = listener, kind
+        self._output, self._kind = output, kind
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._text = ""
 
     def __call__(self, data: bytes) -> None:
         text = self._decoder.decode(data, final=not data)
         self._text = ending(self._text + text, self._limit)
-        if self._listener and text:
-            self._listener.stream(self._kind, text)
+        if self._output and text:
+            self._output.stream(self._kind, text)
 
     @property
     def text(self) -> str:
@@ -41,9 +41,9 @@ class Tail:
 class JsonLines:
     """Passes on one JSON object per line. Any other line goes to the transcript."""
 
-    def __init__(self, on_message: Callable[[Message], None], listener: Listener) -> None:
+    def __init__(self, on_message: Callable[[Message], None], output: Output) -> None:
         self._on_message = on_message
-        self._listener = listener
+        self._output = output
         self._line = bytearray()
 
     def __call__(self, data: bytes) -> None:
@@ -53,7 +53,7 @@ class JsonLines:
             if piece.endswith(b"\n"):
                 line, self._line = self._line, bytearray()
                 if len(line) > LINE_LIMIT:
-                    self._listener.notice(f"A line of more than {LINE_LIMIT >> 20} MiB was cut.")
+                    self._output.notice(f"A line of more than {LINE_LIMIT >> 20} MiB was cut.")
                 elif not line.isspace():
                     self._parse(line.decode(errors="replace"))
 
@@ -65,7 +65,7 @@ class JsonLines:
         if isinstance(message, dict):
             self._on_message(message)
         else:
-            self._listener.stream("stdout", ending(line, 4000))
+            self._output.stream("stdout", ending(line, 4000))
 
 
 def json_line(message: Message) -> bytes:

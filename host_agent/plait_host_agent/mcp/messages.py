@@ -3,9 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import cast
 
-from plait_host_agent.harnesses.listener import Listener, Stream
+from plait_host_agent.harnesses.listener import Stream
 from plait_host_agent.harnesses.streams import JsonLines, Message
 from plait_host_agent.processes import Receiver
 from plait_proto.errors import PlaitError
@@ -63,7 +62,7 @@ def part(message: Message, key: str) -> Message:
 
 def lines(on_message: Callable[[Message], None], stray: Callable[[str], None]) -> Receiver:
     """Reads messages. What is none goes to `stray`."""
-    return JsonLines(on_message, cast(Listener, _Strays(stray)))
+    return JsonLines(on_message, _Strays(stray))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from plait_host_agent.declared import Server
-from plait_host_agent.harnesses.base import McpServer, Task
+from plait_host_agent.harnesses.base import OWN_SERVER, McpServer, Task
 from plait_host_agent.harnesses.listener import Listener
 from plait_host_agent.harnesses.streams import LINE_LIMIT, Message, json_line
 from plait_host_agent.mcp import asking, backends
@@ -23,7 +23,7 @@ from plait_proto.errors import PlaitError
 CONNECTIONS = 8  # At once, to one command. A tool's sub-agents may each have their own.
 _BRIDGE = (sys.executable, "-I", "-S", str(Path(__file__).with_name("bridge.py")))
 _LONGEST_ADDRESS = 100
-_OWN = Server("plait")
+_OWN = Server(OWN_SERVER)
 
 
 def markers(marker: str, servers: Sequence[Server]) -> list[str]:

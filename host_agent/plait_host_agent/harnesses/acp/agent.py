@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, cast
+from typing import ClassVar
 
 from plait_host_agent.harnesses.acp.faults import EndedError
 from plait_host_agent.harnesses.acp.quirks import Quirks
@@ -37,7 +37,7 @@ class Agent(Quirks, Carrier):
         except EndedError as ended:
             return Probe(False, problem=ended.outcome.detail)
         trial = Trial(self.title, self.command, env, wrap, self.install)
-        session, errors = Session(trial.folder, cast(Listener, Unheard())), Tail(DETAIL_LIMIT)
+        session, errors = Session(trial.folder, Unheard()), Tail(DETAIL_LIMIT)
         version = ""
         try:
             await self.vet(trial)

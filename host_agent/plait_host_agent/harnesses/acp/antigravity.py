@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from plait_host_agent.config import HarnessConfig
 from plait_host_agent.harnesses.acp.declared import Declared
 from plait_host_agent.harnesses.acp.faults import EndedError
 from plait_host_agent.harnesses.base import Footprint, Outcome, Task
-from plait_host_agent.harnesses.environment import environment
+from plait_host_agent.harnesses.environment import environment, in_home
 from plait_host_agent.harnesses.probing import Trial, Unready
 
 
@@ -22,7 +21,7 @@ class Antigravity(Declared):
         super().__init__("Antigravity", config)
 
     def footprint(self) -> Footprint:
-        own = Path(environment(self.config).get("HOME", Path.home())) / ".gemini/antigravity-cli"
+        own = in_home(environment(self.config), ".gemini/antigravity-cli")
         settings = ("settings.json", "mcp_config.json", "hooks.json", "plugins", "skills", "bin")
         return Footprint((own,), tuple(own / name for name in settings), (".agents", ".agent"))
 

@@ -17,7 +17,7 @@ from plait_host_agent.harnesses.acp.quirks import News, Signal
 from plait_host_agent.harnesses.acp.session import Session, words
 from plait_host_agent.harnesses.base import Abilities, Footprint, Task
 from plait_host_agent.harnesses.carrying.gemini import Chats
-from plait_host_agent.harnesses.environment import environment
+from plait_host_agent.harnesses.environment import environment, in_home
 from plait_host_agent.harnesses.jsonrpc import RpcError
 from plait_host_agent.harnesses.listener import Conversation, Listener, Usage
 from plait_host_agent.harnesses.probing import Trial, objects
@@ -150,17 +150,15 @@ class Gemini(Agent):
 
     @property
     def _home(self) -> Path:
-        env = environment(self.config)
-        return Path(env.get("GEMINI_CLI_HOME") or env.get("HOME") or Path.home()) / ".gemini"
+        return in_home(environment(self.config), variable="GEMINI_CLI_HOME") / ".gemini"
 
     def _setting(self, name: str) -> str:
         return file.read_text(errors="replace") if (file := self._home / name).is_file() else ""
 
     def _way_in(self) -> str:
         # The file may have comments, so it is not read as JSON.
-        return (
-            found[1] if (found := re.search(r'"selectedType"\s*:\s*"([\w-]+)"', self._setting("settings.json"))) else ""
-        )
+        found = re.search(r'"selectedType"\s*:\s*"([\w-]+)"', self._setting("settings.json"))
+        return found[1] if found else ""
 
     def _chats(self, folder: Path) -> Path | None:
         owners = filter(Path.is_file, self._home.glob(f"tmp/*/{_OWNER}"))

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from plait_host_agent.config import HarnessConfig
 from plait_host_agent.harnesses.acp.agent import Agent
@@ -13,7 +12,7 @@ from plait_host_agent.harnesses.acp.faults import EndedError, Fault, forgotten
 from plait_host_agent.harnesses.acp.quirks import News, Signal
 from plait_host_agent.harnesses.acp.session import Session, words
 from plait_host_agent.harnesses.base import Abilities, Footprint, Task
-from plait_host_agent.harnesses.environment import environment
+from plait_host_agent.harnesses.environment import environment, in_home
 from plait_host_agent.harnesses.jsonrpc import RpcError
 from plait_host_agent.harnesses.listener import Conversation, Listener, Usage
 from plait_host_agent.harnesses.probing import Trial, Unready
@@ -48,8 +47,7 @@ class Hermes(Agent):
     question_patience = 280.0  # of 300
 
     def footprint(self) -> Footprint:
-        env = environment(self.config)
-        own = Path(env.get("HERMES_HOME") or Path(env.get("HOME", Path.home())) / ".hermes")
+        own = in_home(environment(self.config), ".hermes", "HERMES_HOME")
         with suppress(OSError):
             if own.parent.name != "profiles" and (name := (own / "active_profile").read_text().strip()) != "default":
                 own = own / "profiles" / name if name else own

@@ -18,7 +18,7 @@ from plait_host_agent.harnesses.acp.session import Session
 from plait_host_agent.harnesses.base import DETAIL_LIMIT, Abilities, Footprint, McpServer, Outcome, Task
 from plait_host_agent.harnesses.carrying.files import STORED_LIMIT
 from plait_host_agent.harnesses.carrying.opencode import Sessions
-from plait_host_agent.harnesses.environment import environment
+from plait_host_agent.harnesses.environment import environment, in_home
 from plait_host_agent.harnesses.listener import Conversation, Listener, Usage
 from plait_host_agent.harnesses.probing import Trial
 from plait_host_agent.harnesses.streams import Message, Tail
@@ -136,15 +136,14 @@ class OpenCode(Agent):
         return f"its provider '{(self._named(session) or session.model).partition('/')[0]}'"
 
     def _folder(self, kind: str) -> Path:
-        env = environment(self.config)
-        return Path(env.get(f"XDG_{kind}_HOME") or Path(env.get("HOME", Path.home()), _FOLDERS[kind])) / "opencode"
+        return in_home(environment(self.config), _FOLDERS[kind], f"XDG_{kind}_HOME") / "opencode"
 
     def _settle(self, *more: Path) -> None:
         """It adds this file to each folder of settings that lacks it, and crashes if the folder is read-only."""
         env = environment(self.config)
         with suppress(OSError):
             self._folder("CONFIG").mkdir(parents=True, exist_ok=True)
-        own = (self._folder("CONFIG"), Path(env.get("HOME", Path.home()), ".opencode"), env.get("OPENCODE_CONFIG_DIR"))
+        own = (self._folder("CONFIG"), in_home(env, ".opencode"), env.get("OPENCODE_CONFIG_DIR"))
         for folder in filter(None, (*own, *(folder for folder in more if not folder.is_symlink()))):
             with suppress(OSError), Path(folder, ".gitignore").open("x") as file:
                 file.write(_IGNORED)

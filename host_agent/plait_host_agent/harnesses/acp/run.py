@@ -10,14 +10,13 @@ from plait_host_agent.harnesses.acp.calls import Call, Calls
 from plait_host_agent.harnesses.acp.faults import EndedError, Fault
 from plait_host_agent.harnesses.acp.quirks import News, Quirks, Signal, Stderr
 from plait_host_agent.harnesses.acp.session import Session
-from plait_host_agent.harnesses.base import DETAIL_LIMIT, REPORT_LIMIT, Outcome, Task, exit_reason, failure
+from plait_host_agent.harnesses.base import DETAIL_LIMIT, OWN_SERVER, REPORT_LIMIT, Outcome, Task, exit_reason, failure
 from plait_host_agent.harnesses.jsonrpc import WRONG_SHAPE, ExitedError, RpcError
 from plait_host_agent.harnesses.listener import Conversation, Decision, Guidance, Listener, Request, Usage
 from plait_host_agent.harnesses.streams import Message, Tail, ending
 from plait_host_agent.processes import ProcessError, freeze, thaw
-from plait_proto.agents import Permission, Trouble
+from plait_proto.agents import Trouble
 
-QUESTIONS = "plait"  # the MCP server
 LONG_WAIT = 60.0  # A rate limit that lasts longer is not waited out in the tool.
 INTERRUPTED = "Your turn was interrupted for this message. Run again whatever was cut short, if it is still needed."
 
@@ -286,7 +285,7 @@ class Run:
 
     def _call_began(self, call: Call) -> None:
         self._hold()
-        if self._quirks.question_patience and self._server(call) == QUESTIONS:
+        if self._quirks.question_patience and self._server(call) == OWN_SERVER:
             self._session.peer.start(self._watch_question(call))
         if self._quirks.steer is not None:
             self._steer_soon()
@@ -344,12 +343,11 @@ class Run:
         if _essence(request) in self._granted:
             self._granted.remove(_essence(request))
             return True
-        if call.allowed and _essence(call.allowed) == _essence(
-            request
-        ):  # Two of a tool's rules may ask about one call.
+        # Two of a tool's rules may ask about one call.
+        if call.allowed and _essence(call.allowed) == _essence(request):
             return True
         server = self._server(call)
-        return server == QUESTIONS or (server is not None and self._task.permission is not Permission.ASK)
+        return server is not None and not self._task.asks_before(server)
 
     async def _decide(self, request: Request) -> Decision:
         approval = asyncio.create_task(self._listener.approve(request))

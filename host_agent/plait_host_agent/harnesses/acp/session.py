@@ -6,7 +6,7 @@ from pathlib import Path
 from plait_host_agent.harnesses.acp.faults import EndedError, forgotten
 from plait_host_agent.harnesses.base import McpServer, Outcome
 from plait_host_agent.harnesses.jsonrpc import Handler, Peer, RpcError
-from plait_host_agent.harnesses.listener import Listener
+from plait_host_agent.harnesses.listener import Output
 from plait_host_agent.harnesses.streams import Message
 from plait_host_agent.processes import Receiver
 
@@ -20,11 +20,11 @@ class Session:
     def __init__(
         self,
         folder: Path,
-        listener: Listener,
+        output: Output,
         notified: Callable[[str, Message], None] = lambda *_: None,
         handlers: Mapping[str, Handler] = {},
     ) -> None:
-        self.peer = Peer(listener, self._hear, handlers)
+        self.peer = Peer(output, self._hear, handlers)
         self.id = ""
         self.greeting: Message = {}
         self.offer: Message = {}  # the models and other options

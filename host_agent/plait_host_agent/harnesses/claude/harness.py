@@ -21,7 +21,7 @@ from plait_host_agent.harnesses.base import (
 from plait_host_agent.harnesses.carrying.carrier import Carrier
 from plait_host_agent.harnesses.carrying.claude import Transcripts
 from plait_host_agent.harnesses.claude.run import COMMAND_TOOLS, LONGEST_TIMEOUT_MS, NO_RESULT, Run, control
-from plait_host_agent.harnesses.environment import environment, withheld_keys
+from plait_host_agent.harnesses.environment import environment, in_home, withheld_keys
 from plait_host_agent.harnesses.listener import Conversation, Listener
 from plait_host_agent.harnesses.probing import Trial, Unready, objects
 from plait_host_agent.harnesses.streams import JsonLines, Message, Tail
@@ -77,15 +77,14 @@ class Claude(Carrier):
 
     def footprint(self) -> Footprint:
         env = environment(self.config)
-        home = Path(env.get("HOME", Path.home()))
-        folder = Path(env.get("CLAUDE_CONFIG_DIR") or home / ".claude")
+        folder = in_home(env, ".claude", "CLAUDE_CONFIG_DIR")
         # It lists MCP servers. By default it lies beside the folder, where nothing is writable.
         servers = [folder / ".claude.json"] if env.get("CLAUDE_CONFIG_DIR") else []
         # Its older name. A placeholder under that name would hide the user's file from the tool.
         servers += folder.glob(".config.json")
         scripts = [path for kind in ("sh", "py", "js") for path in sorted(folder.glob(f"*.{kind}"))]  # status lines
         return Footprint(
-            writable=(folder, Path(env.get("XDG_CACHE_HOME") or home / ".cache") / "claude-cli-nodejs"),
+            writable=(folder, in_home(env, ".cache", "XDG_CACHE_HOME") / "claude-cli-nodejs"),
             read_only=(*(folder / name for name in _SETTINGS), *servers, *scripts),
             project=(".claude", ".mcp.json", "CLAUDE.md", "CLAUDE.local.md"),
         )
@@ -166,8 +165,9 @@ class Claude(Carrier):
         settings: Message = json.loads(given if given.startswith("{") else (task.copy / given).read_text())
         rules: dict[str, list[str]] = {"allow": [], "ask": [], "deny": [*_USELESS_TOOLS]}
         for server in task.servers:
-            asks = task.permission is Permission.ASK and server.name != "plait"
-            rules["ask" if asks else "allow"].append("mcp__" + re.sub(r"[^\w-]", "_", server.name))
+            rules["ask" if task.asks_before(server.name) else "allow"].append(
+                "mcp__" + re.sub(r"[^\w-]", "_", server.name)
+            )
         if task.permission is Permission.ASK:
             rules["ask"] += COMMAND_TOOLS
             settings.setdefault("sandbox", {})["autoAllowBashIfSandboxed"] = False

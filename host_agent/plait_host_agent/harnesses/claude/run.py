@@ -8,12 +8,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
-from plait_host_agent.harnesses.base import (
-    DETAIL_LIMIT,
-    REPORT_LIMIT,
-    Outcome,
-    Task,
-)
+from plait_host_agent.harnesses.base import DETAIL_LIMIT, REPORT_LIMIT, Outcome, Task
 from plait_host_agent.harnesses.claude.usage import Tally
 from plait_host_agent.harnesses.jsonrpc import WRONG_SHAPE
 from plait_host_agent.harnesses.listener import Action, Conversation, Guidance, Listener, Request

@@ -5,11 +5,7 @@ import shlex
 import time
 from contextlib import suppress
 
-from plait_host_agent.harnesses.base import (
-    DETAIL_LIMIT,
-    REPORT_LIMIT,
-    Outcome,
-)
+from plait_host_agent.harnesses.base import DETAIL_LIMIT, REPORT_LIMIT, Outcome
 from plait_host_agent.harnesses.listener import Action, Listener, Stream
 from plait_host_agent.harnesses.streams import Message, ending
 from plait_proto.agents import Trouble

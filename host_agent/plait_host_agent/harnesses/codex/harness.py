@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 from plait_host_agent.config import HarnessConfig
 from plait_host_agent.harnesses.base import (
@@ -21,7 +20,7 @@ from plait_host_agent.harnesses.base import (
 from plait_host_agent.harnesses.carrying.carrier import Carrier
 from plait_host_agent.harnesses.carrying.codex import Rollouts
 from plait_host_agent.harnesses.codex.run import Run, billed_account, greet, provider_in
-from plait_host_agent.harnesses.environment import environment
+from plait_host_agent.harnesses.environment import environment, in_home
 from plait_host_agent.harnesses.jsonrpc import WRONG_SHAPE, ExitedError, Peer, RpcError
 from plait_host_agent.harnesses.listener import Conversation, Listener
 from plait_host_agent.harnesses.probing import Trial, Unheard, Unready
@@ -67,7 +66,7 @@ class Codex(Carrier):
 
     def footprint(self) -> Footprint:
         env = environment(self.config)
-        home = Path(env.get("CODEX_HOME") or Path(env.get("HOME", Path.home()), ".codex"))
+        home = in_home(env, ".codex", "CODEX_HOME")
         return Footprint(
             writable=tuple(dict.fromkeys((home, Path(env.get("CODEX_SQLITE_HOME") or home)))),
             read_only=(*(home / name for name in _SETTINGS), *sorted(home.glob("*.config.toml"))),
@@ -78,7 +77,7 @@ class Codex(Carrier):
         # A confined probe has no temporary folder, and Codex needs one to set up its databases.
         env = environment(self.config, {"SQLITE_TMPDIR": str(self.footprint().writable[0])})
         trial = Trial(self.title, self._program, env, wrap, _INSTALL)
-        peer, errors, version = Peer(cast(Listener, Unheard()), lambda *_: None), Tail(DETAIL_LIMIT), ""
+        peer, errors, version = Peer(Unheard(), lambda *_: None), Tail(DETAIL_LIMIT), ""
         try:
             version = await trial.version()
             async with trial.start("app-server", stdout=peer.receive, stderr=errors) as child, peer.serving(child):
@@ -128,7 +127,7 @@ class Codex(Carrier):
         program = (*self._program, *_trust(task.copy, task.trust_project))
         env = environment(self.config) | {"TMPDIR": str(task.temp)}
         trial = Trial(self.title, program, env, task.wrap, _INSTALL, task.copy)
-        peer = Peer(cast(Listener, Unheard()), lambda *_: None)
+        peer = Peer(Unheard(), lambda *_: None)
         async with trial.start("app-server", stdout=peer.receive) as child, peer.serving(child):
             return provider_in(await greet(peer, task.copy))
 

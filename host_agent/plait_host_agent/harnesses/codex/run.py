@@ -8,11 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from plait_host_agent.config import HarnessConfig
-from plait_host_agent.harnesses.base import (
-    DETAIL_LIMIT,
-    Outcome,
-    Task,
-)
+from plait_host_agent.harnesses.base import DETAIL_LIMIT, OWN_SERVER, Outcome, Task
 from plait_host_agent.harnesses.codex.events import DELTAS, Events, Faults, changed_paths, script_of
 from plait_host_agent.harnesses.codex.gate import A_YEAR, Gate
 from plait_host_agent.harnesses.environment import environment, withheld_keys
@@ -139,12 +135,11 @@ class Run:
     def _overrides(self) -> Message:
         servers = {}
         for server in self._task.servers:
-            asks = self._task.permission is Permission.ASK and server.name != "plait"
             servers[server.name] = {
                 "command": server.command[0],
                 "args": server.command[1:],
                 "env_vars": [*environment(self._config), MARKER_VARIABLE],  # Otherwise it gets only a handful.
-                "default_tools_approval_mode": "prompt" if asks else "approve",
+                "default_tools_approval_mode": "prompt" if self._task.asks_before(server.name) else "approve",
                 "tool_timeout_sec": A_YEAR,
             }
         # With a grace, the model's first request goes without the tools of a server that takes a second to start.
@@ -267,7 +262,7 @@ class Run:
                 self._open_questions += 1
 
     def _watch_call(self, thread: str, item: Message, *, done: bool) -> None:
-        if item["type"] == "mcpToolCall" and item["server"] == "plait":
+        if item["type"] == "mcpToolCall" and item["server"] == OWN_SERVER:
             self.peer.start(self._hold_clocks(thread, held=not done))
         unasked = item["type"] == "commandExecution" and done and item["id"] not in self._asked_about
         if unasked and self._task.permission is Permission.ASK:
