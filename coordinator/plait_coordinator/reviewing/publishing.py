@@ -3,7 +3,7 @@
 import asyncio
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field, TypeAdapter
 
 from plait_coordinator.rules.hosts import checking, reports
 from plait_coordinator.rules.hosts.assignments import following
@@ -25,6 +25,7 @@ from plait_proto.errors import refused
 from plait_proto.evidence import summary
 from plait_proto.ids import COMMIT, ID, Commit, HostId
 from plait_proto.parts import Reference
+from plait_proto.publishing import Feedback, Plan, Published
 from plait_proto.v1 import host_pb2 as pb
 
 
@@ -53,43 +54,6 @@ class Publish(How):
     with_unpushed: bool = Field(default=False, description="Confirms that the plan's `unpushed` may go out too.")
 
 
-class Plan(BaseModel):
-    forge: str | None
-    account: str | None
-    repository: str
-    head_repository: str
-    branch: str
-    target: str
-    title: str
-    body: str
-    unpushed: list[str] = Field(description="Commits of the base that the remote lacks.")
-    behind: int = Field(description="Commits that the target has gained.")
-    conflicts: list[str] = Field(description="Paths in which the result conflicts with the target.")
-
-
-class Published(BaseModel):
-    plan: Plan
-    head: Commit
-    number: int | None
-    url: str | None
-    todo: str = Field(description="What is left to do by hand.")
-
-
-class Remark(BaseModel):
-    id: str
-    author: str | None
-    text: str
-    path: str | None
-    line: int | None
-    url: str | None
-
-
-class Feedback(BaseModel):
-    state: Literal["open", "merged", "closed"]
-    failing: list[Remark]
-    comments: list[Remark]
-
-
 class Publishing(Changing):
     def __init__(self, state: State, reader: Reader, takeover: Takeover) -> None:
         super().__init__(state)
@@ -98,7 +62,7 @@ class Publishing(Changing):
     async def plan(self, id: str, how: How) -> Plan:
         """Nothing is pushed."""
         work = await asyncio.to_thread(self._at_own, id, how.host)
-        return Plan.model_validate_json(await self._ask(work, how, _order(work, how, "plan")))
+        return TypeAdapter(Plan).validate_json(await self._ask(work, how, _order(work, how, "plan")))
 
     async def publish(self, id: str, how: Publish) -> Published:
         work = await asyncio.to_thread(self._at_own, id, how.host)
@@ -106,7 +70,7 @@ class Publishing(Changing):
         order = _order(work, how, "all" if how.with_unpushed else "result")
         if how.commit not in (None, order.result):
             raise refused("The result has changed since you looked.", f"See what is new with `plait review {id}`.")
-        published = Published.model_validate_json(await self._ask(work, how, order))
+        published = TypeAdapter(Published).validate_json(await self._ask(work, how, order))
         await asyncio.to_thread(self._record, id, how.host, order, published)
         return published
 
@@ -119,7 +83,7 @@ class Publishing(Changing):
         host = work.publication.host
         heard = pb.Heard.FromString(await self._reader.read(work, [host], pb.Query(hear=following(work))))
         await asyncio.to_thread(self._heard, id, host, heard.news)
-        return Feedback.model_validate_json(heard.feedback)
+        return TypeAdapter(Feedback).validate_json(heard.feedback)
 
     async def update(self, id: str, whither: Whither) -> Work:
         """The target's new commits join the work as a writer that comes first."""
@@ -161,7 +125,8 @@ class Publishing(Changing):
             work.publication = Publication.model_validate(
                 {
                     **(dict(before) if before and same else {"number": done.url and done.number, "url": done.url}),
-                    **done.plan.model_dump(include={"branch", "target"}),
+                    "branch": done.plan.branch,
+                    "target": done.plan.target,
                     "by": self._me.name,
                     "host": host,
                     "at": now,

@@ -5,14 +5,13 @@ import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import httpx2
 
 from plait_integration.forges.addresses import Address
 from plait_integration.forges.api import Api
-
-State = Literal["open", "merged", "closed"]
+from plait_proto.publishing import Remark, State
 
 
 @dataclass(frozen=True)
@@ -50,18 +49,6 @@ class Proposal:
     title: str
     body: str
     draft: bool
-
-
-@dataclass(frozen=True)
-class Remark:
-    """A comment or a failed check. Whoever can comment wrote it: it is not to be trusted."""
-
-    id: str
-    author: str
-    text: str
-    path: str | None = None
-    line: int | None = None
-    url: str | None = None
 
 
 class Forge(ABC):

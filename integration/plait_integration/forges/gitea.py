@@ -8,8 +8,9 @@ from typing import Any
 
 import httpx2
 
-from plait_integration.forges.forge import Proposal, Pull, Remark, Repository
+from plait_integration.forges.forge import Proposal, Pull, Repository
 from plait_integration.forges.github import GitHubLike, login
+from plait_proto.publishing import Remark
 
 _DRAFT = re.compile(r"^(WIP:|\[WIP\])\s*", re.I)
 

@@ -9,8 +9,9 @@ from urllib.parse import quote
 import httpx2
 
 from plait_integration.forges.api import MOST_PAGES
-from plait_integration.forges.forge import Forge, Proposal, Pull, Remark, Repository, joined, tool_says
+from plait_integration.forges.forge import Forge, Proposal, Pull, Repository, joined, tool_says
 from plait_proto.errors import refused
+from plait_proto.publishing import Remark
 
 # The REST API does not say which threads are resolved.
 _THREADS = """

@@ -9,7 +9,8 @@ from urllib.parse import quote, urlencode
 import httpx2
 
 from plait_integration.forges.addresses import Address
-from plait_integration.forges.forge import Forge, Proposal, Pull, Remark, Repository, State, joined, tool_says
+from plait_integration.forges.forge import Forge, Proposal, Pull, Repository, joined, tool_says
+from plait_proto.publishing import Remark, State
 
 _DRAFT = re.compile(r"^(Draft:|\[Draft\]|\(Draft\))\s*", re.I)
 _DEVELOPER = 30

@@ -10,10 +10,11 @@ from plait_integration.publishing import branches, history
 from plait_integration.publishing.records import Push
 from plait_integration.publishing.routes import Route, with_a_place_to_push
 from plait_integration.publishing.targets import Target
-from plait_integration.publishing.terms import Plan, Request
+from plait_integration.publishing.terms import Request
 from plait_integration.publishing.wording import Wording, is_unedited, template_of
 from plait_integration.store import Store
 from plait_proto.errors import refused
+from plait_proto.publishing import Plan
 
 
 @dataclass(frozen=True)

@@ -12,32 +12,21 @@ from plait_integration.checkout import Checkout
 from plait_integration.forges import finding
 from plait_integration.forges.addresses import Address
 from plait_integration.forges.api import hidden, printable
-from plait_integration.forges.forge import Forge, Proposal, Pull, Remark
+from plait_integration.forges.forge import Forge, Proposal, Pull
 from plait_integration.publishing import records
 from plait_integration.publishing.history import History, tree_of
 from plait_integration.publishing.planning import Prepared, open_pull, prepare
 from plait_integration.publishing.remotes import Remote
 from plait_integration.publishing.routes import Route, routed
 from plait_integration.publishing.targets import Target
-from plait_integration.publishing.terms import Feedback, Plan, Published, Request, Step
+from plait_integration.publishing.terms import Request, Step
 from plait_integration.publishing.wording import cut
 from plait_integration.store import Store
 from plait_proto.errors import Kind, PlaitError, invalid, refused
 from plait_proto.ids import Commit
+from plait_proto.publishing import Feedback, Plan, Published, Remark
 
-__all__ = [
-    "Feedback",
-    "Plan",
-    "Published",
-    "Remark",
-    "Request",
-    "Step",
-    "feedback",
-    "issue",
-    "newer_base",
-    "plan",
-    "publish",
-]
+__all__ = ["Request", "Step", "feedback", "issue", "newer_base", "plan", "publish"]
 
 MOST_REMARKS = 200
 LONGEST_REMARK = 8_000

@@ -1,10 +1,9 @@
-"""What publishing takes and gives."""
+"""What publishing takes. What it gives is in `plait_proto.publishing`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from plait_integration.forges.forge import Remark, State
 from plait_proto.ids import Commit
 
 
@@ -37,38 +36,3 @@ class Request:
     # Heads that this work has pushed before, from any host.
     pushed: Sequence[Commit] = ()
     number: int | None = None
-
-
-@dataclass(frozen=True)
-class Plan:
-    """`unpushed` lists commits of the base that the target and the branch lack. `behind` counts what the base lacks."""
-
-    forge: str | None
-    account: str | None
-    repository: str
-    head_repository: str
-    branch: str
-    target: str
-    title: str
-    body: str
-    unpushed: list[str]
-    behind: int
-    conflicts: list[str]
-
-
-@dataclass(frozen=True)
-class Published:
-    """`todo` is what is left to do by hand."""
-
-    plan: Plan
-    head: Commit
-    number: int | None
-    url: str | None
-    todo: str
-
-
-@dataclass(frozen=True)
-class Feedback:
-    state: State
-    failing: list[Remark]
-    comments: list[Remark]

@@ -7,13 +7,14 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from plait_coordinator.reviewing.marking import MarksChange
-from plait_coordinator.reviewing.publishing import Feedback, How, Plan, Publish, Published, Whither
+from plait_coordinator.reviewing.publishing import How, Publish, Whither
 from plait_coordinator.reviewing.review import Exact, Looked, NewVerdict, Remark
 from plait_coordinator.rules.shown import shapes, views
 from plait_proto.changes import Changes
 from plait_proto.documents import Document
 from plait_proto.ids import work_of
 from plait_proto.parts import Reference
+from plait_proto.publishing import Feedback, Plan, Published
 from plait_web.parameters import Core, Id, Text, relayed
 from plait_web.routes.works import OnHost
 
