@@ -50,7 +50,7 @@ def find(git: Git, address: Address, stack: ExitStack) -> Forge | None:
                 ):
                     forge = kind(site, client)
                     break
-            except httpx2.HTTPError:
+            except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError):  # the last, from a name such as a..b
                 return None
     else:
         return None

@@ -174,3 +174,9 @@ def test_the_upstream_of_a_fork_is_told_from_the_remotes_and_from_who_owns_the_f
     assert after("remote", "set-url", "origin", fork.url) == fork.path
     assert after("remote", "add", "upstream", hosted.url) == hosted.path
     assert after("config", "plait.upstream", "origin") == fork.path
+
+
+@pytest.mark.parametrize("host", ["[zz]", "forge..invalid"])
+def test_a_host_name_that_cannot_be_dialled_is_an_error_with_a_hint(member, host):
+    with pytest.raises(PlaitError, match="No forge answers"):
+        issue(member.checkout, f"https://{host}/team/app/issues/1")
