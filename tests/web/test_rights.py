@@ -324,9 +324,7 @@ class Rule:
 
 WORK = {"project": "{project}", "request": OURS, "team": {"agents": [agent("a", "true", harness="scripted")]}}
 HERE, THERE, WORDS = {"host": "{driver_host}"}, {"host": "{owner_host}"}, {"text": OURS}
-
-RESULT = {"commit": "{commit}"}
-
+RESULT, A_LINE = {"commit": "{commit}"}, {"path": "canary-path", "line": 1}
 OURS_IT_IS = {"path": "canary-conflict", "take": "ours"}
 RULES = [
     Rule("GET /works", ANYONE, done),
@@ -407,6 +405,7 @@ RULES = [
     Rule("POST /projects/{project}/issue", DRIVER, body=HERE | {"url": "{coordinator}/none"}, otherwise="issue"),
     Rule("GET /works/{work}/comments", MEMBERS, done),
     Rule("POST /works/{work}/comments", COMMENTERS, done, WORDS),
+    Rule("POST /works/{work}/comments", COMMENTERS & SIGHTED, done, WORDS | {"agent": "integration", "at": A_LINE}),
     Rule("POST /proposals/{proposal}/accept", DRIVER, proposal),
     Rule("POST /proposals/{proposal}/decline", DRIVER, proposal),
     Rule("GET /agents", ANYONE, busy),

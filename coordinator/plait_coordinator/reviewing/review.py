@@ -195,7 +195,8 @@ class Review(Changing):
 
     def _add(self, id: str, new: NewComment, anchored: pb.Made | None) -> Comment:
         with self._state.transaction(Role.COMMENTER) as transaction, transaction.changing(id) as (work, _):
-            agent = work.round.agent(new.agent).name if new.agent else anchored and anchored.agent
+            named = _subject(work, new.agent)
+            agent = anchored and anchored.agent if named == INTEGRATION else named
             item = anchored and Item.reported(anchored.item, "a comment", [], HostId(anchored.host_id))
             if item:
                 work.items[item.id] = item
