@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from plait_integration.applying import check_branch_name
+from plait_integration.committing import check_branch_name
 from plait_integration.forges.api import hidden
 from plait_integration.publishing.history import Logged, log
 from plait_integration.publishing.remotes import Remote

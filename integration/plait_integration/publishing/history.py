@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from plait_integration.applying import commit_as_member, filtered, filters_of, unnamed_roles
 from plait_integration.checkout import Checkout
+from plait_integration.committing import commit_as_member, filtered, filters_of, unnamed_roles
 from plait_integration.forges.api import printable
 from plait_integration.git import GitError, lines, readable
 from plait_integration.publishing.terms import Request, Step
@@ -39,7 +39,7 @@ class Logged:
     @property
     def is_internal(self) -> bool:
         """Made in a store, unlike what `plait apply` commits for a member who has no name."""
-        return self.is_plaits and self.author[2].startswith("2000-01-01")
+        return self.is_plaits and self.author[2].startswith("2000-01-01")  # a store's fixed author date
 
     @property
     def line(self) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from plait_integration.applying import filtered
 from plait_integration.checkout import Checkout
+from plait_integration.committing import filtered
 from plait_integration.forges.forge import Pull
 from plait_integration.publishing import branches, history
 from plait_integration.publishing.records import Push
