@@ -89,7 +89,7 @@ class Publishing(Changing):
         """The target's new commits join the work as a writer that comes first."""
         work = await asyncio.to_thread(self._at_own, id, whither.host)
         rights.require_driver(self._me, work)
-        _require_unmerged(work)
+        queries.require_unmerged(work)
         if work.round.uncommitted:
             raise refused("This work began from uncommitted edits, so it has no commit to bring up to date.")
         await self._takeover.deliver(work, work.base_item, whither.host)
@@ -151,11 +151,6 @@ class Publishing(Changing):
         return work
 
 
-def _require_unmerged(work: Work) -> None:
-    if work.publication and work.publication.state == "merged":
-        raise refused("Its pull request has been merged.", "Start a new work for more changes.")
-
-
 def _destination(work: Work, whither: Whither) -> pb.Destination:
     before, rules = work.publication, work.project_file.publish
     return pb.Destination(
@@ -178,7 +173,7 @@ def _order(work: Work, how: How, push: str) -> pb.Publish:
     result, combination, before = queries.result(work), checking.combined(work), work.publication
     assert combination
     if not before or how.branch in (None, before.branch):
-        _require_unmerged(work)
+        queries.require_unmerged(work)
     elif before.number and before.state == "open":
         hint = f"Close it on the forge and run `plait pr {work.id}`. Another branch then opens a new one."
         raise refused(f"Its pull request is from the branch {before.branch}, and a work has only one open.", hint)

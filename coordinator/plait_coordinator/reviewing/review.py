@@ -165,9 +165,10 @@ class Review(Changing):
         with self._change(id, "approve" if commit else "unapprove", commit=commit) as (work, _, now):
             rights.require_role(self._me, Role.EDITOR)
             rights.require_code(self._me, work.project)
-            approving.approve(work, commit, self._me.person, now) if commit else approving.withdraw(
-                work, self._me.person
-            )
+            if commit:
+                approving.approve(work, commit, self._me.person, now)
+            else:
+                approving.withdraw(work, self._me.person)
         return work
 
     def accept(self, id: str, commit: str, override: str | None) -> Work:

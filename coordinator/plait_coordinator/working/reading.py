@@ -83,9 +83,7 @@ class Reader:
         async def fill(agent: shapes.Agent, attempt: Attempt) -> None:
             async with at_once:
                 with suppress(PlaitError):
-                    agent.report = b"".join([chunk async for chunk in self.report(work, attempt)]).decode(
-                        errors="replace"
-                    )
+                    agent.report = (await whole(self.report(work, attempt))).decode(errors="replace")
                 if attempt.status is Status.FAILED:
                     await self._fill_agent(work, attempt.id, agent)
 
@@ -139,7 +137,7 @@ class Reader:
         return await self._relay.read(host, query)
 
     async def read(self, work: Work, holders: list[HostId], query: pb.Query) -> bytes:
-        return b"".join([chunk async for chunk in self.ask(work, holders, query)])
+        return await whole(self.ask(work, holders, query))
 
     def _note(self, work: Work, item: Item, digest: Digest | None) -> Chunks:
         return self.ask(work, item.holders, pb.Query(note=digest) if digest else None)
@@ -191,6 +189,10 @@ class Reader:
         if details and shown.conflict:
             shown.conflict.paths = [file.path for file in details.conflicts]
             shown.conflict.files = _files(details.conflicts)
+
+
+async def whole(chunks: Chunks) -> bytes:
+    return b"".join([chunk async for chunk in chunks])
 
 
 def _files(files: Iterable[pb.ConflictedFile]) -> list[shapes.ConflictedFile]:

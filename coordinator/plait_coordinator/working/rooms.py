@@ -19,7 +19,7 @@ from plait_coordinator.store.documents import ROOMS
 from plait_coordinator.transactions import State
 from plait_coordinator.working.changing import Changing
 from plait_coordinator.working.drafts import NewDraft
-from plait_coordinator.working.reading import Chunks, Reader
+from plait_coordinator.working.reading import Chunks, Reader, whole
 from plait_proto.changes import File
 from plait_proto.errors import PlaitError, invalid, refused
 from plait_proto.ids import Commit, HostId, ProjectId
@@ -42,10 +42,8 @@ class Rooms(Changing):
 
     def all(self, project: ProjectId | None, name: str | None) -> list[Work]:
         with self._state.reading() as records:
-            keys = {tuple(key.split()): each.id for key, each in records.documents(ROOMS).items()}
-            ids = [
-                id for (of, called), id in keys.items() if project in (None, of) and called == (name or called).lower()
-            ]
+            found = ((*key.split(), each.id) for key, each in records.documents(ROOMS).items())
+            ids = [id for of, called, id in found if project in (None, of) and (not name or name.lower() == called)]
             return sorted(map(records.work, ids), key=lambda work: work.round.at or work.created_at, reverse=True)
 
     async def checkout(self, id: str, host: HostId | None) -> rooms.Checkout | None:
@@ -127,15 +125,14 @@ class Rooms(Changing):
             (work.as_of(n) for n in range(len(work.rounds), 0, -1) if work.rounds[n - 1].kind != "restore"), work
         )
         for agent in history.speakers(then.round):
-            report = b"".join([chunk async for chunk in self._reader.report(work, agent.last)])
+            report = await whole(self._reader.report(work, agent.last))
             parts.append(f"## What {agent.name} said\n\n{report.decode(errors='replace').strip()}")
         if not parts:
             raise refused("Its last round has no answer to make a draft of.")
         return NewDraft(project=work.project, request="\n\n".join([then.round.text or "", *parts])[:MAX_TEXT])
 
     async def files(self, id: str, version: int | None) -> list[File]:
-        chunks = await self.file(id, version, "")
-        return TypeAdapter(list[File]).validate_json(b"".join([chunk async for chunk in chunks]))
+        return TypeAdapter(list[File]).validate_json(await whole(await self.file(id, version, "")))
 
     async def file(self, id: str, version: int | None, path: str) -> Chunks:
         item = rooms.version(work := await asyncio.to_thread(self.get, id), version).item

@@ -17,6 +17,11 @@ def require_open(work: Work) -> None:
         raise refused(f"The work {work.id} was {'closed' if work.closed else 'discarded'}.")
 
 
+def require_unmerged(work: Work) -> None:
+    if work.publication and work.publication.state == "merged":
+        raise refused("Its pull request has been merged.", "Start a new work for more changes.")
+
+
 def result(work: Work) -> Item:
     if item := checking.result(work):
         return item

@@ -10,7 +10,7 @@ from plait_coordinator.rules.model.item import Item
 from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.split import AgentSpec
 from plait_coordinator.rules.model.work import Work
-from plait_coordinator.rules.people import approving, commands
+from plait_coordinator.rules.people import approving, commands, queries
 from plait_coordinator.rules.people.staffing import Defaults
 from plait_coordinator.rules.rounds import opening
 from plait_proto.errors import refused
@@ -42,8 +42,7 @@ def hand_off(
     if work.room or work.round.plans:
         way = "Address another agent with `plait ask`." if work.room else "Give it another planner with `plait start`."
         raise refused("This work has no split to go on from.", way)
-    if work.publication and work.publication.state == "merged":
-        raise refused("Its pull request has been merged.", "Start a new work for more changes.")
+    queries.require_unmerged(work)
     opening.require_rest(work)
     if contenders := work.round.contenders():
         raise refused("No rival has been chosen yet.", f"Choose one: plait choose {work.id}/{contenders[0].name}")
