@@ -23,7 +23,8 @@ def require_rest(work: Work) -> None:
     if busy or any(each.status == "combining" for each in round.combinations):
         stop = f", or stop it with `plait stop {work.id}/{busy[0]}`" if busy else ""
         raise refused(f"This round is still going on ({', '.join(busy) or 'combining'}).", f"Wait for it{stop}.")
-    if round.editing or round.opened:
+    # The folder of a conflict that was settled in another way has nothing left to finish.
+    if round.editing or (round.opened and (combination := round.integration()) and combination.conflict):
         raise refused(
             "A person has files of this round open.", f"Finish with them first: see `plait status {work.id}`."
         )

@@ -111,7 +111,7 @@ def wants_another(work: Work) -> bool:
     # A person has taken the result as it is.
     if approving.is_accepted(work) or (work.applied_to == work.state_of_writers and not work.applied_as):
         return False
-    quiet = not any(attempt.live for _, attempt in round.attempts()) and not (round.editing or round.opened)
+    quiet = not any(attempt.live for _, attempt in round.attempts()) and not round.editing
     return quiet and agent.last.conclusion.decision == "iterate" and bool(_workers(work) and subject(work))
 
 
