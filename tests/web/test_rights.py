@@ -1,313 +1,81 @@
 """Every route against every kind of caller. A route that is not in RULES fails: give it a line there."""
 
-import itertools
 import json
 import re
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
 import httpx2
 import pytest
 
-from plait_host_agent.membership import joining
-from plait_proto.wire import JoinCode, Port
-from tests.rig.machines import SCRIPTED, agent, eventually, named
-from tests.rig.repos import git
-
-ROLES = "viewer", "commenter", "editor", "admin"
-# Each role with and without sight of code. The driver is an editor. The owner is a viewer, on whose host agents run.
-# The operator is an admin. The stranger is the admin of another team.
-BLIND = {*ROLES, "operator"}
-SIGHTED = {*(f"{role}-code" for role in ROLES), "driver", "owner"}
-MEMBERS = BLIND | SIGHTED
-ADMINS = {"admin", "admin-code", "operator"}
-EDITORS = ADMINS | {"editor", "editor-code", "driver"}
-COMMENTERS = EDITORS | {"commenter", "commenter-code"}
-DRIVER, OWNER, STRANGER = {"driver"}, {"owner"}, {"stranger"}
-ANYONE = MEMBERS | STRANGER
-SIGNED_OUT = {"nobody", "revoked", "removed"}
-
-# Every name in the team begins so. All that its agents read and write holds "canary", which nobody types.
-OURS = "acme"
-_ID = re.compile(r"\b[a-z][0-9a-f]{10}\b")
-_CANARY = "c=can; c=${c}ary; "
-_ASKING = str(Path(__file__).parents[1] / "rig/asking_agent.py")
-_CONFIG = f"{SCRIPTED}[host]\nmax_agents = 64\nmax_previews = 64\n[confinement]\nenabled = false\n" + "".join(
-    f'[harnesses.{kind}]\nprotocol = "acp"\ncommand = {json.dumps([sys.executable, "-IS", _ASKING, kind])}\n'
-    for kind in ("approval", "question")
+from tests.rig.machines import agent
+from tests.web.rights.scenes import (
+    accepted,
+    anything,
+    applied,
+    approval,
+    attachment,
+    busy,
+    by_hand,
+    check_failed,
+    checked,
+    combined,
+    commented,
+    conflict,
+    done,
+    draft,
+    handed_over,
+    member,
+    not_previewed,
+    offered,
+    opened,
+    paused,
+    persona,
+    planned,
+    preset,
+    previewed,
+    proposal,
+    proposed,
+    question,
+    queued,
+    resumed,
+    rivalled,
+    room,
+    running,
+    spare_host,
+    suggested,
+    talked,
+    token,
+    webhook,
 )
-_PLAN = json.dumps({"agents": [agent(name, "true") for name in "ab"]})
-_CONFIG += f"[harnesses.planner]\ncommand = {json.dumps(['echo', _PLAN])}\n"
-
-
-class Team:
-    def __init__(self, client, operator, driver, owner):
-        self.client, self.tokens = client, {"operator": operator.home.sign_in.token, "nobody": ""}
-        self.ids, self.names = set(), (f"{OURS}-{n}" for n in itertools.count())
-        self.place, self.authority = {}, operator.home.sign_in.authority
-        for caller, machine, role in (("driver", driver, "editor"), ("owner", owner, "viewer")):
-            code = self.do("operator", "POST /invitations", member=f"{OURS}-{caller}", role=role)["code"]
-            self.place[f"{caller}_host"] = machine.json("host", "join", code, "--name", f"{OURS}-{caller}")["id"]
-            self.tokens[caller] = machine.home.sign_in.token
-        driver.project({"canary-base": "canary-base\n"}, name=f"{OURS}-project")
-        git(driver.folder, "clone", "-q", "--bare", driver.cwd, remote := driver.folder / "remote.git")
-        git(driver.cwd, "remote", "add", "origin", remote)
-        (driver.folder / ".gitconfig").write_text("[user]\nname = Driver\nemail = driver@example.invalid\n")
-        project = driver.json("link")["id"]
-        owner.clone(driver.cwd)
-        self.place |= {"coordinator": operator.api.url, "project": project, "host": self.place["owner_host"]}
-        self.do("owner", f"POST /hosts/{self.place['host']}/consent", agree=True, everyone=True, unconfined=True)
-        for caller in sorted((MEMBERS | SIGNED_OUT) - self.tokens.keys()):
-            role = caller.removesuffix("-code") if caller in MEMBERS else "admin"
-            code = self.do("operator", "POST /invitations", member=f"{OURS}-{caller}", role=role)["code"]
-            self.tokens[caller] = self.enrol(code)[1]
-            if caller not in BLIND:
-                self.do("operator", f"PUT /members/{OURS}-{caller}/code/{project}")
-        self.tokens["revoked"] = (spare := self.do("revoked", "POST /tokens", name=OURS))["token"]
-        self.do("revoked", f"DELETE /tokens/{spare['id']}")
-        self.do("operator", f"DELETE /members/{OURS}-removed")
-        code = self.do("operator", "POST /teams", name="other", admin="stranger")["code"]
-        self.tokens["stranger"] = self.enrol(code, "theirs")[1]
-
-    def enrol(self, text, name=None):
-        """A host that never connects, and its owner's token."""
-        code = JoinCode.parse(text)
-        found = joining.Found(code.address, code.port - Port.ENROLMENT, self.authority, "")
-        return joining.enrol(found, code.secret, name or next(self.names))
-
-    def ask(self, caller, route, body=None):
-        """The status and the text. Of a stream, what it has so far."""
-        method, path = route.split()
-        headers = {"Authorization": f"Bearer {self.tokens[caller]}"} if self.tokens[caller] else {}
-        sent = {"content": body} if isinstance(body, str) else {"json": body}
-        with self.client.stream(method, f"/api{path}", headers=headers, **sent) as response:
-            text, endless = "", response.is_success and ("/live" in path or "follow=true" in path)
-            for chunk in response.iter_text():
-                text += chunk
-                if endless and text.endswith("\n"):
-                    break
-        if caller in MEMBERS and route != "POST /teams":
-            self.ids.update(_ID.findall(text))
-        return response.status_code, text
-
-    def do(self, caller, route, /, **body):
-        status, text = self.ask(caller, route, body or None)
-        assert status < 300, text
-        return json.loads(text)
-
-    def work(self, *agents, until, **more):
-        """The driver's, once its status is `until`. Its agents run on the owner's host."""
-        split = {"agents": [{"harness": "scripted", "host": f"{OURS}-owner", **each} for each in agents]}
-        id = self.do("driver", "POST /works", project=self.place["project"], request=OURS, team=split, **more)["id"]
-        work = self.once(id, lambda work: (work["agents"][0] if until == "running" else work)["status"] == until)
-        return {"work": id, "agent": work["agents"][0]["id"], "base": work["base"], "commit": work["result"]["commit"]}
-
-    def once(self, id, condition):
-        return eventually(lambda: condition(work := self.do("driver", f"GET /works/{id}")) and work)
-
-    def deeds(self):
-        """The newest entry that a person caused in each team's ledger. Hosts add others whenever they like."""
-        pages = (self.do(caller, "GET /audit?limit=30") for caller in ("operator", "stranger"))
-        return [next((entry for entry in page if entry["actor"] != "observer"), None) for page in pages]
+from tests.web.rights.team import (
+    ADMINS,
+    ANYONE,
+    CANARY,
+    COMMENTERS,
+    CONFIG,
+    DRIVER,
+    EDITORS,
+    ID,
+    MEMBERS,
+    OURS,
+    OWNER,
+    SIGHTED,
+    SIGNED_OUT,
+    STRANGER,
+    Team,
+)
 
 
 @pytest.fixture(scope="module")
 def team(make_machine, tmp_path_factory):
     folder = tmp_path_factory.mktemp("rights")
     with ExitStack() as stack:
-        machines = [stack.enter_context(closing(make_machine(folder / name, _CONFIG))) for name in ("a", "b", "c")]
+        machines = [stack.enter_context(closing(make_machine(folder / name, CONFIG))) for name in ("a", "b", "c")]
         stack.enter_context(machines[0].serving())
         client = stack.enter_context(httpx2.Client(base_url=machines[0].api.url, trust_env=False, timeout=60))
         yield Team(client, *machines)
-
-
-# Scenes: each makes real objects on which a request would succeed, and gives their ids.
-
-
-def anything(team):
-    return {}
-
-
-def running(team):
-    return team.work(agent("a", _CANARY + "echo $c-live; sleep 600"), until="running")
-
-
-def queued(team):
-    scene = team.work(agent("a", "sleep 600"), agent("b", "true", ["a"]), until="running")
-    return scene | {"agent": named(team.do("driver", f"GET /works/{scene['work']}"), "b")["id"]}
-
-
-def handed_over(team):
-    team.do("driver", "PUT /works/{work}/driver".format(**(scene := queued(team))), member=f"{OURS}-editor-code")
-    team.do("editor-code", f"PUT /works/{scene['work']}/driver", member=f"{OURS}-editor-code")
-    return scene
-
-
-def combined(team):
-    return team.work(agent("a", _CANARY + "echo $c-line > $c-path; echo $c-output"), until="combined")
-
-
-def conflict(team):
-    scene = team.work(*(agent(name, _CANARY + f"echo {name} > $c-conflict") for name in "ab"), until="conflict")
-    return scene | {"conflict": team.do("driver", f"GET /works/{scene['work']}")["result"]["conflict"]["id"]}
-
-
-def by_hand(team):
-    scene = conflict(team)
-    folder = team.do("driver", f"POST /works/{scene['work']}/by-hand", host=team.place["driver_host"])["path"]
-    Path(folder, "canary-conflict").write_text("both\n")
-    return scene
-
-
-def opened(team):
-    team.do("driver", "POST /agents/{agent}/open".format(**(scene := combined(team))), host=team.place["driver_host"])
-    return scene
-
-
-def check_failed(team):
-    file = {"checks": [_CANARY + "echo $c-check; ! ls $c-path"]}
-    scene = team.work(agent("a", _CANARY + "touch $c-path"), until="failed", project_file=file)
-    return scene | {"run": team.do("driver", f"GET /works/{scene['work']}")["result"]["checks"][0]["run"]}
-
-
-def commented(team):
-    scene = combined(team)
-    team.do("driver", f"POST /works/{scene['work']}/comments", text=OURS, at={"path": "canary-path", "line": 1})
-    return scene
-
-
-def applied(team):
-    team.do("driver", "POST /works/{work}/applied".format(**(scene := combined(team))), commit=scene["commit"])
-    return scene
-
-
-@cache
-def accepted(team):
-    scene = combined(team)
-    for step in "approval", "acceptance":
-        team.do("driver", f"PUT /works/{scene['work']}/{step}", commit=scene["commit"])
-    return scene
-
-
-# These serve again and again.
-checked = cache(check_failed)
-busy, done, _pausable, _passed_round = cache(running), cache(combined), cache(running), cache(combined)
-
-
-def paused(team, verb="pause"):
-    team.do("driver", f"POST /agents/{_pausable(team)['agent']}/{verb}")
-    return _pausable(team)
-
-
-def resumed(team):
-    return paused(team, "resume")
-
-
-def offered(team):
-    team.do("driver", f"PUT /works/{_passed_round(team)['work']}/driver", member=f"{OURS}-editor-code")
-    return _passed_round(team)
-
-
-@cache
-def _asking(team, harness):
-    return team.work(agent("a", "Ask.", harness=harness, permission="tool"), until="needs_input")
-
-
-def approval(team, harness="approval"):
-    scene = _asking(team, harness)
-    team.once(scene["work"], lambda work: work["agents"][0]["asks"])
-    return scene
-
-
-def question(team):
-    return approval(team, "question")
-
-
-def proposal(team):
-    proposed = team.do("commenter", f"POST /agents/{busy(team)['agent']}/guide", text=OURS)
-    return {"proposal": proposed["proposals"][-1]["id"]}
-
-
-@cache
-def _previewable(team):
-    return team.work(agent("a", "true"), until="combined", project_file={"preview": _CANARY + "echo $c; sleep 600"})
-
-
-def previewed(team):
-    """Started by an editor who does not drive the work."""
-    scene, host = _previewable(team), {"host": f"{OURS}-owner"}
-    return scene | {"preview": team.do("editor-code", f"POST /works/{scene['work']}/previews", **host)["id"]}
-
-
-def not_previewed(team):
-    team.do("driver", "DELETE /previews/{preview}".format(**(scene := previewed(team))))
-    return scene
-
-
-def planned(team):
-    body = {"project": team.place["project"], "request": OURS, "harness": "scripted"}
-    id = team.do("driver", "POST /works", **body, plan={"planner": {"harness": "planner"}})["id"]
-    team.once(id, lambda work: work["planning"]["awaited"])
-    return {"work": id}
-
-
-def rivalled(team):
-    rivals = [{"harness": "scripted"}] * 2
-    return team.work(agent("a", _CANARY + "echo $c-line > $c-path", rivals=rivals), until="needs_input")
-
-
-def room(team, script=_CANARY + "echo $c-line | tee $c-path"):
-    id = team.do("driver", "POST /rooms", project=team.place["project"], name=next(team.names))["id"]
-    team.do("driver", f"POST /rooms/{id}/rounds", text=f"{script} # @scripted", edit=True)
-    work = team.once(id, lambda work: work["status"] == "combined")
-    return {"work": id, "agent": work["agents"][0]["id"]}
-
-
-proposed, talked = cache(planned), cache(room)
-
-
-def suggested(team):
-    work = team.do("commenter", "POST /rooms/{work}/rounds".format(**(scene := room(team))), text="true")
-    return scene | {"suggestion": work["room"]["suggestions"][0]["id"]}
-
-
-def member(team):
-    return {"member": team.do("operator", "POST /members", name=next(team.names), role="viewer")["name"]}
-
-
-def token(team):
-    return {"token": team.do("owner", "POST /tokens", name=OURS)["id"]}
-
-
-def persona(team):
-    return {"name": team.do("driver", "POST /personas", name=next(team.names))["name"]}
-
-
-def preset(team):
-    name = next(team.names).replace(OURS, "preset")  # the stranger saves one of the same name
-    return {"name": team.do("driver", f"PUT /presets/{name}", agents=[agent("a", OURS)])["name"]}
-
-
-def draft(team):
-    return {"draft": team.do("driver", "POST /drafts", project=team.place["project"], request=OURS)["id"]}
-
-
-@cache
-def attachment(team):
-    route = f"POST /projects/{team.place['project']}/attachments?name={OURS}"
-    return {"attachment": json.loads(team.ask("driver", route, "canary-attached")[1])["id"]}
-
-
-def webhook(team):
-    return {"webhook": team.do("operator", "POST /webhooks", url=f"{team.place['coordinator']}/none")["id"]}
-
-
-def spare_host(team):
-    return {"host": team.enrol(team.do("owner", "POST /invitations")["code"])[0].id}
 
 
 @dataclass
@@ -517,7 +285,7 @@ def test_a_route_serves_those_whom_its_rule_allows_and_nobody_else(team, rule):
         status, text = team.ask(caller, route, json.loads(body))
         assert caller in SIGHTED or "canary" not in text, caller
         if caller not in MEMBERS:
-            ours = {*re.findall(rf"{OURS}[\w-]*", text), *team.ids.intersection(_ID.findall(text))}
+            ours = {*re.findall(rf"{OURS}[\w-]*", text), *team.ids.intersection(ID.findall(text))}
             assert not [word for word in ours if word not in route + body], caller
         return status, text
 
@@ -552,7 +320,7 @@ def test_a_driver_who_has_lost_sight_of_the_code_cannot_have_an_agent_act_on_it(
 
 
 def test_no_route_shows_code_to_a_member_who_may_not_see_it(team):
-    script = _CANARY + "mkfifo $c-omitted; echo $c-error >&2; exit 1"
+    script = CANARY + "mkfifo $c-omitted; echo $c-error >&2; exit 1"
     failed = team.work(agent("a", script), until="failed")
     scenes = [failed, done(team), busy(team), conflict(team), approval(team), question(team), commented(team)]
     scenes.append(talked(team))
@@ -569,18 +337,6 @@ def test_no_route_shows_code_to_a_member_who_may_not_see_it(team):
             after = page[-1]["cursor"]
         return set(re.findall(r"canary-?([a-z]*)", "".join(texts)))
 
-    kinds = {
-        "line",
-        "path",
-        "output",
-        "command",
-        "question",
-        "option",
-        "omitted",
-        "conflict",
-        "error",
-        "check",
-        "attached",
-    }
-    assert seen("viewer-code") >= kinds
+    kinds = "line path output command question option omitted conflict error check attached"
+    assert seen("viewer-code") >= set(kinds.split())
     assert seen("viewer") == seen("admin") == set()
