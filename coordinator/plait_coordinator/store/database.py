@@ -34,9 +34,10 @@ class DatabaseAway(Exception):
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, migrate: bool = True) -> None:
+        """Without `migrate`, opening it changes nothing, and any schema but this Plait's is refused."""
         address = _address(url)
-        if address.drivername == "sqlite" and address.database and Path(address.database).parent.is_dir():
+        if migrate and address.drivername == "sqlite" and address.database and Path(address.database).parent.is_dir():
             Path(address.database).touch(0o600)  # it holds the authority's key
         self.shareable = address.drivername != "sqlite"
         dialled = address.set(query={**_DIALLING, **address.query}) if self.shareable else address
@@ -45,7 +46,7 @@ class Database:
         # SQLite makes a second writer sleep and poll; this hands over at once. The database still decides.
         self._turn = threading.Lock()
         try:
-            self._migrate()
+            self._migrate(migrate)
         except sa.exc.DBAPIError as error:
             self.close()
             # Not its URL, whose options can hold passwords too.
@@ -74,7 +75,7 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
-    def _migrate(self) -> None:
+    def _migrate(self, allowed: bool) -> None:
         with self.engine.begin() as connection:
             if self.shareable:  # replicas may start together
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.cast(_MIGRATING, sa.BigInteger))))
@@ -85,6 +86,9 @@ class Database:
                 return
             if revision and int(revision) > int(tables.REVISION):
                 raise PlaitError("The database was written by a newer Plait.", "Upgrade Plait on this machine.")
+            if not allowed:
+                what = "was written by an older Plait" if revision else "is empty, or not Plait's"
+                raise PlaitError(f"The database {what}.", "Only a coordinator's start changes its schema.")
             # Imported here because it costs a tenth of a second at every start.
             from alembic import command, config
 

@@ -12,7 +12,8 @@ class ReplicaRecords(Scope):
         return self._run(sa.select(shared.c.value).filter_by(name=name)).scalar()
 
     def share(self, name: str, value: str) -> None:
-        self._insert(shared, [{"name": name, "value": value}])
+        if not self._run(shared.update().filter_by(name=name), {"value": value}).rowcount:
+            self._insert(shared, [{"name": name, "value": value}])
 
     def beat(self, id: str, count: int) -> dict[str, int]:
         """Gives the others' counts."""
