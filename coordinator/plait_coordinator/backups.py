@@ -55,7 +55,7 @@ def back_up(folder: Path, file: Path) -> Header:
         browsers=Browsers.load(folder),
     )
     with (
-        _connected(folder, settings) as connection,
+        _connected(folder, settings, migrate=False) as connection,
         tempfile.TemporaryDirectory(dir=file.parent, prefix=f".{file.name}.") as scratch,
     ):
         partial, digest = Path(scratch, "backup"), hashlib.sha256()
@@ -91,7 +91,7 @@ def restore(folder: Path, file: Path, header: Header, database: str | None) -> S
     with _reading(file):
         settings = Settings.saved(folder) or Settings.model_validate(header.settings)
     settings.database = database or settings.database
-    with _connected(folder, settings) as connection, connection.begin():
+    with _connected(folder, settings, migrate=True) as connection, connection.begin():
         with _reading(file):
             dumps.load(connection, islice(_lines(file), 1, None))
         _catch_up(connection)
@@ -137,10 +137,10 @@ def _reading(file: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _connected(folder: Path, settings: Settings) -> Iterator[sa.Connection]:
+def _connected(folder: Path, settings: Settings, migrate: bool) -> Iterator[sa.Connection]:
     try:
         with (
-            closing(Database(settings.database or f"sqlite:///{folder / 'plait.db'}")) as database,
+            closing(Database(settings.database_url(folder), migrate)) as database,
             database.engine.connect() as connection,
         ):
             yield connection

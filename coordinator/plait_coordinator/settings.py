@@ -47,6 +47,9 @@ class Settings(BaseModel):
     def save(self, folder: Path) -> None:
         write_private(folder / "settings.json", self.model_dump_json(indent=2).encode())
 
+    def database_url(self, folder: Path) -> str:
+        return self.database or f"sqlite:///{folder / 'plait.db'}"
+
     def advice(self, before: Self | None) -> list[str]:
         """What a person must do about these settings, and about the change from those before."""
         ports = f"{self.port} (API), {self.hosts_port} (hosts) and {self.enrolment_port} (enrolment)"

@@ -79,6 +79,19 @@ def test_neither_a_database_with_data_nor_a_file_is_overwritten(core, home, tmp_
     assert rows(core.state.database, *tables.metadata.tables) == before
 
 
+def test_a_backup_neither_migrates_a_database_nor_fills_an_empty_one(core, home, tmp_path):
+    engine = core.state.database.engine
+    for change, said in (
+        ("UPDATE alembic_version SET version_num = '0'", "older"),
+        ("DROP TABLE alembic_version", "empty"),
+    ):
+        with engine.begin() as connection:
+            connection.exec_driver_sql(change)
+        with pytest.raises(PlaitError, match=said):
+            backups.back_up(home, tmp_path / "backup")
+    assert not sa.inspect(engine).has_table("alembic_version")
+
+
 @pytest.mark.parametrize("opened", ["sqlite"], indirect=True)
 def test_a_damaged_or_newer_file_is_refused_with_nothing_made(home, tmp_path):
     backups.back_up(home, file := tmp_path / "backup")
