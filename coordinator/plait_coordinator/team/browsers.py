@@ -1,6 +1,8 @@
-"""Where browsers reach a coordinator, and who vouches for their users. Read at each use, so no restart is needed."""
+"""Where browsers reach a coordinator, and who vouches for their users. In the database, for all replicas."""
 
+import asyncio
 import re
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -9,6 +11,7 @@ from urllib.parse import SplitResult, urlsplit
 from pydantic import BaseModel, Field
 
 from plait_coordinator.settings import Settings
+from plait_coordinator.store.database import Database, DatabaseAway
 from plait_proto.dialling import endpoint, is_loopback
 from plait_proto.errors import invalid
 from plait_proto.files import read_state, write_private
@@ -16,6 +19,7 @@ from plait_proto.files import read_state, write_private
 PAGE = "/sign-in"
 CALLBACK = "/sign-in/callback"
 _FILE = "browsers.json"
+FRESH_SECONDS = 0.1  # so a change holds everywhere that long after it is stored
 
 
 class Provider(BaseModel, frozen=True):
@@ -41,6 +45,34 @@ class Browsers(BaseModel, hide_input_in_errors=True):
     def url(self, settings: Settings) -> str:
         scheme = urlsplit(settings.url).scheme
         return self.public_url or origin(f"{scheme}://{endpoint(settings.address, settings.port)}")
+
+
+class SharedBrowsers:
+    def __init__(self, database: Database) -> None:
+        self._database, self._asked = database, 0.0
+        self._reading: asyncio.Task[None] | None = None
+        self.known = Browsers()
+
+    def read(self) -> Browsers:
+        with self._database.reading() as records:
+            return Browsers.model_validate_json(records.shared("browsers") or "{}")
+
+    def change(self, **changes: object) -> Browsers:
+        with self._database.writing() as records:
+            changed = Browsers.model_validate_json(records.shared("browsers") or "{}").model_copy(update=changes)
+            records.share("browsers", changed.model_dump_json())
+        return changed
+
+    async def refresh(self) -> None:
+        """Requests share a read. While the database is away or slow, what was known stays."""
+        if not self._reading or (self._reading.done() and time.monotonic() - self._asked > FRESH_SECONDS):
+            self._asked, self._reading = time.monotonic(), asyncio.create_task(self._learn())
+        if not self._reading.done():
+            await asyncio.wait([self._reading], timeout=1)
+
+    async def _learn(self) -> None:
+        with suppress(DatabaseAway):
+            self.known = await asyncio.to_thread(self.read)
 
 
 def origin(url: str) -> str:
