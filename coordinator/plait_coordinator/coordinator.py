@@ -12,7 +12,7 @@ from plait_coordinator.rules.model.team import Member
 from plait_coordinator.settings import Settings
 from plait_coordinator.store.database import Database
 from plait_coordinator.team.access import Access
-from plait_coordinator.team.browsers import Browsers
+from plait_coordinator.team.browsers import SharedBrowsers
 from plait_coordinator.team.sign_in import SignIn
 from plait_coordinator.transactions import State
 from plait_proto.wire import JoinCode
@@ -22,7 +22,7 @@ class Coordinator:
     def __init__(self, folder: Path, settings: Settings) -> None:
         self.folder, self.settings = folder, settings
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        database = Database(settings.database or f"sqlite:///{folder / 'plait.db'}")
+        database = Database(settings.database_url(folder))
         with database.writing() as records:
             self.authority = Authority((kept := records.shared("authority") or "").encode())
             if not kept:
@@ -31,14 +31,14 @@ class Coordinator:
         self.replica = Replica(self.state, self.authority, settings.redis)
         self.access, self.relay = Access(self.state), Relay(self.replica)
         self.hosts = Hosts(self.state, self.replica.roll.me)
-        self.sign_in = SignIn(self.state)
+        self.sign_in, self.browsers = SignIn(self.state), SharedBrowsers(database)
 
     def desk(self, member: Member) -> Desk:
         return Desk(self.state.acting(member), self.hosts, self.relay)
 
     def site(self) -> str:
         """Where browsers reach it."""
-        return Browsers.load(self.folder).url(self.settings)
+        return self.browsers.read().url(self.settings)
 
     def join_code(self, secret: str, local: bool = False) -> JoinCode:
         settings = self.settings

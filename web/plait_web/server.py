@@ -16,7 +16,6 @@ from plait_coordinator import chores
 from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.rpc.listeners import listening, port_taken
 from plait_coordinator.settings import Settings
-from plait_coordinator.team.browsers import Browsers
 from plait_proto.errors import invalid
 from plait_proto.files import write_private
 from plait_web.app import create_app
@@ -49,7 +48,7 @@ async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator],
         if not settings.loopback:
             # Kept, since a browser remembers an exception for one certificate.
             names = [settings.address]
-            if domain := Browsers.load(folder).preview_domain:
+            if domain := coordinator.browsers.read().preview_domain:
                 names.append(f"*.{domain.partition(':')[0]}")
             label = "+".join(name.removeprefix("*.")[:100] for name in names)
             certificate = folder / f"server-{label}-{coordinator.authority.fingerprint[:8]}.pem"

@@ -1,3 +1,5 @@
+import asyncio
+
 from fastapi import APIRouter
 
 from plait_coordinator.webhooks.subscribing import AddedWebhook, NewWebhook, Webhook
@@ -25,4 +27,4 @@ def remove_webhook(core: Core, webhook: Id) -> Webhook:
 @router.post("/{webhook}/test")
 async def test_webhook(core: Core, coordinator: Whole, webhook: Id) -> Webhook:
     """Send it one message now. `last` says how that went."""
-    return await core.webhooks.test(webhook, coordinator.site())
+    return await core.webhooks.test(webhook, await asyncio.to_thread(coordinator.site))
