@@ -26,19 +26,19 @@ def coordinator(home: Home, given: dict[str, Any], announce: Callable[[SignIn], 
     from plait_coordinator.coordinator import Coordinator
     from plait_coordinator.settings import Settings
     from plait_coordinator.store.database import DatabaseAway
-    from plait_coordinator.team.browsers import Browsers, origin
+    from plait_coordinator.team.browsers import origin
     from plait_web.operating.logs import TRACES
     from plait_web.server import serve
 
     if home.joined:
         raise refused("This home has joined another coordinator.", "Set PLAIT_HOME to another folder to serve one.")
     with Daemon(home, "coordinator").owning() as ready:
-        if (url := given.pop("public_url")) is not None:
-            public = {"public_url": origin(url) if url else None}
-            Browsers.load(home.coordinator).model_copy(update=public).save(home.coordinator)
+        public_url = (url := given.pop("public_url")) and origin(url)
         before, settings = Settings.saved(home.coordinator), Settings.load(home.coordinator, **given)
 
         def started(core: Coordinator) -> None:
+            if public_url is not None:
+                core.browsers.change(public_url=public_url or None)
             old = home.sign_in
             token = old.token if old and core.access.accepts(old.token) else core.access.new_token()
             home.save(sign_in := SignIn(settings.url, token, core.authority.certificate.decode()))

@@ -24,7 +24,6 @@ from plait_coordinator.settings import Settings
 from plait_coordinator.store import dumps, tables
 from plait_coordinator.store.database import Database
 from plait_coordinator.store.records import Records
-from plait_coordinator.team.browsers import Browsers
 from plait_coordinator.transactions import Transaction
 from plait_proto.errors import PlaitError, invalid, refused
 
@@ -39,7 +38,6 @@ class Header(BaseModel, hide_input_in_errors=True):
     version: str
     taken_at: datetime
     settings: dict[str, Any]
-    browsers: Browsers
 
 
 def back_up(folder: Path, file: Path) -> Header:
@@ -52,7 +50,6 @@ def back_up(folder: Path, file: Path) -> Header:
         version=version("plait"),
         taken_at=datetime.now(UTC),
         settings=settings.model_dump(mode="json", exclude=_PLACES),
-        browsers=Browsers.load(folder),
     )
     with (
         _connected(folder, settings, migrate=False) as connection,
@@ -95,8 +92,6 @@ def restore(folder: Path, file: Path, header: Header, database: str | None) -> S
         with _reading(file):
             dumps.load(connection, islice(_lines(file), 1, None))
         _catch_up(connection)
-        if Browsers.load(folder) == Browsers():
-            header.browsers.save(folder)
         settings.save(folder)
     return settings
 

@@ -55,22 +55,13 @@ spec:
       containers:
         - name: coordinator
           image: plait:0.1.0
-          args:
-            - sh
-            - -ec
-            - |
-              umask 077
-              mkdir -p "$PLAIT_HOME/coordinator"
-              if [ -e /etc/plait/browsers.json ]; then cat /etc/plait/browsers.json > "$PLAIT_HOME/coordinator/browsers.json"; fi
-              exec plait serve --address "$ADDRESS" --port 7400
+          args: [plait, serve, --address, $(ADDRESS), --port, "7400"]
           env:
             - {name: ADDRESS, valueFrom: {secretKeyRef: {name: plait-coordinator, key: address}}}
             - {name: PLAIT_DATABASE, valueFrom: {secretKeyRef: {name: plait-coordinator, key: database}}}
             - {name: PLAIT_REDIS, valueFrom: {secretKeyRef: {name: plait-coordinator, key: redis}}}
             # The load balancer learns only after SIGTERM that a pod is going.
             - {name: PLAIT_DRAIN_SECONDS, value: "10"}
-            - name: PLAIT_PUBLIC_URL
-              valueFrom: {secretKeyRef: {name: plait-coordinator, key: public-url, optional: true}}
           ports:
             - {name: api, containerPort: 7400}
             - {name: hosts, containerPort: 7401}
@@ -92,10 +83,6 @@ spec:
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           volumeMounts:
             - {name: home, mountPath: /var/lib/plait}
-            - {name: browsers, mountPath: /etc/plait, readOnly: true}
-      volumes:
-        - name: browsers
-          secret: {secretName: plait-browsers, optional: true}
   volumeClaimTemplates:
     - metadata: {name: home}
       spec:

@@ -1,5 +1,6 @@
 """Links, sessions and OpenID Connect, and the requests that a cookie does not authorise."""
 
+import asyncio
 import html
 import itertools
 import re
@@ -17,6 +18,7 @@ import pytest
 from plait.client import Client
 from plait_coordinator.coordinator import Coordinator
 from plait_coordinator.settings import Settings
+from plait_coordinator.team.browsers import FRESH_SECONDS
 from plait_coordinator.team.sign_in import LINK_LIFE, SESSION_LIFE
 from plait_host_agent.membership import joining
 from plait_proto.errors import PlaitError
@@ -81,7 +83,7 @@ def secrets(alpha, name, purpose):
 
 
 def stored(alpha):
-    files = [path for path in alpha.home.coordinator.rglob("*") if path.is_file() and path.name != "browsers.json"]
+    files = [path for path in alpha.home.coordinator.rglob("*") if path.is_file()]
     return b"".join(path.read_bytes() for path in files).decode(errors="replace")
 
 
@@ -239,6 +241,18 @@ def test_behind_a_proxy_the_public_url_is_served_with_the_checks_still_on(alpha,
         assert proxy.get("/api/me", headers={"Origin": origin}).status_code == 403
 
 
+async def test_what_one_replica_is_told_holds_for_the_others(tmp_path):
+    settings = Settings(port=1, database=f"sqlite:///{tmp_path}/shared")
+    one, two = (Coordinator(tmp_path / name, settings) for name in ("one", "two"))
+    with closing(one.state.database), closing(two.state.database):
+        await two.browsers.refresh()
+        one.browsers.change(preview_domain="previews.example.net")
+        told = one.browsers.change(public_url="https://plait.example.com")
+        await asyncio.sleep(FRESH_SECONDS * 1.1)
+        await two.browsers.refresh()
+        assert (two.browsers.known, told.preview_domain, two.site()) == (told, "previews.example.net", told.public_url)
+
+
 @pytest.mark.parametrize("url", ["", "http://example.com", "https://example.com/plait", "https://a:b", "https://u:p@a"])
 def test_an_unfit_public_url_is_refused(alpha, url):
     alpha("public-url", url, expect=2)
@@ -340,8 +354,12 @@ def test_a_provider_that_is_set_up_wrongly_says_how_and_its_secret_stays_private
     said = set_provider(alpha, issuer, "wrong-secret")
     page = (browser := browse()).get(browser.at_provider(f"one {name}@example.com"))
     assert "invalid_client" in page.text
-    assert "wrong-secret" not in f"{said.stdout}{said.stderr}{alpha.json('sso', 'show')}{page.text}{stored(alpha)}"
-    assert stat.S_IMODE((alpha.home.coordinator / "browsers.json").stat().st_mode) == 0o600
+    assert "wrong-secret" not in f"{said.stdout}{said.stderr}{alpha.json('sso', 'show')}{page.text}"
+    files = [path for path in alpha.home.coordinator.rglob("*") if path.is_file()]
+    holders = [path for path in files if b"wrong-secret" in path.read_bytes()]
+    assert {(path.name.partition("-")[0], stat.S_IMODE(path.stat().st_mode)) for path in holders} == {
+        ("plait.db", 0o600)
+    }
 
     set_provider(alpha, f"{issuer}/")
     assert f"it calls itself {issuer}" in html.unescape(browser.get("/sign-in/sso").text)

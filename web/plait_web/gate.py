@@ -31,6 +31,7 @@ class Gate:
         self._app, self._coordinator = app, coordinator
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._coordinator.browsers.refresh()
         site = scope["site"] = Site(self._coordinator, HTTPConnection(scope))
         try:
             # Nothing of the API is served under a preview's name.

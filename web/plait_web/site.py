@@ -21,9 +21,9 @@ class Site:
     coordinator: Coordinator
     request: HTTPConnection
 
-    @cached_property
+    @property
     def browsers(self) -> Browsers:
-        return Browsers.load(self.coordinator.folder)
+        return self.coordinator.browsers.known
 
     @property
     def url(self) -> str:

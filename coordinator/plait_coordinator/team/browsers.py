@@ -4,8 +4,6 @@ import asyncio
 import re
 import time
 from contextlib import suppress
-from pathlib import Path
-from typing import Self
 from urllib.parse import SplitResult, urlsplit
 
 from pydantic import BaseModel, Field
@@ -14,11 +12,9 @@ from plait_coordinator.settings import Settings
 from plait_coordinator.store.database import Database, DatabaseAway
 from plait_proto.dialling import endpoint, is_loopback
 from plait_proto.errors import invalid
-from plait_proto.files import read_state, write_private
 
 PAGE = "/sign-in"
 CALLBACK = "/sign-in/callback"
-_FILE = "browsers.json"
 FRESH_SECONDS = 0.1  # so a change holds everywhere that long after it is stored
 
 
@@ -34,13 +30,6 @@ class Browsers(BaseModel, hide_input_in_errors=True):
     public_url: str | None = None  # a reverse proxy's
     provider: Provider | None = None
     preview_domain: str | None = None  # with a port, unless that is 443
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        return read_state(folder / _FILE, cls, "Delete it, and repeat `plait public-url` and `plait sso set`.") or cls()
-
-    def save(self, folder: Path) -> None:
-        write_private(folder / _FILE, self.model_dump_json(indent=2).encode())
 
     def url(self, settings: Settings) -> str:
         scheme = urlsplit(settings.url).scheme
