@@ -40,6 +40,7 @@ def join(secret: Path) -> None:
 
 
 def clone(source: str, checkout: Path) -> None:
+    checkout.parent.mkdir(parents=True, exist_ok=True)
     # Renamed when whole, so that a clone that was cut short is never taken for a checkout.
     with tempfile.TemporaryDirectory(dir=checkout.parent) as folder:
         subprocess.run(["git", "clone", "--quiet", "--", source, whole := Path(folder, "clone")], check=True)
@@ -83,7 +84,7 @@ def consent(api: Client, host: Json, members: list[str], everyone: bool, unconfi
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sign-in", type=Path, required=True, metavar="FILE", help="Read only in order to join.")
-    parser.add_argument("--clone", required=True, metavar="URL", help="The project's repository.")
+    parser.add_argument("--clone", type=str.strip, required=True, metavar="URL", help="The project's repository.")
     parser.add_argument("--into", type=Path, required=True, metavar="FOLDER", help="Outside PLAIT_HOME.")
     whom = parser.add_mutually_exclusive_group(required=True)
     whom.add_argument("--member", action="append", default=[], metavar="NAME", help="Take this member's work.")
@@ -115,5 +116,7 @@ if __name__ == "__main__":
         sys.exit("error: The secret's token or this host is revoked. Renew the secret, or delete this host's home.")
     except PlaitError as error:
         sys.exit(f"error: {error.message} {error.hint}")
+    except OSError as error:
+        sys.exit(f"error: {error}")
     except subprocess.CalledProcessError as error:
         sys.exit(error.returncode)  # it has said why, and its arguments can hold a secret
