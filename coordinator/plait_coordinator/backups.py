@@ -87,7 +87,7 @@ def restore(folder: Path, file: Path, header: Header, database: str | None) -> S
     """In one transaction. What this home has set for itself already stays."""
     with _reading(file):
         settings = Settings.saved(folder) or Settings.model_validate(header.settings)
-    settings.database = database or settings.database
+    settings = settings.having(database=database or None)
     with _connected(folder, settings, migrate=True) as connection, connection.begin():
         with _reading(file):
             dumps.load(connection, islice(_lines(file), 1, None))

@@ -15,6 +15,8 @@ from plait_proto.errors import PlaitError, invalid
 from plait_proto.files import read_state, write_private
 from plait_proto.wire import Port
 
+_SQLITE = "sqlite:///"
+
 
 class Settings(BaseModel):
     port: int  # the first of three
@@ -38,7 +40,11 @@ class Settings(BaseModel):
             )
         if address:
             settings.address = "127.0.0.1" if address.lower() == "localhost" else address
-        return settings.model_copy(update={name: value or None for name, value in given.items() if value is not None})
+        return settings.having(**given)
+
+    def having(self, **given: str | int | None) -> Self:
+        changes = {name: _lasting(name, value) or None for name, value in given.items() if value is not None}
+        return self.model_copy(update=changes)
 
     @classmethod
     def saved(cls, folder: Path) -> Self | None:
@@ -48,7 +54,7 @@ class Settings(BaseModel):
         write_private(folder / "settings.json", self.model_dump_json(indent=2).encode())
 
     def database_url(self, folder: Path) -> str:
-        return self.database or f"sqlite:///{folder / 'plait.db'}"
+        return self.database or f"{_SQLITE}{folder / 'plait.db'}"
 
     def advice(self, before: Self | None) -> list[str]:
         """What a person must do about these settings, and about the change from those before."""
@@ -86,6 +92,17 @@ class Settings(BaseModel):
     @property
     def local_address(self) -> str:
         return {"::": "::1", "0.0.0.0": "127.0.0.1"}.get(self.bind, self.bind)
+
+
+def _lasting(name: str, value: str | int) -> str | int:
+    """A later start may be in another folder. A secret that was read from a file ends in a line break."""
+    if not isinstance(value, str) or not (value := value.strip()):
+        return value
+    if name == "packages" and "://" not in value:
+        return str(Path(value).absolute())
+    if name == "database" and value.startswith(_SQLITE):
+        return f"{_SQLITE}{Path(value.removeprefix(_SQLITE)).absolute()}"
+    return value
 
 
 def _ip(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

@@ -106,6 +106,12 @@ def test_a_damaged_or_newer_file_is_refused_with_nothing_made(home, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
+def test_places_are_remembered_so_that_a_start_in_another_folder_finds_them(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    kept = Settings(port=1).having(database="sqlite:///a.db", packages="b", redis="redis://c\r\n")
+    assert (kept.database, kept.packages, kept.redis) == (f"sqlite:///{tmp_path}/a.db", f"{tmp_path}/b", "redis://c")
+
+
 async def test_retention_takes_only_works_that_are_long_over_and_gone_from_their_hosts(core):
     old, undropped, open, recent = works = [core.works.create(new(core)) for _ in range(4)]
     for work in works:
