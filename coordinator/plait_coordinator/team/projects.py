@@ -58,7 +58,9 @@ class Projects:
             records = transaction.records
             if found := clone.project or records.project_marked(clone.marks):
                 return records.project(found)
-            rights.require_role(self._me, Role.EDITOR)
+            if not self._me.role.reaches(Role.EDITOR):
+                hint = "Check that it is the right repository, and have an editor run `plait link` in a clone first."
+                raise forbidden(f"The team has no such project yet, and a {self._me.role} cannot add one.", hint)
             project = Project(id=ProjectId(new_id("p")), name=clone.name)
             records.add_project(project, self._me.team)
             records.mark(project.id, clone.marks)
