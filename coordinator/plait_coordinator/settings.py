@@ -18,7 +18,7 @@ from plait_proto.wire import Port
 _SQLITE = "sqlite:///"
 
 
-class Settings(BaseModel):
+class Settings(BaseModel, extra="forbid", hide_input_in_errors=True):
     port: int  # the first of three
     address: str = "127.0.0.1"
     database: str | None = None
