@@ -20,7 +20,7 @@ from plait_proto.wire import JoinCode
 
 class Coordinator:
     def __init__(self, folder: Path, settings: Settings) -> None:
-        self.folder, self.settings = folder, settings
+        self.settings = settings
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         database = Database(settings.database_url(folder))
         with database.writing() as records:
