@@ -123,9 +123,10 @@ def _browsers(**changes: object) -> "Browsers":
     url = Settings.load(folder := _folder()).database_url(folder)
     try:
         with closing(Database(url, migrate=False)) as database:
+            shared = SharedBrowsers(database)
             if not changes:
-                return SharedBrowsers(database).read()
-            browsers = SharedBrowsers(database).change(**changes)
+                return shared.known
+            browsers = shared.change(**changes)
     except DatabaseAway as away:
         raise PlaitError(away.message, f"The database said: {away}", Kind.UNAVAILABLE) from None
     time.sleep(FRESH_SECONDS)

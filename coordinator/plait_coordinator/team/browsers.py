@@ -40,7 +40,7 @@ class SharedBrowsers:
     def __init__(self, database: Database) -> None:
         self._database, self._asked = database, 0.0
         self._reading: asyncio.Task[None] | None = None
-        self.known = Browsers()
+        self.known = self.read()
 
     def read(self) -> Browsers:
         with self._database.reading() as records:
