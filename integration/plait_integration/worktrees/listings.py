@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-# By folder ("" is the root, any other ends in "/"), parents first: its change time, or 0 when it must be read, and
+# By folder ("" is the root, any other ends in "/"), parents first: its stamp, or 0 when it must be read, and
 # its names joined by "/".
 Listing = dict[str, tuple[int, str]]
 
@@ -44,6 +44,11 @@ def entries(root: Path, folder: str) -> dict[str, os.DirEntry[str]]:
         return {}
 
 
+def _stamp(status: os.stat_result) -> int:
+    """With its inode: a folder keeps its change time when its parent is renamed into another's place."""
+    return status.st_ctime_ns << 64 | status.st_ino
+
+
 def record(root: Path, before: Listing, now: int, written: Iterable[str] | None) -> Listing:
     """The folders as they are, given the paths `written` since `before` if those are known.
 
@@ -56,15 +61,15 @@ def record(root: Path, before: Listing, now: int, written: Iterable[str] | None)
     listing: Listing = {}
     queue = [""]
     for folder in queue:
-        changed = (folder not in doubtful and before.get(folder, (0,))[0]) or os.lstat(f"{root}/{folder}").st_ctime_ns
-        if folder in before and before[folder][0] == changed:
+        stamp = (folder not in doubtful and before.get(folder, (0,))[0]) or _stamp(os.lstat(f"{root}/{folder}"))
+        if folder in before and before[folder][0] == stamp:
             names = before[folder][1]
             queue += children.get(folder, ())
         else:
             found = entries(root, folder)
             names = "/".join(entry.name for entry in found.values())
             queue += (path for path in found if path.endswith("/"))
-        listing[folder] = (changed if changed < now else 0, names)
+        listing[folder] = (stamp if stamp >> 64 < now else 0, names)
     return listing
 
 
@@ -85,9 +90,9 @@ def stale(root: Path, listing: Listing) -> list[str]:
     descriptor = os.open(root, os.O_RDONLY)
     try:
         with _one_scan:
-            for folder, (changed, _) in listing.items():
+            for folder, (stamp, _) in listing.items():
                 try:
-                    if os.lstat(folder or ".", dir_fd=descriptor).st_ctime_ns != changed:
+                    if _stamp(os.lstat(folder or ".", dir_fd=descriptor)) != stamp:
                         folders.append(folder)
                 except OSError:
                     folders.append(folder)

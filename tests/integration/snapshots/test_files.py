@@ -70,6 +70,17 @@ def test_every_kind_of_change_arrives_exactly(tmp_path):
     assert "kept.log" in files_of(copy.path)
 
 
+def test_a_folder_that_takes_anothers_place_brings_all_its_files(tmp_path):
+    """Subfolders of one name that are laid out in the same tick of the clock have the same change time."""
+    files = {f"{number}/{side}/sub/{side}": side for number in range(40) for side in ("old", "new")}
+    host = Host(tmp_path, files)
+    copy = host.take()
+    for number in range(40):
+        shutil.rmtree(copy.path / f"{number}/old")
+        (copy.path / f"{number}/new").rename(copy.path / f"{number}/old")
+    assert host.tree(copy.snapshot().commit) == files_of(copy.path)
+
+
 def test_odd_file_names_survive(tmp_path):
     names = ["a b", "line\nbreak", "-n", "*", "é", '"q"', "back\\slash", ":(top)x", "tab\t", "cr\r", "d\n/x"]
     names += [os.fsdecode(b"\xff\xfe")] * (sys.platform == "linux")
