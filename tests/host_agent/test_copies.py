@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from plait_host_agent.holdings import copies
 from plait_host_agent.holdings.copies import Copies, remove_tree
 from plait_host_agent.holdings.copy_slots import State, slots
+from plait_integration.worktrees import worktree
 from plait_integration.worktrees.worktree import Worktree
 from plait_proto.errors import PlaitError
 from tests.rig.copies import PLENTY, Host, everything, files_of, run_unprivileged
@@ -28,6 +29,13 @@ def host(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(copies, "DISK_RESERVE", 0)
     return Host(tmp_path, FILES)
+
+
+@pytest.fixture(params=["small", "large"])
+def either_size(request, monkeypatch):
+    """A large copy's files are left for git to look at."""
+    if request.param == "large":
+        monkeypatch.setattr(worktree, "FEW_FILES", 0)
 
 
 def forbid_cold_copies(monkeypatch):
@@ -176,7 +184,8 @@ def test_a_symlinked_git_folder_is_neither_moved_nor_emptied(host):
     assert everything(host.repo, skip=()) == before
 
 
-def test_nothing_of_an_attempt_shows_through_its_recycled_copy(host, monkeypatch):
+def test_nothing_of_an_attempt_shows_through_its_recycled_copy(host, monkeypatch, either_size):
+    host.tidy()
     copy = host.take()
     git(copy.path, "config", "x.y", "z")
     commit(copy.path, {"a": "A\n", "b": None, "x.log": "ignored", "../beside": "x"})
@@ -223,12 +232,24 @@ DAMAGE = [
     lambda root: shutil.rmtree(root / "d"),
     shutil.rmtree,
     lambda root: write(root.parent, {".plait-host/index": "junk", "project/b": None}),
+    lambda root: write(root.parent, {".plait-host/index": "junk"}),
     lambda root: write(root.parent, {".plait-host/layout": "{", "project/b": None}),
 ]
 
 
+def test_a_copy_that_is_used_again_at_once_hides_no_touch_of_a_file(host, monkeypatch, either_size):
+    host.tidy()
+    forbid_cold_copies(monkeypatch)
+    for number, name in enumerate(["d/d/b", "d/d/b", "d/a", "a"] * 2):
+        assert_pristine(host, copy := host.take(f"a{number}"))
+        before = (file := copy.path / name).stat()
+        file.chmod(0o600) if number % 3 else file.write_text(file.read_text().upper())
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+        host.copies.release(copy.id)
+
+
 @pytest.mark.parametrize("settled", [False, True])
-def test_a_spare_damaged_by_hand_never_gives_a_wrong_tree(host, settled):
+def test_a_spare_damaged_by_hand_never_gives_a_wrong_tree(host, settled, either_size):
     if settled:
         host.tidy(spares=len(DAMAGE))
     while len(slots(host.copies.folder, State.SPARE)) < len(DAMAGE):
@@ -242,6 +263,7 @@ def test_a_spare_damaged_by_hand_never_gives_a_wrong_tree(host, settled):
 
 
 def test_a_spare_that_was_just_looked_over_is_not_looked_over_again(host, monkeypatch):
+    monkeypatch.setattr(worktree, "FEW_FILES", 0)
     host.tidy(spares=1)
     monkeypatch.setattr("plait_host_agent.holdings.copies._FRESH_SECONDS", 60)
     host.copies.anticipate()

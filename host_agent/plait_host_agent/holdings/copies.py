@@ -126,9 +126,7 @@ class Copies:
         self._awaiting = threading.Lock()
         self._reading, self._read = threading.Lock(), (0.0, Settings())
         self._looking = threading.Lock()
-        self._looked_over: dict[
-            int, tuple[float, Layout]
-        ] = {}  # by the slot's inode, since claiming it changes its name
+        self._looked_over: dict[int, tuple[float, Layout]] = {}  # by inode, since claiming a slot renames it
         self._sizes: dict[Commit | None, int] = {}
 
     def take(
@@ -168,7 +166,7 @@ class Copies:
         """Look the next spare over while the order that will take it is still on its way."""
         with self._looking, suppress(PlaitError, OSError):
             for slot in self._reusable()[:1]:
-                if (worktree := self._worktree(slot)).settled and worktree.is_intact(layout := worktree.layout()):
+                if (worktree := self._worktree(slot)).is_intact(layout := worktree.layout()):
                     self._looked_over = {slot.stat().st_ino: (time.monotonic() + _FRESH_SECONDS, layout)}
 
     def find(self, id: str) -> Copy | None:

@@ -59,9 +59,9 @@ def record(root: Path, before: Listing, now: int, written: Iterable[str] | None)
     for folder in filter(None, before):
         children.setdefault(folder[: folder.rfind("/", 0, -1) + 1], []).append(folder)
     listing: Listing = {}
-    queue = [""]
+    queue, prefix = [""], f"{root}/"
     for folder in queue:
-        stamp = (folder not in doubtful and before.get(folder, (0,))[0]) or _stamp(os.lstat(f"{root}/{folder}"))
+        stamp = (folder not in doubtful and before.get(folder, (0,))[0]) or _stamp(os.lstat(prefix + folder))
         if folder in before and before[folder][0] == stamp:
             names = before[folder][1]
             queue += children.get(folder, ())
@@ -127,20 +127,26 @@ def is_special(entry: os.DirEntry[str]) -> bool:
     return not (entry.is_symlink() or entry.is_file() or entry.is_dir())
 
 
-def scrub(root: Path, listing: Listing, since: int, mode: int) -> bool:
-    """Remove what is not listed and each file touched since, and give folders `mode`. False if all was in order."""
-    disturbed = False
-    queue = [""]
-    for folder in queue:
-        if stat.S_IMODE(os.lstat(root / folder).st_mode) != mode:
+def scrub(root: Path, listing: Listing, since: int, mode: int, vouched: int) -> bool:
+    """Remove what is not listed and each file touched since, and give folders `mode`. False if all was in order.
+
+    The files of a folder that has stayed as it was since `vouched` are left for git to look at.
+    """
+    disturbed, prefix = False, f"{root}/"
+    for folder, (stamp, _) in listing.items():
+        try:
+            status = os.lstat(prefix + folder)  # through no link, since its parents have been scrubbed
+        except FileNotFoundError:
+            continue
+        if status.st_ctime_ns < vouched and _stamp(status) == stamp:
+            continue
+        if stat.S_IMODE(status.st_mode) != mode:
             (root / folder).chmod(mode)
             disturbed = True
         known, found = _known(listing, folder), entries(root, folder)
         disturbed |= known != found.keys()
         for path, entry in found.items():
-            if path in known and path.endswith("/"):
-                queue.append(path)
-            elif path not in known or entry.stat(follow_symlinks=False).st_ctime_ns >= since:
+            if path not in known or (path[-1] != "/" and entry.stat(follow_symlinks=False).st_ctime_ns >= since):
                 remove_tree(root / path)
                 disturbed = True
     return disturbed

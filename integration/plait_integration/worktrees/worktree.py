@@ -30,6 +30,7 @@ from plait_proto.ids import Commit
 _SECOND = 10**9
 # Git matches each with every tracked path. With more, looking at every file is quicker.
 _MOST_PATHSPECS = 100
+FEW_FILES = 200  # Looking at so many takes less time than starting git does.
 
 
 def git_over(store: Store, root: Path, index: Path) -> Git:
@@ -46,6 +47,8 @@ class Layout:
     empty_submodules: list[str] = field(default_factory=list)
     uses_lfs: bool = False
     lfs_files: dict[str, lfs.Placed] = field(default_factory=dict)
+    # Git compares times by the second, so it sees any touch of a file that was written before this one. Zero for none.
+    vouched: int = 0
 
     @property
     def missing(self) -> list[str]:
@@ -110,11 +113,7 @@ class Worktree:
         `intact` is its layout, if it has just been found to match that.
         """
         layout = intact or self._trusted_layout()
-        # Only a scrub looks at the files in submodules.
-        quick = self.settled and not layout.submodules
-        disturbed = not (quick and (layout is intact or self.is_intact(layout))) and (
-            self._scrub(layout) or quick or self._used.exists()
-        )
+        disturbed = not (intact or self.is_intact(layout)) and (self._scrub(layout) or self._used.exists())
         changes = {} if commit == layout.commit else differences(self.git, "diff-tree", "-r", layout.commit, commit)
         if any(self._reshapes(layout, path, change) for path, change in changes.items()):
             return self.fill(commit, settings)
@@ -160,16 +159,29 @@ class Worktree:
     def _trusted_layout(self) -> Layout:
         if not (is_folder(self.root) and is_folder(self.state) and self.index.is_file()):
             raise self.deleted()
+        if self.index.stat().st_mtime_ns > self._record.stat().st_mtime_ns:
+            raise self.deleted()
         return self.layout()
 
     def is_intact(self, layout: Layout) -> bool:
+        """False too where only a scrub can tell."""
+        if not (layout.vouched and self.settled):
+            return False
         with ThreadPoolExecutor(1) as beside:
             suspects = beside.submit(self.suspects, layout)
             return not (listings.stale(self.root, layout.listing) or suspects.result())
 
     def _scrub(self, layout: Layout) -> bool:
-        mode = stat.S_IMODE(self.state.stat().st_mode)
-        return listings.scrub(self.root, layout.listing, self._record.stat().st_mtime_ns, mode)
+        mode, since = stat.S_IMODE(self.state.stat().st_mode), self._record.stat().st_mtime_ns
+        disturbed = listings.scrub(self.root, layout.listing, since, mode, layout.vouched)
+        for path in self.suspects(layout) if layout.vouched else ():
+            remove_tree(self.root / path)
+            disturbed = True
+        few = sum(names.count("/") + 1 for _, names in layout.listing.values()) <= FEW_FILES
+        # Git does not look at the files in submodules.
+        if not (few or layout.submodules or self.seconds_until_settling()):
+            layout.vouched = since
+        return disturbed
 
     @staticmethod
     def _reshapes(layout: Layout, path: str, change: Difference) -> bool:
