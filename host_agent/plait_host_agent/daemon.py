@@ -136,7 +136,8 @@ class Connection:
 
     async def _answer(self, query: pb.Query) -> None:
         previews = self._reconciler.previews
-        previews.decline(query.consent.remove.work)
+        if query.consent.remove.work:
+            previews.decline(query.consent.remove.work)
         if query.preview.tunnel:
             await tunnel.serve(previews.find, self._channel, query)
         elif query.HasField("preview"):
@@ -164,7 +165,9 @@ class Connection:
             sent = 0
             while batch := await self._site.journal.reports_after(sent):
                 sent = batch[-1].sequence
+                self._acknowledged.clear()
                 outbox.put_nowait(pb.ConnectRequest(reports=pb.Reports(reports=batch)))
+                await self._acknowledged.wait()  # those that come meanwhile then share a transaction
 
         async def offer_again() -> None:
             offers = self._site.offers

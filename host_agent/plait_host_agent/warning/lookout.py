@@ -19,6 +19,7 @@ from plait_proto.v1 import host_pb2 as pb
 MAX_WARNINGS = 200  # of one work
 # Works at rest hear of others' changes only so often, so that they do not hold up those that someone waits on.
 _CALM_SECONDS = 1
+_PACE_SECONDS = 0.25  # from one comparison to the next
 # What could not be compared is tried again, ever less often, since the cause may last.
 _RETRY_SECONDS, _MAX_RETRY_SECONDS = 5, 300
 log = structlog.get_logger()
@@ -50,11 +51,13 @@ class Lookout:
         self._changed.set()
         due: float | None = None
         retry: float | None = None
-        pause = _RETRY_SECONDS
+        pause, began = _RETRY_SECONDS, 0.0
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout((wake := due or retry) and wake - time.monotonic()):
                     await self._changed.wait()
+            await self._gather(until=began + _PACE_SECONDS)
+            began = time.monotonic()
             if retry and retry <= time.monotonic():
                 retry = None
                 self._known = {
@@ -78,6 +81,14 @@ class Lookout:
                 retry, pause = None, _RETRY_SECONDS
             elif not retry:
                 retry, pause = time.monotonic() + pause, min(2 * pause, _MAX_RETRY_SECONDS)
+
+    async def _gather(self, until: float) -> None:
+        """Let changes come together, unless a work waits for its last comparison."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(until - time.monotonic()):
+                while not any(w.watch.receipt and w.watch.compare and self._is_urgent(w) for w in self._works.values()):
+                    self._changed.clear()
+                    await self._changed.wait()
 
     def _is_urgent(self, work: pb.Assignment) -> bool:
         last = self._reported.get(work.work_id)
