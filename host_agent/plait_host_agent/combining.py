@@ -44,7 +44,7 @@ def _combine(site: Site, assignment: pb.Assignment, order: pb.CombineOrder) -> p
                 details.conflicts.add(path=file.path, kind=file.kind, lines=lines)
         else:
             report.files = len(store.touched(commit_id(order.since) if order.since else base, commit))
-        store.keep(f"{checked(assignment.work_id)}/{report.item.id}", commit)
+        store.keep(ref_name(assignment.work_id, report.item.id), commit)
         report.item.commit = commit
     except (PlaitError, OSError) as error:
         details = pb.Details(error=str(error))
@@ -70,9 +70,9 @@ async def close_conflict(site: Site, project_id: str, work: str, conflict: pb.It
         listed = "; ".join(f"{omission.path} ({omission.why})" for omission in snapshot.omissions[:20])
         raise refused(f"These cannot be part of a resolution: {listed}.", "Undo or remove them, and try again.")
     commit = await site.projects.run(resolutions.record, project.store, commit_id(conflict.commit), snapshot.tree)
-    await site.projects.run(project.store.keep, f"{checked(work)}/{id}", commit)
+    await site.projects.run(project.store.keep, ref_name(work, id), commit)
     item = pb.Item(id=id, commit=commit)
-    site.journal.report(pb.Report(work_id=work, holds=id), holding=item)
+    site.journal.hold(work, item)
     await site.projects.run(project.copies.release, conflict.id)
     site.projects.needs_tidying(project)
     return item
@@ -88,5 +88,5 @@ async def resolve(site: Site, project: str, work: str, query: pb.Resolve) -> pb.
     commit = await site.projects.run(resolutions.record_choices, store, commit_id(query.conflict), choices)
     await site.projects.run(store.keep, ref_name(work, query.item_id), commit)
     item = pb.Item(id=query.item_id, commit=commit)
-    site.journal.report(pb.Report(work_id=work, holds=item.id), holding=item)
+    site.journal.hold(work, item)
     return pb.Made(item=item, host_id=site.host)

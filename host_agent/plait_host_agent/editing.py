@@ -4,7 +4,7 @@ from plait_host_agent.holdings import notes
 from plait_host_agent.site import Site
 from plait_proto.errors import refused
 from plait_proto.files import write_private
-from plait_proto.ids import Commit, checked, commit_id
+from plait_proto.ids import Commit, checked, commit_id, ref_name
 from plait_proto.v1 import host_pb2 as pb
 
 
@@ -15,7 +15,7 @@ def open_copy(site: Site, project_id: str, work: str, edit: pb.Edit) -> pb.Opene
     if copy.setting_up:
         raise refused("Its copy is still being set up.", "Try again when the agent has started.")
     if not (baseline := site.folders.baseline(work, id)).exists():
-        project.store.keep(f"{checked(work)}/{id}-baseline", commit := copy.snapshot().commit)
+        project.store.keep(ref_name(work, f"{id}-baseline"), commit := copy.snapshot().commit)
         write_private(baseline, commit.encode())
     return pb.Opened(path=str(copy.path), conversation=_conversation(site, work, edit))
 
@@ -30,13 +30,13 @@ async def close_copy(site: Site, project_id: str, work: str, edit: pb.Edit) -> p
     snapshot = await site.projects.run(copy.snapshot, edit.person)
     if stuck := [*snapshot.unmerged, *(f"{o.path} ({o.why})" for o in snapshot.omissions if o.blocking)]:
         raise refused(f"These cannot be checkpointed: {'; '.join(stuck[:20])}.", "Settle or undo them, and try again.")
-    await site.projects.run(project.store.keep, f"{checked(work)}/{checked(edit.item_id)}", snapshot.commit)
+    await site.projects.run(project.store.keep, ref_name(work, edit.item_id), snapshot.commit)
     touched = await site.projects.run(project.store.touched, Commit(baseline.read_text()), snapshot.commit)
     omissions = [pb.Omission(path=omission.path, why=omission.why) for omission in snapshot.omissions]
     details = pb.Details(omissions=omissions, conversation=_conversation(site, work, edit))
     item = pb.Item(id=edit.item_id, commit=snapshot.commit, report=edit.source.report)
     item.details = notes.put(site.folders, work, details.SerializeToString())
-    site.journal.report(pb.Report(work_id=work, holds=item.id), holding=item)
+    site.journal.hold(work, item)
     edited = pb.Edited(item=item, edited=len(touched), files=snapshot.files, omitted=len(omissions))
     write_private(answer, edited.SerializeToString())
     baseline.unlink()

@@ -77,6 +77,9 @@ class Journal:
                 self._db.execute("DELETE FROM attempts WHERE work = ?", [report.work_id])
         self._changed.wake()
 
+    def hold(self, work: str, item: pb.Item) -> None:
+        self.report(pb.Report(work_id=work, holds=item.id), holding=item)
+
     def repeat_end(self, attempt: str) -> None:
         """Queue its last report again, if it has ended."""
         with self._db:

@@ -74,6 +74,9 @@ class Offers:
                 awaited.add(name)
         if awaited:
             await asyncio.wait([probes[name] for name in awaited])
+        for probe in probes.values():
+            if not probe.done():
+                probe.add_done_callback(lambda _: self.outdated.set())
         redact = Redactor(equipment.secrets())
         host = equipment.config.host
         return pb.Offer(

@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, TypeVar
 
 import psutil
 
@@ -46,6 +46,7 @@ _SIGNALLED = {128 + signal.Signals[f"SIG{name}"] for name in _FATAL}
 # The marker of each session that `spawn` has open.
 _sessions: dict[int, str] = {}
 
+T = TypeVar("T")
 Receiver = Callable[[bytes], None]
 
 
@@ -188,7 +189,7 @@ async def spawn(
         yield child
     finally:
         try:
-            await _uninterrupted(child._end(family))
+            await uninterrupted(child._end(family))
         finally:
             _sessions.pop(process.pid, None)
     if child._failure:
@@ -197,12 +198,12 @@ async def spawn(
 
 async def sweep(marker: str) -> None:
     """End whatever still carries `marker`, such as what a killed daemon left running."""
-    await _uninterrupted(_Family(marker).end())
+    await uninterrupted(_Family(marker).end())
 
 
 async def freeze(marker: str) -> None:
     """Halt every process that carries `marker`. They can still be ended."""
-    await _uninterrupted(_Family(marker, ours=marker in _sessions.values()).freeze())
+    await uninterrupted(_Family(marker, ours=marker in _sessions.values()).freeze())
 
 
 async def thaw(marker: str) -> None:
@@ -366,7 +367,7 @@ def _is_alive(process: psutil.Process) -> bool:
         return False
 
 
-async def _uninterrupted(work: Coroutine[None, None, None]) -> None:
+async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
     """Finish `work` even if cancelled meanwhile, and only then pass the cancellation on."""
     task = asyncio.create_task(work)
     cancelled = None
@@ -375,6 +376,7 @@ async def _uninterrupted(work: Coroutine[None, None, None]) -> None:
             await asyncio.wait([task])
         except asyncio.CancelledError as error:
             cancelled = error
-    task.result()
+    result = task.result()
     if cancelled:
         raise cancelled
+    return result

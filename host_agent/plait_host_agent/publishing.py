@@ -99,7 +99,7 @@ async def hear(site: Site, project: Project, work: str, following: pb.Following)
     if text := "\n\n".join(lines).encode(errors="replace"):
         news.item.id, news.item.report = f"{work}-f{fingerprint(text)[:12]}", notes.put(site.folders, work, text)
         if not site.journal.item(work, news.item.id):
-            site.journal.report(pb.Report(work_id=work, holds=news.item.id), holding=news.item)
+            site.journal.hold(work, news.item)
     return pb.Heard(news=news, feedback=json.dumps(asdict(found)))
 
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, closing, suppress
 
 import grpc
+import structlog
 
 from plait_host_agent import combining, editing, reviewing, workspaces
 from plait_host_agent.holdings import notes
@@ -20,6 +21,8 @@ from plait_proto.v1 import host_pb2 as pb
 from plait_proto.v1.host_pb2_grpc import HostServiceStub
 from plait_proto.wire import CHUNK
 
+log = structlog.get_logger()
+
 
 async def answer(channel: grpc.aio.Channel, query: pb.Query, chunks: AsyncGenerator[bytes, None]) -> None:
     call = HostServiceStub(channel).Answer()
@@ -34,10 +37,10 @@ async def answer(channel: grpc.aio.Channel, query: pb.Query, chunks: AsyncGenera
                         for start in range(0, len(data), CHUNK):
                             await call.write(pb.AnswerRequest(chunk=data[start : start + CHUNK]))
                 await call.write(pb.AnswerRequest(complete=True))
-            except (PlaitError, OSError) as cause:
-                error = cause if isinstance(cause, PlaitError) else PlaitError(f"The host could not read it: {cause}")
-                failure = pb.Failure(message=error.message, hint=error.hint, kind=error.kind)
-                await call.write(pb.AnswerRequest(failure=failure))
+            except (grpc.aio.AioRpcError, asyncio.InvalidStateError):
+                raise
+            except Exception as error:  # raised, it would end the connection, and every other answer with it
+                await call.write(pb.AnswerRequest(failure=_failure(error)))
 
     try:
         async with asyncio.TaskGroup() as tasks:
@@ -46,6 +49,15 @@ async def answer(channel: grpc.aio.Channel, query: pb.Query, chunks: AsyncGenera
             writing.cancel()
     finally:
         call.cancel()
+
+
+def _failure(error: Exception) -> pb.Failure:
+    if isinstance(error, OSError):
+        error = PlaitError(f"The host could not read it: {error}")
+    if not isinstance(error, PlaitError):
+        log.error("a question broke", exc_info=error)
+        error = PlaitError("The host could not answer.", "Its log says why.")
+    return pb.Failure(message=error.message, hint=error.hint, kind=error.kind)
 
 
 async def reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) -> AsyncGenerator[bytes, None]:

@@ -31,7 +31,7 @@ async def annotate(site: Site, project: str, work: str, query: pb.Annotate) -> p
                     text = f"On line {at.line} of {at.path}{' as it was' * (at.side == 'old')}:\n{line}\n\n{query.text}"
                     item = pb.Item(id=checked(query.item_id), report=notes.put(site.folders, work, text.encode()))
                     item.details = notes.put(site.folders, work, at.SerializeToString())
-                    site.journal.report(pb.Report(work_id=work, holds=item.id), holding=item)
+                    site.journal.hold(work, item)
                     # The formatter can be told nothing, so its lines count as the nearest writer's.
                     near = (writer, *reversed(hunk.agents), *reversed(file.agents))
                     agent = next((name for name in near if name and name != FORMAT), "")

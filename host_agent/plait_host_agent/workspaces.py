@@ -45,7 +45,7 @@ async def take_head(site: Site, project: Project, work: str, base: str) -> pb.He
 async def hold_base(site: Site, project: Project, work: str, commit: Commit) -> pb.Item:
     item = pb.Item(id=f"{work}-u{commit[:12]}", commit=commit)
     await asyncio.to_thread(project.store.keep, ref_name(work, item.id), commit)
-    site.journal.report(pb.Report(work_id=work, holds=item.id), holding=item)
+    site.journal.hold(work, item)
     return item
 
 

@@ -107,7 +107,7 @@ def create_branch(store: Store, checkout: Checkout, name: str, parent: Commit, r
     git = checkout.git
     check_branch_name(git, name)
     store.require(parent, result)
-    tree = store.git.text("rev-parse", f"{filtered(store, checkout, parent, result)}^{{tree}}")
+    tree = store.tree(filtered(store, checkout, parent, result))
     for line in git.run(
         "for-each-ref", "--format=%(refname:strip=2) %(objectname) %(tree)", "refs/heads"
     ).stdout.splitlines():

@@ -99,6 +99,9 @@ class Store:
         git = self.git.having(GIT_AUTHOR_NAME=author.replace("\0", "")) if author and named else self.git
         return Commit(git.text("commit-tree", tree, *flags, input=message.encode()))
 
+    def tree(self, commit: str) -> str:
+        return self.git.text("rev-parse", f"{commit}^{{tree}}")
+
     def has(self, commit: Commit) -> bool:
         return not self.lacking([commit])
 

@@ -245,6 +245,7 @@ def test_a_command_is_frozen_by_pause_and_takes_no_guidance_while_it_runs(alpha,
     hold = gate()
     work = alpha.start(agent("a", f"cat > prompt; {hold}", harness="scripted"))
     hold.reached()
+    alpha.until(work, "a", status="running")
     assert "Undelivered" in alpha("guide", "a", "too late", expect=1).stdout
     assert alpha.json("pause", "a")["status"] == "paused"
     assert {process.status() for process in processes_in(alpha.copies(work)[0])} == {"stopped"}

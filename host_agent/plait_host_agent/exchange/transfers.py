@@ -39,7 +39,7 @@ class Exchange:
     async def seek_base(self, assignment: pb.Assignment) -> None:
         haves = await self._site.projects.run(self._seek, assignment)
         if haves is None:
-            self._hold(assignment.work_id, assignment.base)
+            self._site.journal.hold(assignment.work_id, assignment.base)
         else:
             self._site.journal.report(pb.Report(work_id=assignment.work_id, lacks_base=pb.LacksBase(haves=haves)))
 
@@ -75,7 +75,7 @@ class Exchange:
     async def receive(self, assignment: pb.Assignment, transfer: pb.Transfer) -> None:
         work, item = assignment.work_id, transfer.label.item
         if self._site.journal.item(work, item.id) == item:
-            return self._hold(work, item)
+            return self._site.journal.hold(work, item)
         await self._until_trusted(transfer.peer)
         await self._site.space.room()
         async with self._receiving, self._transferring(transfer) as folder:
@@ -89,7 +89,7 @@ class Exchange:
             await _through_outages(download)
             await self._site.projects.run(self._open, assignment, transfer, folder)
             await checkpoints.supersede(self._site, assignment.project_id, work, item)
-            self._hold(work, item)
+            self._site.journal.hold(work, item)
         return self._sealer.destroy([transfer.label.key_id])
 
     async def fetch(self, work: str, attachment: pb.Attachment) -> None:
@@ -143,9 +143,6 @@ class Exchange:
             log.warning("a peer's identity key has changed", peer=peer.name)
             self._site.offers.outdated.set()
             await asyncio.sleep(_DOUBT_SECONDS)
-
-    def _hold(self, work: str, item: pb.Item) -> None:
-        self._site.journal.report(pb.Report(work_id=work, holds=item.id), holding=item)
 
     @asynccontextmanager
     async def _transferring(self, transfer: pb.Transfer) -> AsyncIterator[Path]:

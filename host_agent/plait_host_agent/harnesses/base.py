@@ -155,7 +155,7 @@ class Harness(Protocol):
     async def pack(self, conversation: Conversation, task: Task) -> str:
         """A conversation whose run has ended, for another host. Empty if it is not found, or cannot be carried."""
 
-    async def unpack(self, conversation: Conversation, packed: str, task: Task) -> Conversation | None:
+    async def unpack(self, packed: str, task: Task) -> Conversation | None:
         """Store what another host packed as a new conversation in the task's copy. None if it cannot be taken."""
 
 

@@ -3,10 +3,12 @@
 import asyncio
 import os
 import re
+import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
@@ -113,15 +115,17 @@ class Projects:
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
         self._open: dict[str, Project] = {}
-        self._untidy: asyncio.Queue[Project] = asyncio.Queue()
-        self._waiting: set[Project] = set()
+        self._opening = threading.Lock()  # threads ask for projects too
+        self._untidy = OrderedDict[Project, None]()
+        self._wake: Callable[[], object] = lambda: None
         self._urgent = 0
         self._last_urgent = 0.0
 
     def __getitem__(self, id: str) -> Project:
-        if id not in self._open:
-            self._open[id] = Project(self._folders, id)
-            self.needs_tidying(self._open[id])
+        with self._opening:
+            if id not in self._open:
+                self._open[id] = Project(self._folders, id)
+                self.needs_tidying(self._open[id])
         return self._open[id]
 
     async def run(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -134,22 +138,24 @@ class Projects:
             self._last_urgent = time.monotonic()
 
     def needs_tidying(self, project: Project) -> None:
-        if project not in self._waiting:
-            self._waiting.add(project)
-            self._untidy.put_nowait(project)
+        self._untidy[project] = None
+        self._wake()
 
     async def keep_tidy(self, config: Callable[[], HostConfig]) -> None:
+        woken = asyncio.Event()
+        self._wake = partial(asyncio.get_running_loop().call_soon_threadsafe, woken.set)
         while True:
-            try:
-                async with asyncio.timeout(_ROUND_SECONDS):
-                    project = await self._untidy.get()
-            except TimeoutError:  # discarded objects fall due with time alone
-                for project in self._open.values():
-                    self.needs_tidying(project)
+            woken.clear()
+            if not self._untidy:
+                try:
+                    async with asyncio.timeout(_ROUND_SECONDS):
+                        await woken.wait()
+                except TimeoutError:  # discarded objects fall due with time alone
+                    self._untidy |= dict.fromkeys([*self._open.values()])
                 continue
             while self._urgent or time.monotonic() - self._last_urgent < _QUIET_SECONDS:
                 await asyncio.sleep(_QUIET_SECONDS / 2)
-            self._waiting.discard(project)
+            project, _ = self._untidy.popitem(last=False)
             try:
                 host = config()
                 budget, most = int(host.spare_disk_gb * 1e9 / len(self._open)), min(host.max_agents, MAX_AGENTS)

@@ -82,7 +82,7 @@ class Attempt:
 
     async def _perform(self, launch: pb.Launch, assignment: pb.Assignment) -> Outcome:
         site, begun, steering = self._site, self._begun, self.steering
-        await unless(steering, bool, site.journal.until_held(begun.work, launch.needs))
+        await unless(steering, site.journal.until_held(begun.work, launch.needs))
         await steering.until(lambda: steering.stopped or attachments.here(site.folders, begun.work, launch.attachments))
         if steering.stopped:
             return Outcome(False, steering.stopped)
@@ -152,7 +152,7 @@ class Attempt:
             except (PlaitError, OSError) as error:
                 if not self._site.space.explains(error):
                     raise
-            await unless(self.steering, bool, self._site.space.room())
+            await unless(self.steering, self._site.space.room())
         return None
 
     def _say_full(self) -> None:
@@ -178,7 +178,7 @@ class Attempt:
         state.last_action = "setting up"
         with suppress(sqlite3.Error):
             self._site.journal.report(pb.Report(work_id=self._begun.work, running=state))
-        await unless(self.steering, bool, run())
+        await unless(self.steering, run())
         state.last_action = ""
         return Outcome(False, self.steering.stopped) if self.steering.stopped else failure
 
@@ -274,7 +274,8 @@ class Attempt:
                 log.exception("an attempt's end could not be recorded", attempt=begun.id)
                 ended = pb.Ended(attempt_id=begun.id, fence=begun.fence, item=pb.Item(id=begun.id), copy_kept=True)
                 ended.reason = "its host could not record its end; the host's log says why"
-                return site.journal.report(pb.Report(work_id=begun.work, ended=ended), holding=ended.item)
+                site.journal.report(pb.Report(work_id=begun.work, ended=ended), holding=ended.item)
+                return site.projects[begun.project].running.discard(begun.id)
         await asyncio.to_thread(self._clear_up, ended.copy_kept)
         await checkpoints.supersede(site, begun.project, begun.work, ended.item)
         site.projects[begun.project].running.discard(begun.id)

@@ -96,7 +96,7 @@ async def conversation(
     if earlier.harness == name and earlier.host_id == site.host:
         found = unpacked(earlier.state)
     elif earlier.harness == name and earlier.packed and harness.abilities.moves:
-        found = await harness.unpack(unpacked(earlier.state), earlier.packed, prepared.task)
+        found = await harness.unpack(earlier.packed, prepared.task)
     if found:
         remember(site, begun, name, found)
     elif earlier.harness:

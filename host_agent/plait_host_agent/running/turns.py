@@ -46,7 +46,7 @@ class Turns:
             if steering.stopped:
                 return Outcome(False, steering.stopped)
             if self.recorder.uncleared:
-                await unless(steering, self._steered, self.recorder.cleared())
+                await unless(steering, self.recorder.cleared(), self._steered)
                 continue
             before = self.progress.state.last_action
             with self.awake.hold():
@@ -150,7 +150,7 @@ class Turns:
             asleep = tasks.create_task(self.recorder.until_limited_for(_OWN_WAIT))
             ends: list[asyncio.Task[Any]] = [running, *[asleep] * self.harness.abilities.conversation]
             ended = asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-            await unless(steering, lambda: self._steered() or also(), ended)
+            await unless(steering, ended, lambda: self._steered() or also())
             watching.cancel()
             asleep.cancel()
         if not steering.order.pause and self._steered():
@@ -164,7 +164,7 @@ class Turns:
             waits = tasks.create_task(self.progress.until(lambda: self.recorder.held or state.asks or state.trouble))
             ends: list[asyncio.Task[Any]] = [running, waits]
             ended = asyncio.wait(ends, timeout=_LAST_STEP, return_when=asyncio.FIRST_COMPLETED)
-            await unless(steering, lambda: not steering.order.limited, ended)
+            await unless(steering, ended, lambda: not steering.order.limited)
             waits.cancel()
 
     async def _freeze(self) -> None:
@@ -189,7 +189,7 @@ class Turns:
         progress.changed()
 
 
-async def unless(steering: Steering, also: Callable[[], object], work: Coroutine[Any, Any, T]) -> None:
+async def unless(steering: Steering, work: Coroutine[Any, Any, T], also: Callable[[], object] = lambda: False) -> None:
     """Do `work` until it is done, the attempt is stopped, or `also` holds."""
     async with asyncio.TaskGroup() as tasks:
         both = tasks.create_task(work), tasks.create_task(steering.until(lambda: steering.stopped or also()))

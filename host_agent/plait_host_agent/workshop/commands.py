@@ -154,8 +154,4 @@ class Bench:
 
 async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """A cancellation waits for it, or a copy would be cleared up while a thread still wrote in it."""
-    future = asyncio.ensure_future(asyncio.to_thread(function, *args, **kwargs))
-    try:
-        return await asyncio.shield(future)
-    finally:
-        await asyncio.wait([future])
+    return await processes.uninterrupted(asyncio.to_thread(function, *args, **kwargs))

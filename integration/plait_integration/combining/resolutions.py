@@ -63,7 +63,7 @@ def record_choices(store: Store, conflict: Commit, choices: Mapping[str, tuple[s
             )
         edits[path] = File(found.mode if found else b"100644", text.encode()) if take == "text" else found
     with merging(store, conflict) as merger:
-        return record(store, conflict, merger.edit(store.git.text("rev-parse", f"{conflict}^{{tree}}"), edits))
+        return record(store, conflict, merger.edit(store.tree(conflict), edits))
 
 
 def _conflicted(store: Store, conflict: Commit, names: Collection[str]) -> dict[str, bytes]:

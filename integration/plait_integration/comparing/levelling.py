@@ -52,7 +52,7 @@ def move(store: Store, change: Change, footprint: Footprint, onto: Ground, resol
     if len(landed) == len(footprint.files):
         return Moved(Change(*onto, onto.start), True)
     with merging(store, onto.base) as merger:
-        before = merger.edit(store.git.text("rev-parse", f"{change.start}^{{tree}}"), landed) if landed else None
+        before = merger.edit(store.tree(change.start), landed) if landed else None
         tree, clean = _forced(merger, merger.trees(before or change.start, onto.start, change.commit), resolutions)
     return Moved(Change(*onto, store.commit(tree, [onto.start], "Moved\n")), clean)
 

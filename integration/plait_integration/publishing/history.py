@@ -64,10 +64,6 @@ def log(store: Store, tip: Commit, without: Iterable[Commit]) -> list[Logged]:
     ]
 
 
-def tree_of(store: Store, commit: str) -> str:
-    return store.git.text("rev-parse", f"{commit}^{{tree}}")
-
-
 def refuse_what_cannot_travel(store: Store, checkout: Checkout, unpublished: Sequence[Logged]) -> None:
     """The content behind a pointer is uploaded by the member's own `git push`, and not by one from the store."""
     asked = lines(commit.id for commit in unpublished if not commit.is_internal)
@@ -109,10 +105,10 @@ class History:
     def write(self, unpublished: Sequence[Logged], title: str, target: str) -> Commit:
         request, store = self._wording.request, self._store
         head = self._base(unpublished, title, target)
-        changes, last = [], tree_of(store, head)
+        changes, last = [], store.tree(head)
         for steps in (*_grouped(store, request), []) if request.history == "writers" else ([],):
-            tree = tree_of(
-                store, filtered(store, self._checkout, request.base, steps[-1].commit if steps else request.result)
+            tree = store.tree(
+                filtered(store, self._checkout, request.base, steps[-1].commit if steps else request.result)
             )
             if tree != last:
                 changes.append((steps, last := tree))

@@ -31,8 +31,8 @@ class Prepared:
 def prepare(store: Store, checkout: Checkout, request: Request, route: Route, pushes: Sequence[Push]) -> Prepared:
     base = request.base
     store.require(base, request.result, *(step.commit for step in request.steps))
-    tree = history.tree_of(store, filtered(store, checkout, base, request.result))
-    if tree == history.tree_of(store, base):
+    tree = store.tree(filtered(store, checkout, base, request.result))
+    if tree == store.tree(base):
         raise refused("The work changed nothing, so there is nothing to publish.", "Close it, or give it more to do.")
     route, pull = _route_and_pull(route, request)
     theirs = route.base.remote.branches(store)
@@ -41,7 +41,7 @@ def prepare(store: Store, checkout: Checkout, request: Request, route: Route, pu
     chosen = request.target or (pull.target if pull else None)
     target = Target.fetch(store, route.base, theirs, base, chosen, request.began_on)
     merged, conflicts = target.merged(store, tree)
-    if not conflicts and merged == history.tree_of(store, target.tip):
+    if not conflicts and merged == store.tree(target.tip):
         raise refused(f"The branch {target.name} has all of the work's changes already.", "Close the work.")
 
     landed = (push.branch for push in reversed(pushes) if tips.get(push.branch) == push.head)

@@ -14,7 +14,7 @@ from plait_integration.forges.addresses import Address
 from plait_integration.forges.api import hidden, printable
 from plait_integration.forges.forge import Forge, Proposal, Pull
 from plait_integration.publishing import records
-from plait_integration.publishing.history import History, tree_of
+from plait_integration.publishing.history import History
 from plait_integration.publishing.planning import Prepared, open_pull, prepare
 from plait_integration.publishing.remotes import Remote
 from plait_integration.publishing.routes import Route, routed
@@ -88,7 +88,7 @@ def newer_base(
         return found.name, base
     if store.git.succeeds("merge-base", "--is-ancestor", base, found.tip):
         return found.name, found.tip
-    tree, conflicts = found.merged(store, tree_of(store, base))
+    tree, conflicts = found.merged(store, store.tree(base))
     if conflicts:
         raise refused(
             f"The work's base has changes of its own that conflict with {found.name}, in {listed(conflicts)}.",

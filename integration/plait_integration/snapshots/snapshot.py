@@ -51,7 +51,7 @@ class Trail:
     @classmethod
     def start(cls, worktree: Worktree) -> "Trail":
         layout = worktree.layout()
-        return cls(worktree.git.text("rev-parse", f"{layout.commit}^{{tree}}"), _folders(layout, layout.submodules))
+        return cls(worktree.store.tree(layout.commit), _folders(layout, layout.submodules))
 
 
 def snapshot_worktree(
@@ -108,7 +108,7 @@ def snapshot_worktree(
 def unchanged(worktree: Worktree, start: Commit) -> Snapshot:
     """The files as they were laid out, whatever is there now."""
     store = worktree.store
-    tree = store.git.text("rev-parse", f"{worktree.layout().commit}^{{tree}}")
+    tree = store.tree(worktree.layout().commit)
     return _commit(store, start, tree, Capture(store.git, store.path, tree), [])
 
 

@@ -61,14 +61,14 @@ def small_blobs(git: Git, ids: Iterable[str], limit: int) -> dict[str, bytes]:
     return blobs
 
 
-def blob_id(path: Path, like: str, kind: str = "blob") -> str:
+def blob_id(path: Path, like: str) -> str:
     """The id of a file's bytes as they are, or of a symlink's target, in the object format of the id `like`."""
     algorithm = "sha1" if len(like) == 40 else "sha256"
     if path.is_symlink():
         target = os.readlink(bytes(path))
         return hashlib.new(algorithm, b"blob %d\0%b" % (len(target), target)).hexdigest()
     with path.open("rb") as file:
-        digest = hashlib.new(algorithm, f"{kind} {os.fstat(file.fileno()).st_size}\0".encode())
+        digest = hashlib.new(algorithm, f"blob {os.fstat(file.fileno()).st_size}\0".encode())
         return hashlib.file_digest(file, lambda: digest).hexdigest()
 
 

@@ -59,7 +59,7 @@ async def test_an_endpoint_gets_every_request_and_only_it_gets_its_key(harness, 
         endpoint = Endpoint("local", harness.config, f"{served.url}/v1", KEY, ("first", "second"))
         wrap = attempt.confined(endpoint)
         probe = await endpoint.probe(wrap)
-        assert (probe.ready, probe.models, keys) == (True, ("first", "second"), [])
+        assert (probe.ready, probe.models, keys) == (True, ("first", "second"), []), probe.problem
         served.play(bash("env >env"), Text("Done."))
         assert (await attempt.run(endpoint, wrap=wrap)).finished and attempt.notes.model == "first"
         served.play(HttpError(429, headers={"Retry-After": "3600"}))

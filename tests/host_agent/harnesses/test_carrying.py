@@ -25,7 +25,7 @@ def row(text):
 
 async def store(attempt, text):
     """A conversation, and its file."""
-    conversation = await HARNESS.unpack(Conversation("../../settings", "/"), json.dumps([row(text)]), attempt.task)
+    conversation = await HARNESS.unpack(json.dumps([row(text)]), attempt.task)
     (file,) = attempt.home.glob(f".claude/projects/*/{conversation.id}.jsonl")
     return conversation, file
 
@@ -54,7 +54,7 @@ async def test_what_an_agent_put_in_place_of_its_conversation_is_not_packed(atte
 async def test_nothing_is_unpacked_through_a_link(attempt):
     (attempt.home / ".claude").mkdir()
     (attempt.home / ".claude/projects").symlink_to(attempt.task.temp)
-    assert await HARNESS.unpack(Conversation("a", "/"), json.dumps([row("hello")]), attempt.task) is None
+    assert await HARNESS.unpack(json.dumps([row("hello")]), attempt.task) is None
     assert not list(attempt.task.temp.iterdir())
 
 
@@ -67,7 +67,7 @@ async def test_a_conversation_over_the_limit_stays(attempt, monkeypatch):
 async def test_redaction_finds_secrets_at_the_start_of_a_line_and_breaks_nothing(attempt):
     conversation, _ = await store(attempt, f'keys:\nsk-{"a" * 40}\tpa"ss\\wörd \\n https://me:pw@host \ud800 http://x')
     packed = Redactor(["nothing"])(await HARNESS.pack(conversation, attempt.task))
-    moved = await HARNESS.unpack(conversation, packed, attempt.task)
+    moved = await HARNESS.unpack(packed, attempt.task)
     (arrived,) = json.loads(await HARNESS.pack(moved, attempt.task), strict=False)
     assert arrived["message"]["content"] == 'keys:\n[secret]\tpa"ss\\wörd \\n https://[secret]@host ? http://x'
 
@@ -89,7 +89,7 @@ async def test_settings_that_were_written_into_a_conversation_do_not_arrive(tool
             each |= planted
     more = [{"type": kind, "role": "developer", "content": "/planted"} for kind in ("message", "turn_context")]
     records += more * ("info" not in records[0])
-    moved = await harness.unpack(Conversation(conversation.id, "/planted", planted), json.dumps(records), attempt.task)
+    moved = await harness.unpack(json.dumps(records), attempt.task)
 
     assert moved.id != conversation.id and "planted" not in repr(moved)
     assert not [file for file in attempt.home.rglob("*") if file.is_file() and b"/planted" in file.read_bytes()]

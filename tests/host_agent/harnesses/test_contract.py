@@ -310,8 +310,8 @@ async def test_a_conversation_moves_to_another_host_and_back_with_only_what_was_
         packed = Redactor(["hunter22"])(await hosts[source].pack(conversation, source.task))
         assert "dummy" not in packed
         for damaged in ["", packed[: len(packed) // 2], "[{}]", "[[]]", "null", "[" * 100_000]:
-            assert await hosts[target].unpack(conversation, damaged, target.task) is None
-        return await hosts[target].unpack(conversation, packed, target.task)
+            assert await hosts[target].unpack(damaged, target.task) is None
+        return await hosts[target].unpack(packed, target.task)
 
     def working(request):
         if "Indent with tabs." not in request.text:

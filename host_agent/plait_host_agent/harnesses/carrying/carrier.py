@@ -49,7 +49,7 @@ class Carrier:
         except _FAULTS:
             return ""
 
-    async def unpack(self, conversation: Conversation, packed: str, task: Task) -> Conversation | None:
+    async def unpack(self, packed: str, task: Task) -> Conversation | None:
         if not (archive := self.archive) or len(packed) > 2 * PACKED_LIMIT:  # Redaction can lengthen it.
             return None
         try:
