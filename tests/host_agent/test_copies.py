@@ -278,6 +278,23 @@ def test_damage_before_a_spare_has_settled_is_mended(host):
     assert_pristine(host, host.take())
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it names GNU cp's option")
+@pytest.mark.parametrize("stray", [False, True])
+def test_further_spares_are_clones_of_the_first_unless_that_was_touched(host, monkeypatch, stray):
+    monkeypatch.setattr(worktree, "FEW_FILES", 0)
+    monkeypatch.setattr(worktree, "REFLINK", "--reflink=auto")  # so that any file system will do
+    host.tidy(spares=1)
+    if stray:
+        write(next(host.copies.folder.glob("spare-*/project")), {"d/stray": ""})
+    else:
+        forbid_cold_copies(monkeypatch)
+    host.tidy(spares=2)
+    for copy in host.take("a"), host.take("b"):
+        assert_pristine(host, copy)
+        write(copy.path, {"a": "A\n"})
+        assert host.changed(copy.start, copy.snapshot()) == {"a": "M"}
+
+
 def test_spares_keep_to_their_number_the_budget_and_the_disk(host, monkeypatch):
     commit(host.repo, {"large": "x" * 1_000_000})
     host.tidy(spares=5, budget=2_500_000)

@@ -197,6 +197,7 @@ class Copies:
         with self._explained("Spare copies could not be tidied"):
             self.folder.mkdir(parents=True, exist_ok=True)
             ready, released = slots(self.folder, State.SPARE), slots(self.folder, State.RELEASED)
+            settled = [slot for slot in ready if self._worktree(slot).settled]
             room = shutil.disk_usage(self.folder).free - DISK_RESERVE
             size = self._size(commit, ready) if spares else 1
             wanted = min(spares, budget // size) if room > 0 else 0
@@ -209,9 +210,9 @@ class Copies:
                         move(slot, State.BUSY)
             elif outdated := [slot for slot in ready if not self._is_at(slot, commit)]:
                 self._recycle(outdated[0], commit)
-            elif commit and len(ready) < wanted and size < room:
-                self._make_spare(commit)
-            elif unsettled := [slot for slot in ready if not self._worktree(slot).settled]:
+            elif commit and len(ready) < wanted and size < room and (settled or not ready):
+                self._make_spare(commit, settled)
+            elif unsettled := [slot for slot in ready if slot not in settled]:
                 self._settle(unsettled[0])
             else:
                 with claim(*slots(self.folder, State.BUSY)) as rubbish:
@@ -285,11 +286,15 @@ class Copies:
                 self._worktree(slot).mark()
                 move(slot, State.SPARE)
 
-    def _make_spare(self, commit: Commit) -> None:
+    def _make_spare(self, commit: Commit, models: list[Path]) -> None:
         with self._preparing, fresh(self.folder) as slot:
-            worktree = self._worktree(slot)
-            worktree.fill(commit, self._settings())
-            self._sizes = {commit: max(_BLOCK, disk_usage(slot))}
+            worktree, cloned = self._worktree(slot), False
+            with suppress(PlaitError, OSError):  # the model stays on offer, and may be taken
+                cloned = bool(models) and worktree.clone(self._worktree(models[0]))
+            if not cloned:
+                worktree.fill(commit, self._settings())
+            if not self._awaiting.locked():
+                self._sizes = {commit: max(_BLOCK, disk_usage(slot))}
             worktree.mark()
             move(slot, State.SPARE)
 

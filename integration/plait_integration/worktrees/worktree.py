@@ -3,6 +3,8 @@
 import json
 import os
 import stat
+import subprocess
+import sys
 import time
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -30,6 +32,7 @@ from plait_proto.ids import Commit
 _SECOND = 10**9
 # Git matches each with every tracked path. With more, looking at every file is quicker.
 _MOST_PATHSPECS = 100
+REFLINK = "-c" if sys.platform == "darwin" else "--reflink=always"
 FEW_FILES = 200  # Looking at so many takes less time than starting git does.
 
 
@@ -106,6 +109,21 @@ class Worktree:
         attributes = (entry.id for path, entry in tracked.items() if os.path.basename(path) == ".gitattributes")
         uses_lfs = any(b"filter=lfs" in blob for blob in small_blobs(self.git, attributes, 100 << 20).values())
         return self._complete(Layout(commit, submodules=submodules.among(tracked), uses_lfs=uses_lfs), settings)
+
+    def clone(self, model: "Worktree") -> bool:
+        """Become what `model` is, and share its blocks. False without reflinks, or if it was touched meanwhile."""
+        if not (layout := model.layout()).vouched:
+            return False
+        self.state.mkdir()
+        for source, target in (model.index, self.index), (model.root, self.root):
+            if subprocess.run(["cp", "-Rp", REFLINK, source, target], stderr=subprocess.DEVNULL).returncode:
+                return False
+        if not model.is_intact(layout):
+            return False
+        self.git.run("update-index", "-q", "--refresh")
+        placed = {path: it._replace(signature=lfs.signature(self.root / path)) for path, it in layout.lfs_files.items()}
+        self._save(replace(layout, listing={}, lfs_files=placed, vouched=0))
+        return True
 
     def reset(self, commit: Commit, settings: Settings, intact: Layout | None = None) -> Layout:
         """Make the folder what `fill` would make it, whatever was done to it, writing only what differs.
