@@ -112,8 +112,10 @@ class Hosts:
             self.revisit(id)
 
     def revisit(self, id: WorkId) -> None:
-        with suppress(PlaitError), self._state.transaction() as transaction, transaction.changing(id):
-            pass  # it may have been forgotten meanwhile
+        with self._state.transaction() as transaction:
+            if transaction.records.known_works([id]):  # it may have been forgotten meanwhile
+                with transaction.changing(id):
+                    pass
 
     def expire(self) -> list[WorkId]:
         """Returns the works that are to be revisited, since the passing of time can affect them."""
@@ -142,10 +144,10 @@ class Hosts:
                 for report in batch:
                     by_work[report.work_id].append((id, report))
             _take_progress(transaction, by_work, self._parsed)
-            for work_id, said in by_work.items():
-                # A work that this database never had, as after a restore, must not block the host's journal.
-                with suppress(PlaitError), transaction.changing(work_id) as (work, fleet):
-                    for id, report in said:
+            # A work that this database never had, as after a restore, must not block the host's journal.
+            for work_id in transaction.records.known_works(by_work):
+                with transaction.changing(work_id) as (work, fleet):
+                    for id, report in by_work[work_id]:
                         if id in fleet:
                             reports.apply(work, id, report, transaction.now)
 

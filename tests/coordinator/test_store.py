@@ -372,3 +372,15 @@ def test_a_host_that_is_long_gone_costs_other_work_nothing_and_catches_up_when_i
     core.hosts.published(beta, [pb.OneTimeKey(id="key")])
 
     assert core.hosts.desired(core.alpha)[0].assignments[0].sends
+
+
+def test_only_a_report_about_an_unknown_work_is_passed_over(core, monkeypatch):
+    def refuse(*_):
+        raise PlaitError("No.")
+
+    work = core.works.create(new(core))
+    monkeypatch.setattr(scheduling, "advance", refuse)
+    core.hosts.reported((core.alpha, [pb.Report(work_id="w0123456789", holds="base")]))
+    core.hosts.revisit("w0123456789")
+    with pytest.raises(PlaitError, match="No"):
+        core.hosts.reported((core.alpha, [pb.Report(work_id=work.id, holds="base")]))

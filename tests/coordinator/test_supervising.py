@@ -11,7 +11,7 @@ from plait_coordinator.rules.model.planning import Planning
 from plait_coordinator.rules.model.split import Choice
 from plait_coordinator.rules.people import commands, steering
 from plait_coordinator.rules.people.staffing import Defaults
-from plait_coordinator.rules.rounds import planning, supervising
+from plait_coordinator.rules.rounds import opening, planning, supervising
 from plait_coordinator.rules.shown import evidence
 from plait_coordinator.rules.shown.attention import attention
 from plait_host_agent.running import duties
@@ -189,3 +189,19 @@ def test_attention_names_the_way_on_that_works():
     sim.work.terms.policy = Policy(harnesses=["other"])
     sim.advance()
     assert ways_on(sim) == [("stranded", "plait policy")]
+
+
+def test_a_fix_that_is_refused_is_left_whole_to_a_person(monkeypatch):
+    sim = Simulation(spec("a"), spec("b"), spec("review", "a", "b", responsibility="review"))
+    sim.work.fixes_itself = True
+    monkeypatch.setattr(steering, "MAX_GUIDANCE", 1)
+    sim.command(steering.guide, "b", "Be brief.", "ann", sim.fleet, sim.now)
+
+    sim.end("a").end("b").end("review", verdict="changes")
+
+    assert (sim.view.status, sim.agent("a").guidance) == ("changes_requested", [])
+
+
+def test_a_verifier_that_asks_for_more_rounds_than_a_work_can_have_waits_for_a_person(monkeypatch):
+    monkeypatch.setattr(opening, "MAX_ROUNDS", 1)
+    assert supervised(spec("a")).end("a").end("verifier", conclusion=AGAIN).view.status == "changes_requested"

@@ -32,6 +32,7 @@ _ADVANCE = head.update().values(cursor=head.c.cursor + sa.bindparam("count")).re
 _ENTRY = events.c.cursor, events.c.entry
 _WORK = sa.select(works.c.team, works.c.state).where(works.c.id == sa.bindparam("work"))
 _WORKS = sa.select(works.c.id, works.c.state).where(works.c.id.in_(sa.bindparam("ids", expanding=True)))
+_KNOWN = _WORKS.with_only_columns(works.c.id)
 _SAVE = works.update().where(works.c.id == sa.bindparam("work"))
 
 
@@ -171,6 +172,10 @@ class WorkRecords(Scope):
         }
         self._run(_SAVE, row | more | {"work": work.id})
         return str(row["state"])
+
+    def known_works(self, ids: Collection[str]) -> list[WorkId]:
+        found = set(self._run(_KNOWN, {"ids": list(ids)}).scalars()) if ids else ()
+        return [WorkId(id) for id in ids if id in found]
 
     def stored_works(self, ids: Collection[str]) -> dict[str, str]:
         return {row.id: row.state for row in self._run(_WORKS, {"ids": list(ids)})} if ids else {}

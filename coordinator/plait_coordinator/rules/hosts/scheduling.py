@@ -23,6 +23,7 @@ _ENDINGS = {
 
 
 def advance(work: Work, fleet: Fleet, now: datetime) -> None:
+    """It never refuses: a host's report could then not be stored, and would hold up all that follow it."""
     round = work.round
     for agent in round.agents:
         agent.waiting_on, agent.reason, agent.asked, agent.queued_for = [], None, [], []

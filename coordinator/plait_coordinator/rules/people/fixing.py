@@ -9,7 +9,7 @@ from plait_coordinator.rules.model.fleet import Fleet
 from plait_coordinator.rules.model.round import Agent
 from plait_coordinator.rules.model.work import Work
 from plait_coordinator.rules.people import approving, commands, queries, steering
-from plait_proto.errors import invalid, refused
+from plait_proto.errors import PlaitError, invalid, refused
 from plait_proto.ids import ItemId
 from plait_proto.parts import Responsibility
 
@@ -47,10 +47,19 @@ def by_itself(work: Work, fleet: Fleet, now: datetime) -> bool:
     """Once, for a preset that says so. Never what strangers wrote on a forge."""
     if not work.fixes_itself or work.active or work.discarded or approving.obstacles(work).unready:
         return False
-    faults = [fault for fault in _own_faults(work, False) if fault.writers]
-    work.fixes_itself = not faults
+    if not (faults := _clear_faults(work)):
+        return False
+    work.fixes_itself = False
+    try:  # on a copy, since a refusal can come half-way. `plait fix` then gives its reason
+        _send(trial := work.model_copy(deep=True), _clear_faults(trial), BY_ITSELF, fleet, now)
+    except PlaitError:
+        return False
     _send(work, faults, BY_ITSELF, fleet, now)
-    return bool(faults)
+    return True
+
+
+def _clear_faults(work: Work) -> list[Fault]:
+    return [fault for fault in _own_faults(work, False) if fault.writers]
 
 
 def _send(work: Work, faults: list[Fault], by: str, fleet: Fleet, now: datetime) -> None:
