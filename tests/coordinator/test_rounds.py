@@ -331,3 +331,16 @@ def test_whatever_happens_in_a_room_the_next_round_starts_from_its_latest_versio
             sim.command(rooms.drop, sim.agent("two").id, True, sim.now)
         after = rooms.versions(sim.settle().work)
         assert (after[: len(before)], len(after)) == (before, len(before) + (step != "talk"))
+
+
+@pytest.mark.parametrize("failed", [True, False])
+def test_a_judge_that_has_not_finished_is_left_out_by_a_choice(failed):
+    sim = Simulation(spec("a", rivals=[{"model": "x"}, {"model": "y"}])).end("a-x").end("a-y")
+    sim.command(rivals.judge, "a", Defaults(), sim.fleet)
+    sim.end("judge", finished=False) if failed else sim.settle()
+
+    sim.command(rivals.choose, "a-y", sim.now)
+
+    assert (sim.settle().view.status, sim.view.review.objections, sim.view.review.unready) == ("combined", [], [])
+    sim.command(commands.start_again, "judge", False, sim.now)
+    assert sim.settle().agent("judge").status == "running"

@@ -121,7 +121,7 @@ def start_again(work: Work, name: str, fresh: bool, now: datetime) -> None:
     if agent.status is Status.WAITING or (agent.current and agent.current.live):
         raise refused(f"{agent.name} is {agent.status} already.", f"Stop it first: plait stop {work.id}/{agent.name}")
     queries.require_not_open(work, agent)
-    if agent.left_out and agent.contest in work.round.winners:
+    if agent.left_out and agent.contest in work.round.winners and agent.duty != "judge":
         raise refused(f"{agent.name} is a rival that was not chosen.", f"Choose it: plait choose {agent.id}")
     if not (agent.person and agent.left_out):
         queries.tool_agent(work, name)

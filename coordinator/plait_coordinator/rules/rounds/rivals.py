@@ -100,6 +100,10 @@ def _weigher(work: Work, task: str, duty: Duty, defaults: Defaults, fleet: Fleet
 def _win(work: Work, winner: Agent, now: datetime) -> None:
     round, task = work.round, winner.contest
     assert task
+    for agent in round.agents:
+        if (agent.duty, agent.contest) == ("judge", task) and agent.status is not Status.FINISHED:
+            commands.stop(work, agent.name, now)
+            agent.left_out = True
     if round.winners.get(task) == winner.name and not winner.left_out:
         return
     round.winners[task] = winner.name

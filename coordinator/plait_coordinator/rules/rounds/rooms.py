@@ -154,7 +154,7 @@ def drop(work: Work, id: str, dropped: bool, now: datetime) -> None:
         if agent.left_out and not dropped:
             raise refused(f"The room has gone on without the changes of {agent.name}, so its answer stays out too.")
         agent.unheard = dropped
-    elif agent.contest in then.round.winners and not dropped and then.round.winners[agent.contest] != agent.name:
+    elif not dropped and agent.duty != "judge" and then.round.winners.get(agent.contest or "", agent.name) != agent.name:
         raise refused(f"{agent.name} is a rival that was not chosen.", f"Choose it: plait choose {agent.id}")
     elif dropped:
         commands.leave_out(then, agent.name, now)
