@@ -205,3 +205,16 @@ def test_a_fix_that_is_refused_is_left_whole_to_a_person(monkeypatch):
 def test_a_verifier_that_asks_for_more_rounds_than_a_work_can_have_waits_for_a_person(monkeypatch):
     monkeypatch.setattr(opening, "MAX_ROUNDS", 1)
     assert supervised(spec("a")).end("a").end("verifier", conclusion=AGAIN).view.status == "changes_requested"
+
+
+def test_a_planners_next_revision_keeps_what_only_a_person_may_set():
+    sim = Simulation()
+    sim.work.planning = Planning(planner=Choice(), workers=Choice())
+    sim.command(planning.begin, "plan", sim.fleet, sim.now)
+    sim.end("planner").command(planning.revise, 1, None, [spec("A", harness="bob", host="beta")], "ann", sim.now)
+    plan = answers.Plan(agents=[part("a", brief="New."), part("b")])
+
+    before, after = (planning.with_settings(sim.work, number, plan.agents) for number in (1, 3))
+
+    assert [(a.brief, a.harness, a.host) for a in after] == [("New.", "bob", "beta"), ("x", None, None)]
+    assert before[0].harness is None

@@ -113,7 +113,7 @@ class Plans(Changing):
         try:
             if revision.kind == "spec":
                 return revision.model_copy(update={"spec": Spec.model_validate_json(data)})
-            agents = [AgentSpec(**dict(part)) for part in answers.Plan.model_validate_json(data).agents]
+            agents = planning.with_settings(work, revision.number, answers.Plan.model_validate_json(data).agents)
         except ValidationError:
             raise refused(f"Revision {revision.number} is not a valid {revision.kind}.") from None
         return revision.model_copy(update={"agents": agents})

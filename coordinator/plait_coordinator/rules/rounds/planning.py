@@ -13,7 +13,7 @@ from plait_coordinator.rules.people.staffing import Defaults
 from plait_coordinator.rules.rounds import opening, supervising
 from plait_proto.answers import MAX_CRITERIA, Spec, part_in_words
 from plait_proto.errors import invalid, refused
-from plait_proto.parts import Responsibility, validated
+from plait_proto.parts import Part, Responsibility, validated
 from plait_proto.v1 import host_pb2 as pb
 
 PLANNER = "planner"
@@ -56,6 +56,13 @@ def duty(work: Work) -> pb.Duty:
             text = latest.spec.words() if latest.spec else "".join(map(part_in_words, latest.agents or ()))
             asked.findings.add(heading=f"A person has edited the {latest.kind}. Go on from this", text=text)
     return asked
+
+
+def with_settings(work: Work, number: int, parts: Sequence[Part]) -> list[AgentSpec]:
+    """A planner's revision, with all that it has no say in as a person last set it for agents of these names."""
+    edits = [each.agents for each in require(work).revisions[: number - 1] if each.agents and not each.note]
+    given = {agent.name.lower(): dict(agent) for edit in edits[-1:] for agent in edit}
+    return [AgentSpec(**given.get(part.name.lower(), {}) | dict(part)) for part in parts]
 
 
 def advance(work: Work, now: datetime) -> None:
