@@ -126,7 +126,12 @@ class Desk:
     async def move(self, id: str, agent: str, host: str) -> Work:
         """Returns once the agent runs there, or the move has failed."""
         await asyncio.to_thread(self.works.move, id, agent, host)
-        return await self.works.until(id, lambda work: not (move := work.round.agent(agent).move) or not move.under_way)
+
+        def settled(work: Work) -> bool:
+            move = work.agent(agent).move
+            return not (move and move.under_way and work.around(agent) is work)
+
+        return await self.works.until(id, settled)
 
     async def staffing(self, id: str, act: Callable[[], T]) -> T:
         """For a command that gives an agent a harness."""
@@ -140,7 +145,7 @@ class Desk:
         work = await asyncio.to_thread(self.works.stop, id, agent)
 
         def gone(work: Work) -> bool:
-            left = [a for a in work.round.agent(agent).attempts if not a.released and not a.live]
+            left = [a for a in work.agent(agent).attempts if not a.released and not a.live]
             return not any(attempt.host in self._relay for attempt in left)
 
         return await self._within_reason(work, gone)
@@ -150,7 +155,7 @@ class Desk:
         work = await asyncio.to_thread(self.works.pause, id, agent)
 
         def halted(work: Work) -> bool:
-            attempt = work.round.agent(agent).current
+            attempt = work.agent(agent).current
             return not (attempt and attempt.live and attempt.pausing and attempt.host in self._relay)
 
         return await self._within_reason(work, halted)

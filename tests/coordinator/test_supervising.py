@@ -218,3 +218,9 @@ def test_a_planners_next_revision_keeps_what_only_a_person_may_set():
 
     assert [(a.brief, a.harness, a.host) for a in after] == [("New.", "bob", "beta"), ("x", None, None)]
     assert before[0].harness is None
+
+
+def test_an_agent_is_found_by_its_id_after_its_round_has_ended():
+    sim = supervised(spec("a")).end("a")
+    id = sim.agent("verifier").id
+    assert sim.end("verifier", conclusion=AGAIN).work.agent(id).status == "finished"

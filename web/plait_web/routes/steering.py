@@ -71,7 +71,7 @@ class Edited(BaseModel):
 
 
 def _shown(work: Work, agent: str) -> shapes.Agent:
-    return among(views.view(work), agent)
+    return among(views.view(work.around(agent)), agent)
 
 
 @router.post("/stop")

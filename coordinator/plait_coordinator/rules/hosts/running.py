@@ -62,7 +62,7 @@ def _place(work: Work, run: Run, fleet: Fleet, now: datetime) -> None:
         host = min(free, key=lambda host: (host.id not in used, not host.owned(work), host.id != work.origin))
         run.host, run.host_name, run.started_at, work.turn = host.id, host.name, now, now.timestamp()
     if fault := exchange.hopeless(work, run.host, run.needs, fleet):
-        run.steps = [Step(name=SETUP, state="failed", reason=fault)]
+        run.steps, run.ended_at = [Step(name=SETUP, state="failed", reason=fault)], now
         return
     doubt = exchange.distrust(work, run.host, run.needs, fleet)
     run.blocked, run.reason = bool(doubt), doubt or exchange.delay(work, run.host, run.needs, fleet)

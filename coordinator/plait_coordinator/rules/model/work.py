@@ -90,6 +90,10 @@ class Work(BaseModel):
                 return self.as_of(number)
         return self
 
+    def agent(self, id: str) -> Agent:
+        """Of whichever round."""
+        return self.around(id).round.agent(id)
+
     def attempts(self) -> Iterator[tuple[Agent, Attempt]]:
         """Of every round, but for those that only stand for an earlier one."""
         return ((agent, each) for round in self.rounds for agent, each in round.attempts() if not agent.carries)
