@@ -344,3 +344,9 @@ def test_a_judge_that_has_not_finished_is_left_out_by_a_choice(failed):
     assert (sim.settle().view.status, sim.view.review.objections, sim.view.review.unready) == ("combined", [], [])
     sim.command(commands.start_again, "judge", False, sim.now)
     assert sim.settle().agent("judge").status == "running"
+
+
+def test_an_agent_can_be_added_after_a_step_that_has_rivals():
+    sim = Simulation(spec("api", rivals=[{"model": "x"}, {"model": "y"}]))
+    sim.command(commands.add_agents, [spec("docs", "API", "api-x")], Defaults(), sim.fleet)
+    assert sim.agent("docs").after == ["api-x", "api-y"]

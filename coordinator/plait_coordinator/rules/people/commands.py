@@ -57,7 +57,7 @@ def add_agents(work: Work, agents: Sequence[AgentSpec], defaults: Defaults, flee
         raise refused(f"No agent is added before the {round.kind} is approved.", "Edit it with `plait revise`.")
     taken = len({agent.contest or agent.name for agent in round.agents if agent.harness and not agent.duty})
     names: dict[str, list[str]] = {}
-    specs = validated(agents, round.agents, taken)
+    specs = validated([_after_rivals(round, spec, agents) for spec in agents], round.agents, taken)
     if any(agent.duty == "verify" and agent.name in spec.after for agent in round.agents for spec in specs):
         raise invalid("No agent can come after the verifier, which judges the work of all the others.")
     reserved = {spec.name.lower() for spec in specs}
@@ -74,6 +74,15 @@ def add_agents(work: Work, agents: Sequence[AgentSpec], defaults: Defaults, flee
     # Whoever waits for a task waits for each of its rivals.
     for agent in round.agents:
         agent.after = [name for each in agent.after for name in names.get(each, [each])]
+
+
+def _after_rivals(round: Round, spec: AgentSpec, new: Sequence[AgentSpec]) -> AgentSpec:
+    """A task that has been given to rivals is no longer the name of an agent."""
+    names = {agent.name.lower() for agent in (*round.agents, *new)}
+    tasks = {a.contest.lower(): round.rivals(a.contest) for a in round.agents if a.contest}
+    tasks = {task: rivals for task, rivals in tasks.items() if task not in names}
+    after = [name for each in spec.after for name in [a.name for a in tasks.get(each.lower(), ())] or [each]]
+    return spec.model_copy(update={"after": after})
 
 
 def _routed(work: Work, spec: AgentSpec, defaults: Defaults, fleet: Fleet) -> Agent:
