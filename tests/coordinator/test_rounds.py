@@ -350,3 +350,7 @@ def test_an_agent_can_be_added_after_a_step_that_has_rivals():
     sim = Simulation(spec("api", rivals=[{"model": "x"}, {"model": "y"}]))
     sim.command(commands.add_agents, [spec("docs", "API", "api-x")], Defaults(), sim.fleet)
     assert sim.agent("docs").after == ["api-x", "api-y"]
+
+
+def test_fan_out_is_taken_in_both_spellings():
+    assert {Routing(how=how, agents=["one"]).how for how in ("Fan-Out", "fan_out")} == {"fan-out"}

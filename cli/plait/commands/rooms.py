@@ -115,7 +115,7 @@ def remove(name: str, room: str, as_json: bool) -> None:
     show(as_json, work, f"In the room: {_seats(work) or 'nobody'}")
 
 
-@room_commands.command
+@room_commands.command(context_settings={"token_normalize_func": lambda word: word.replace("_", "-")})
 @click.argument("how", type=click.Choice(["fixed", "fallback", "fan-out", "none"], case_sensitive=False))
 @click.argument("names", nargs=-1)
 @_room
@@ -124,7 +124,7 @@ def route(how: str, names: tuple[str, ...], room: str, as_json: bool) -> None:
     """Say who answers when nobody is named: the first, the first that can, or all."""
     if how != "none" and not names:
         raise invalid("Say who answers.", f"Name personas or harnesses, as in `plait room route {how} claude`.")
-    rule = None if how == "none" else {"how": how.replace("-", "_"), "agents": [name.lstrip("@") for name in names]}
+    rule = None if how == "none" else {"how": how, "agents": [name.lstrip("@") for name in names]}
     with _opened(context := Context(host=True), room) as work:
         work = context.client.call("PUT", f"/api/rooms/{work['id']}/routing", {"routing": rule})
     show(as_json, work, "Saved.")

@@ -40,10 +40,14 @@ class Budget(Document):
     work: WorkLimits = WorkLimits()
 
 
+def _hyphenated(word: object) -> object:
+    return folded(word.replace("_", "-")) if isinstance(word, str) else word
+
+
 class Routing(Document):
     """Who takes a task for which no agent is named."""
 
-    how: Annotated[Literal["fixed", "fallback", "fan_out"], BeforeValidator(folded)] = Field(
+    how: Annotated[Literal["fixed", "fallback", "fan-out"], BeforeValidator(_hyphenated)] = Field(
         description="The first; the first that is signed in and not limited; or all, which only a room can do."
     )
     agents: Names = Field(min_length=1, max_length=MAX_AGENTS, description="Personas or harnesses.")

@@ -87,7 +87,7 @@ def _after_rivals(round: Round, spec: AgentSpec, new: Sequence[AgentSpec]) -> Ag
 
 def _routed(work: Work, spec: AgentSpec, defaults: Defaults, fleet: Fleet) -> Agent:
     rule = work.terms.policy.routing
-    if spec.harness or not rule or rule.how == "fan_out":
+    if spec.harness or not rule or rule.how == "fan-out":
         return enlist(work, spec, fleet)
     (who,), why, others = routing.chosen(work, rule, routing.known(defaults.personas, fleet), fleet)
     agent = enlist(work, overlaid(spec, spec, who), fleet)

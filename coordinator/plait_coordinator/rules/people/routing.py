@@ -47,7 +47,7 @@ def chosen(
     names = dict.fromkeys(name.lower() for name in rule.agents)
     listed = [known.get(name) or Persona(name=_handle(name), harness=name) for name in names]
     if rule.how != "fallback":
-        return listed[: 1 if rule.how == "fixed" else None], f"the routing is {rule.how.replace('_', '-')}", []
+        return listed[: 1 if rule.how == "fixed" else None], f"the routing is {rule.how}", []
     passed: list[str] = []
     for index, who in enumerate(listed):
         try:

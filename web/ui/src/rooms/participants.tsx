@@ -39,7 +39,7 @@ function route(work: string, { routing, participants }: Room) {
           ["", "The project's rule, or else whoever answered last"],
           ["fixed", "Fixed: the first of these"],
           ["fallback", "Fallback: the first that is signed in and not limited"],
-          ["fan_out", "Fan out: all of these"],
+          ["fan-out", "Fan out: all of these"],
         ],
       },
       agents: {

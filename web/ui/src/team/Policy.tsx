@@ -15,7 +15,7 @@ const ROUTINGS: [Schema["Routing"]["how"] | "", string][] = [
   ["", "The host's default harness"],
   ["fixed", "The first of these"],
   ["fallback", "The first of these that is available"],
-  ["fan_out", "All of these, in a room"],
+  ["fan-out", "All of these, in a room"],
 ];
 const names = (text: string) => text.split(",").flatMap((name) => name.trim() || []);
 
