@@ -45,7 +45,7 @@ def explain(errors: Iterable[Mapping[str, Any]]) -> str:
         place = " ".join(
             f"#{part + 1}" if isinstance(part, int) else part for part in error["loc"] if part != "body"
         ).replace("project_file", "plait.toml")
-        problem = error["msg"].removeprefix("Value error, ")
+        problem = _of_length(error) or error["msg"].removeprefix("Value error, ")
         if error["type"] == "json_invalid":
             return "The body is not valid JSON."
         if error["type"] in ("list_type", "tuple_type"):
@@ -55,6 +55,19 @@ def explain(errors: Iterable[Mapping[str, Any]]) -> str:
             problem += f", not {str(error['input'])[:80]!r}"
         sentences.append((f"{place}: " if place else "") + problem + ("" if problem[-1] in ".?" else "."))
     return " ".join(sentences)
+
+
+def _of_length(error: Mapping[str, Any]) -> str | None:
+    facts = error.get("ctx", {})
+    least, most = facts.get("min_length"), facts.get("max_length")
+    if least is None and most is None:
+        return None
+    if least == 1:
+        return "it is empty"
+    bound = f"give at least {least}" if least else f"give at most {most}"
+    if error["type"].startswith("string"):
+        return f"{bound} characters"
+    return f"{bound}, not {facts['actual_length']}" if facts.get("actual_length") else bound
 
 
 def read_toml(path: Path, model: type[Model]) -> Model:

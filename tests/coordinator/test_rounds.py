@@ -47,7 +47,7 @@ def part(name, *after, **more):
     [
         ([part("a", "b"), part("b", "a")], "cycle"),
         ([part(f"a{n}") for n in range(9)], "at most 8"),
-        ([part("a")], "at least 2"),
+        ([part("a")], "agents: give at least 2, not 1"),
         ([part("a"), part("A")], "clash"),
         *(([part("a"), part("b", allowed_paths=[p])], "outside") for p in ("../x", "/etc", "a/../..", "~/x", "C:\\x")),
         *(([part("a"), part("b", **{key: "x"})], "unknown key") for key in ("command", "permission", "limits", "host")),
@@ -354,3 +354,16 @@ def test_an_agent_can_be_added_after_a_step_that_has_rivals():
 
 def test_fan_out_is_taken_in_both_spellings():
     assert {Routing(how=how, agents=["one"]).how for how in ("Fan-Out", "fan_out")} == {"fan-out"}
+
+
+def test_what_stands_for_earlier_files_has_a_plain_name_and_is_not_counted_as_a_writer():
+    sim, ask = room()
+    ask("@one", "monday", edit=True).end("one")
+    ask("@one @two", edit=True).end("one").end("two")
+    assert sim.agent("integration").last_action == "combined 2 writers"
+
+    sim.command(rooms.restore, 1, "ann", sim.now)
+
+    assert sim.settle().view.result.combined == ["upstream", "round-1"]
+    with pytest.raises(PlaitError, match="Rivals need at least 2 agents"):
+        ask("@one", rivals=True)

@@ -3,6 +3,7 @@
 import re
 from datetime import datetime
 from functools import partial
+from itertools import count
 
 from plait_coordinator.rules.model.attempt import Attempt, Edit, Editing, Status
 from plait_coordinator.rules.model.fleet import Host
@@ -88,7 +89,9 @@ def end(work: Work, name: str, host: Host, person: str, edited: pb.Edited, now: 
         stem = re.sub(r"[^a-z0-9]+", "-", person.lower()).strip("-")[:24] or "person"
         after = [agent.name for agent, attempt in work.round.attempts() if attempt.id in editing.inputs]
         # Edits to the result are one more writer, who comes after those that the result had.
-        agent = _stand_in(work, f"{stem}-edit", person, f"Edits by {person} to the combined result.", after)
+        taken = {agent.name.lower() for agent in work.round.agents}
+        label = next(label for n in count(1) if (label := f"{stem}-edit-{n}") not in taken)
+        agent = _stand_in(work, label, person, f"Edits by {person} to the combined result.", after)
     else:
         agent = work.round.agent(name)
     agent.edits.append(Edit(person=person, files=edited.edited, commit=work.commit(editing.item), at=now))
@@ -123,7 +126,7 @@ def follow_target(work: Work, newer: pb.NewerBase, host: Host, now: datetime) ->
     agent = next((agent for agent in work.round.agents if agent.is_target), None)
     if item.commit == work.base:
         return
-    agent = agent or _stand_in(work, "target", newer.target, f"What {newer.target} has gained.", [])
+    agent = agent or _stand_in(work, commands.free_name(work, "upstream"), newer.target, f"What {newer.target} has gained.", [])
     work.items.setdefault(item.id, item)
     done = {"status": Status.FINISHED, "released": True, "started_at": now, "ended_at": now, "person": newer.target}
     where = {"host": host.id, "host_name": host.name, "last_action": f"{newer.target} at {newer.item.commit[:12]}"}
@@ -134,9 +137,7 @@ def follow_target(work: Work, newer: pb.NewerBase, host: Host, now: datetime) ->
     commands.outdate(work.round, agent, now)
 
 
-def _stand_in(work: Work, stem: str, person: str, brief: str, after: list[str]) -> Agent:
-    taken = {agent.name.lower() for agent in work.round.agents}
-    name = next(name for n in range(1, len(taken) + 2) if (name := f"{stem}-{n}") not in taken)
+def _stand_in(work: Work, name: str, person: str, brief: str, after: list[str]) -> Agent:
     agent = Agent(
         id=work.new_id("a"), name=name, responsibility=Responsibility.IMPLEMENT, brief=brief, after=after, person=person
     )

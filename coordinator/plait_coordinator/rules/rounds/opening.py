@@ -78,7 +78,7 @@ def _carry(work: Work, before: Work, new: Round, fleet: Fleet | None) -> None:
         changes = {"id": combination.id, "start": before.base_item, "inputs": inputs, "files": combination.files}
         # A round that only talked passes on what it was given.
         carries = own[0].carries if last.id == combination.id and own[0].carries else number
-        name = commands.free_name(work, f"round-{carries}") if carries == number else own[0].name
+        name = commands.free_name(before, f"round-{carries}") if carries == number else own[0].name
         new.agents.append(_stand_in(work, name, after, carries, last.model_copy(update=changes)))
         # It is that very commit, so no host has to make it, and its checks and approvals hold.
         writers = [*inputs, combination.id]

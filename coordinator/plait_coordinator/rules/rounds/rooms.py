@@ -65,8 +65,10 @@ def ask(
     # A harness or a persona among the settings says who, if the text does not.
     named = named or [name for name in [message.settings.persona or message.settings.harness] if name]
     called, why, others = _called(work, named, defaults, fleet)
-    if not 1 + message.rivals <= len(called) <= MAX_AGENTS:
-        raise invalid(f"That addresses {len(called)}, and it takes {1 + message.rivals} to {MAX_AGENTS} agents.")
+    if message.rivals and len(called) < 2:
+        raise invalid(f"Rivals need at least 2 agents, and only @{called[0].name} would answer.", "Name more, or @all.")
+    if len(called) > MAX_AGENTS:
+        raise invalid(f"That addresses {len(called)} agents, and a round has at most {MAX_AGENTS}.")
     head = checkout.head if checkout and follows_checkout(work) else None
     moved = bool(head and head.item.id)
     # It titles the commit and the pull request, so it is what the room's changes began with.

@@ -269,6 +269,7 @@ def _open_on(work: Work, name: str) -> str | None:
 def _integration(work: Work, result: shapes.Result) -> shapes.Agent:
     writers = work.round.writers()
     combination = work.round.integration()
+    own = sum(agent.name in result.combined and not (agent.carries or agent.is_target) for agent in writers)
     statuses = {"combining": "running", "combined": "finished", "conflict": "needs_input", "failed": "failed"}
     return shapes.Agent(
         id=integration_id(work.id),
@@ -279,7 +280,7 @@ def _integration(work: Work, result: shapes.Result) -> shapes.Agent:
         status=Status(statuses[combination.status]) if combination else Status.WAITING,
         attempt=1 if combination else 0,
         host=work.keepers.get(combination.host) if combination and combination.host else None,
-        last_action=f"combined {counted(len(result.combined), 'writer')}" if result.combined else None,
+        last_action=f"combined {counted(own, 'writer')}" if own else None,
         waiting_on=[] if combination else hold_up(writers, result.order)[0],
         reason=result.reason,
         files=result.files,
