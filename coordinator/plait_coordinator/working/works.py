@@ -206,7 +206,7 @@ class Works(Changing):
             # A teammate who tries the result out has not settled it for the driver.
             counts = rights.drives(self._me, work) and (item := checking.result(work)) and item.commit == commit
             # A branch of a result that is in the checkout already does not open the work again.
-            if counts and (work.applied_as or work.applied_to != work.state_of_writers):
+            if counts and (work.applied_as or not work.applied):
                 work.applied_to, work.applied_as = work.state_of_writers, branch
         return work
 

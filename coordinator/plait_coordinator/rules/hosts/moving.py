@@ -43,7 +43,7 @@ def advance(work: Work, agent: Agent, fleet: Fleet, now: datetime) -> None:
         else:
             move.fail("it ended before it could move")
     elif attempt and attempt.id == move.arrival:
-        _arrive(agent, attempt, move, now)
+        _arrive(agent, attempt, move)
     elif move.stage == "leaving" and agent.next != "resume":
         move.fail("it was stopped on its way")
 
@@ -79,7 +79,7 @@ def _prepare(work: Work, agent: Agent, attempt: Attempt, move: Move, fleet: Flee
         move.stage, attempt.pause, attempt.steer = "packing", True, attempt.steer + 1
 
 
-def _arrive(agent: Agent, attempt: Attempt, move: Move, now: datetime) -> None:
+def _arrive(agent: Agent, attempt: Attempt, move: Move) -> None:
     turned_away = attempt.trouble in _AT_THE_DOOR and not (attempt.usage.output_tokens or attempt.rolled)
     if attempt.status in (Status.FAILED, Status.LOST) and (turned_away or not attempt.ran):
         move.fail(attempt.reason or f"it could not start on {move.to_name}", between=True)

@@ -21,7 +21,7 @@ MAX_WATCHED = 30
 
 
 def is_watched(work: Work) -> bool:
-    applied = work.applied_to == work.state_of_writers and not work.applied_as
+    applied = work.applied and not work.applied_as
     ended = work.publication and work.publication.state != "open"
     return not (work.discarded or applied or ended or (work.watch.retired and not under_way(work)))
 

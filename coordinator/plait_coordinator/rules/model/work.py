@@ -135,6 +135,11 @@ class Work(BaseModel):
             *self.round.resolutions,
         ]
 
+    @property
+    def applied(self) -> bool:
+        """The driver has applied the result as it is now."""
+        return self.applied_to == self.state_of_writers
+
     def steps(self, combination: Combination) -> list[tuple[str, Commit]]:
         """From the base on, each writer that changes something, with the commit after it."""
         before, found = self.base, []

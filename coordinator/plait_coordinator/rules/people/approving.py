@@ -77,7 +77,7 @@ def is_published(work: Work) -> bool:
 
 def is_safe_elsewhere(work: Work) -> bool:
     empty = (item := checking.result(work)) and item.commit == work.base
-    return bool(empty) or is_published(work) or work.applied_to == work.state_of_writers
+    return bool(empty) or is_published(work) or work.applied
 
 
 def approve(work: Work, commit: str, by: Person, now: datetime) -> None:

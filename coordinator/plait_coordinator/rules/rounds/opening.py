@@ -45,7 +45,7 @@ def open_round(
     """
     if len(work.rounds) >= MAX_ROUNDS:
         raise refused(f"This work has {MAX_ROUNDS} rounds, which is the limit.", "Start another.")
-    old, applied = work.round, work.applied_to == work.state_of_writers
+    old, applied = work.round, work.applied
     if not old.agents and len(work.rounds) == 1:
         old.kind, old.text, old.by, old.at = kind, text, by, now
         return

@@ -91,7 +91,7 @@ def ask(
 
 def follows_checkout(work: Work) -> bool:
     """While it has no changes that the checkout lacks."""
-    applied = work.applied_to == work.state_of_writers and not (work.applied_as or work.publication)
+    applied = work.applied and not (work.applied_as or work.publication)
     return not require(work).scratch and (applied or not _has_changes(work))
 
 

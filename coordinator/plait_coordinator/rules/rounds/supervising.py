@@ -109,7 +109,7 @@ def wants_another(work: Work) -> bool:
     if not (agent and agent.status is Status.FINISHED and agent.last.conclusion) or len(work.rounds) >= opening.MAX_ROUNDS:
         return False
     # A person has taken the result as it is.
-    if approving.is_accepted(work) or (work.applied_to == work.state_of_writers and not work.applied_as):
+    if approving.is_accepted(work) or (work.applied and not work.applied_as):
         return False
     quiet = not any(attempt.live for _, attempt in round.attempts()) and not round.editing
     return quiet and agent.last.conclusion.decision == "iterate" and bool(_workers(work) and subject(work))

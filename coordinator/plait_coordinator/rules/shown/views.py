@@ -210,7 +210,7 @@ def _result(work: Work) -> shapes.Result:
         commit=item.commit if item else None,
         files=combination.files,
         conflict=combination.conflict and shapes.Conflict(**combination.conflict.model_dump(), id=combination.id),
-        applied=bool(item) and work.applied_to == work.state_of_writers,
+        applied=bool(item) and work.applied,
         failed=combination.status == "failed",
         reason=explain(combination),
     )

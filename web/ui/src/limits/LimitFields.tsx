@@ -10,7 +10,7 @@ const SCOPES: Record<Scope, { title: string; lacks: Measure[] }> = {
   agent: { title: "Each agent", lacks: ["iterations"] },
 };
 
-export type Spent = Schema["Spent"] & { iterations?: number; minutes?: number };
+type Spent = Schema["Spent"] & { iterations?: number; minutes?: number };
 
 function spentOf(spent: Spent, measure: Measure) {
   if (measure === "tokens" && spent.attempts && !spent.tokens) return "unknown";

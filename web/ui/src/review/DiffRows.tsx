@@ -8,7 +8,7 @@ import type { File } from "./changes";
 import { highlight } from "./highlight";
 import type { Line, Row } from "./layout";
 
-export interface Subject {
+interface Subject {
   work: string;
   agent?: string;
   /** Why the member may not comment. */

@@ -54,7 +54,7 @@ export function approveActions({ id, can }: Work, shown?: Schema["Changes"]): Ac
   ];
 }
 
-export function acceptActions({ id, can, review, result }: Work): Action[] {
+function acceptActions({ id, can, review, result }: Work): Action[] {
   const accept = (override?: string) =>
     api.PUT("/api/works/{work}/acceptance", { ...at({ work: id }), body: { commit: result.commit ?? "", override } });
   const overriding = () =>

@@ -1,4 +1,4 @@
-export type Theme = "system" | "light" | "dark";
+type Theme = "system" | "light" | "dark";
 export const theme = () => (localStorage.getItem("theme") ?? "system") as Theme;
 
 export function setTheme(chosen: Theme) {

@@ -1,7 +1,7 @@
 import type { ReactNode } from "react";
 import "./graph.css";
 
-export interface Node {
+interface Node {
   name: string;
   after: string[];
   detail: ReactNode;
