@@ -136,7 +136,7 @@ def _trace(work: Work, failure: Failure) -> Failure:
             return failure
         if not fails:
             break
-        culprit = work.round.agent(writer)
+        culprit = next((each for each in work.round.agents if each.name == writer), None)  # the name is a host's word
     failure.culprit = culprit
     failure.alone = bool(culprit and (own := work.commit(culprit.last.id)) and _fails(work, own, name))
     return failure
