@@ -36,7 +36,7 @@ from plait_coordinator.working.plans import Plans
 from plait_coordinator.working.reading import Reader
 from plait_coordinator.working.requests import NewWork, StartAgain
 from plait_coordinator.working.resolving import Resolving
-from plait_coordinator.working.rooms import Rooms
+from plait_coordinator.working.rooms import Beginning, Rooms
 from plait_coordinator.working.takeover import Takeover
 from plait_coordinator.working.works import Works
 from plait_proto.errors import refused
@@ -71,6 +71,10 @@ class Desk:
 
     async def create(self, new: NewWork, key: str | None) -> Work:
         return await self._plan(new, lambda settled: self.works.create(settled, key), preview=False)
+
+    async def create_room(self, new: NewWork, first: Beginning) -> Work:
+        then = partial(self.rooms.begin, first)
+        return await self._plan(new, lambda settled: self.works.create(settled, None, then), preview=False)
 
     async def _plan(self, new: NewWork, act: Callable[[NewWork], Work], preview: bool) -> Work:
         """Going by what the hosts have now."""

@@ -31,6 +31,10 @@ def texts(work):
 
 def test_a_round_hears_earlier_answers_but_none_of_its_own_nor_a_dropped_one(alpha):
     heard = 'echo "$p" | grep "^said" | tr "\\n" " "'
+    works = alpha.json("works")
+    for refused in (("ask", "@typo hi"), ("room", "add", "typo"), ("room", "route", "fan_out", "typo")):
+        assert "@typo" in alpha(*refused, expect=2).stderr
+    assert alpha.json("works") == works
     first = ask(alpha, "@ann @Bob", f"echo said-$PLAIT_AGENT-$PLAIT_ATTEMPT; {heard}; touch stray")
     assert texts(first) == {"ann": "said-ann-1", "bob": "said-bob-1"}
     assert first["result"]["files"] == 0

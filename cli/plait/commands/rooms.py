@@ -1,8 +1,7 @@
 """Rooms: ask, rooms and room."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +43,12 @@ def ask(
 ) -> None:
     """Put a message to agents: @name is a persona or a harness, @all is everyone. It needs no repository."""
     body: Json = {"text": text, "edit": edit, "rivals": rivals, "settings": options.given(settings)}
-    with _opened(context := Context(host=True), room) as found:
-        body["attachments"] = attaching.upload(context.client, found["project"], attach)
-        work = context.client.post(f"/api/rooms/{found['id']}/rounds", body, host=_here(context, found))
+    project, found = _sought(context := Context(host=True), room, link=True)
+    body["attachments"], host = attaching.upload(context.client, project, attach), _here(context, project)
+    if found:
+        work = context.client.post(f"/api/rooms/{found['id']}/rounds", body, host=host)
+    else:
+        work = found = _open(context, project, room, message=body)
     _answered(context, work, found, detach, as_json)
 
 
@@ -99,8 +101,11 @@ def show_room(room: str, before: int | None, limit: int, as_json: bool) -> None:
 @options.as_json
 def add(name: str, room: str, as_json: bool, **settings: Any) -> None:
     """Add a persona, a harness, or a name of your own with --harness. Or change a participant's settings."""
-    with _opened(context := Context(host=True), room) as work:
-        work = context.client.call("PUT", _seat(work, name), options.given(settings))
+    project, found = _sought(context := Context(host=True), room, link=True)
+    if found:
+        work = context.client.call("PUT", _seat(found, name), options.given(settings))
+    else:
+        work = _open(context, project, room, participants={name.lstrip("@").strip(): options.given(settings)})
     show(as_json, work, f"In the room: {_seats(work)}")
 
 
@@ -125,8 +130,11 @@ def route(how: str, names: tuple[str, ...], room: str, as_json: bool) -> None:
     if how != "none" and not names:
         raise invalid("Say who answers.", f"Name personas or harnesses, as in `plait room route {how} claude`.")
     rule = None if how == "none" else {"how": how, "agents": [name.lstrip("@") for name in names]}
-    with _opened(context := Context(host=True), room) as work:
-        work = context.client.call("PUT", f"/api/rooms/{work['id']}/routing", {"routing": rule})
+    project, found = _sought(context := Context(host=True), room, link=True)
+    if found:
+        work = context.client.call("PUT", f"/api/rooms/{found['id']}/routing", {"routing": rule})
+    else:
+        work = _open(context, project, room, routing=rule)
     show(as_json, work, "Saved.")
 
 
@@ -156,7 +164,7 @@ def send(id: str, decline: bool, detach: bool, as_json: bool) -> None:
     path = f"/api/rooms/{work['id']}/suggestions/{segment(id)}"
     if decline:
         return show(as_json, context.client.call("DELETE", path), "Declined.")
-    return _answered(context, context.client.post(path, host=_here(context, work)), work, detach, as_json)
+    return _answered(context, context.client.post(path, host=_here(context, work["project"])), work, detach, as_json)
 
 
 @room_commands.command
@@ -218,21 +226,14 @@ def draft(room: str, as_json: bool) -> None:
     show(as_json, made, f"Saved. Run it with `plait run --draft {made['id']}`, or `plait plan --draft {made['id']}`.")
 
 
-@contextmanager
-def _opened(context: Context, name: str) -> Iterator[Json]:
-    """Bad input creates nothing."""
-    found = _find(context, name, create=True)
-    try:
-        yield found
-    except PlaitError:
-        if found.get("new"):
-            context.client.call("DELETE", f"/api/works/{found['id']}", confirm=True)
-        raise
+def _open(context: Context, project: str, name: str, **first: Json | None) -> Json:
+    """With what is first done in it, so that bad input creates nothing."""
+    return dict(context.client.post("/api/rooms", {"name": name, "project": project, "host": context.host.id, **first}))
 
 
-def _here(context: Context, work: Json) -> str | None:
+def _here(context: Context, project: str) -> str | None:
     """This host, with the checkout at hand as the one that the room follows, if that is of the room's project."""
-    if context.project() != work["project"] or not context.link:
+    if context.project() != project or not context.link:
         return None
     links.use(context.home.host, context.link)
     return context.host.id
@@ -249,24 +250,25 @@ def _say_where(context: Context, work: Json, before: Json) -> None:
         )
 
 
-def _find(context: Context, name: str, create: bool = False) -> Json:
+def _find(context: Context, name: str) -> Json:
+    if found := _sought(context, name)[1]:
+        return found
+    raise PlaitError(f"There is no room {name[:80]!r} here.", "List them with `plait rooms`.", Kind.NOT_FOUND)
+
+
+def _sought(context: Context, name: str, link: bool = False) -> tuple[str, Json | None]:
+    """The project that has the room or would have it, and the room."""
     if re.fullmatch(_WORK, name):
         with suppress(PlaitError):
             if (work := context.work(name))["room"]:
-                return work
+                return work["project"], work
     project = context.project()
-    if create and project is not None and not context.link:
+    if link and project is not None and not context.link:
         project = context.make_link()["id"]
     if project is None:  # those of this machine that have no repository
         project = context.client.post(f"/api/hosts/{context.host.id}/scratch")["id"]
-    if project != UNLINKED and (found := context.client.get("/api/rooms", project=project, name=name)):
-        return dict(found[0])
-    if not create:
-        raise PlaitError(f"There is no room {name[:80]!r} here.", "List them with `plait rooms`.", Kind.NOT_FOUND)
-    return {
-        **context.client.post("/api/rooms", {"name": name, "project": project, "host": context.host.id}),
-        "new": True,
-    }
+    found = context.client.get("/api/rooms", project=project, name=name) if project != UNLINKED else []
+    return project, next(iter(found), None)
 
 
 def _answered(context: Context, work: Json, before: Json, detach: bool, as_json: bool) -> None:

@@ -16,14 +16,15 @@ from plait_coordinator.rules.people import rights
 from plait_coordinator.rules.rounds import history, rooms
 from plait_coordinator.rules.rounds.mentions import mentions
 from plait_coordinator.store.documents import ROOMS
-from plait_coordinator.transactions import State
+from plait_coordinator.transactions import State, Transaction
 from plait_coordinator.working.changing import Changing
 from plait_coordinator.working.drafts import NewDraft
 from plait_coordinator.working.reading import Chunks, Reader, whole
 from plait_proto.changes import File
+from plait_proto.documents import Document
 from plait_proto.errors import PlaitError, invalid, refused
 from plait_proto.ids import Commit, HostId, ProjectId
-from plait_proto.parts import MAX_TEXT
+from plait_proto.parts import MAX_AGENTS, MAX_TEXT, Name
 from plait_proto.v1 import host_pb2 as pb
 
 
@@ -33,6 +34,14 @@ class Version(BaseModel):
     commit: Commit
     at: datetime
     by: list[str] = Field(description="The agents that made it, the person who restored it, or `the checkout`.")
+
+
+class Beginning(Document):
+    """If any of it is refused, no room is made."""
+
+    participants: dict[Name, Choice] = Field(default={}, max_length=MAX_AGENTS)
+    routing: Routing | None = None
+    message: Message | None = None
 
 
 class Rooms(Changing):
@@ -45,6 +54,25 @@ class Rooms(Changing):
             found = ((*key.split(), each.id) for key, each in records.documents(ROOMS).items())
             ids = [id for of, called, id in found if project in (None, of) and (not name or name.lower() == called)]
             return sorted(map(records.work, ids), key=lambda work: work.round.at or work.created_at, reverse=True)
+
+    def begin(self, first: Beginning, transaction: Transaction, id: str) -> Work:
+        """In the transaction that makes the room."""
+        defaults = self._defaults(Choice())
+        with transaction.changing(id) as (work, fleet):
+            for name, choice in first.participants.items():
+                transaction.record("command.seat", work, participant=name)
+                rooms.seat(work, name, choice, defaults, fleet)
+            if first.routing:
+                transaction.record("command.route", work, routing=first.routing.model_dump())
+                rooms.route(work, first.routing, defaults, fleet)
+            if message := first.message:
+                named, files = (
+                    mentions(message.text),
+                    transaction.records.attachments(work.project, message.attachments),
+                )
+                transaction.record("command.ask", work, to=named[:20], edit=message.edit, suggestion=None)
+                rooms.ask(work, message, named, files, defaults, self._me.name, fleet, transaction.now)
+        return work
 
     async def checkout(self, id: str, host: HostId | None) -> rooms.Checkout | None:
         """If the room follows it. One that is out of reach leaves the room where it is."""

@@ -1,6 +1,6 @@
 """What people can do with works. Each method is one transaction."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -19,6 +19,7 @@ from plait_coordinator.store.documents import ROOMS, RoomId, room_key
 from plait_coordinator.store.projects import scratch_mark
 from plait_coordinator.store.records import Records
 from plait_coordinator.team.personas import PERSONAS, preset
+from plait_coordinator.transactions import Transaction
 from plait_coordinator.working import drafts
 from plait_coordinator.working.changing import Changing
 from plait_coordinator.working.requests import HandOff, NewAgents, NewWork, Resolution, StartAgain
@@ -51,7 +52,9 @@ class Works(Changing):
         with self._state.reading() as records:
             return self._fleet(records, new, preview)
 
-    def create(self, new: NewWork, key: str | None = None) -> Work:
+    def create(
+        self, new: NewWork, key: str | None = None, then: Callable[[Transaction, WorkId], Work] | None = None
+    ) -> Work:
         key = key and f"{self._me.id} {key}"
         with self._state.transaction(Role.EDITOR) as transaction:
             fleet, origin = self._fleet(transaction.records, new, preview=False)
@@ -69,7 +72,7 @@ class Works(Changing):
                 transaction.records.save_document(
                     ROOMS, room_key(work.project, work.room.name), self._me, RoomId(id=work.id)
                 )
-            return work
+            return then(transaction, work.id) if then else work
 
     def hand_over(self, id: str, name: str | None) -> Work:
         """With no name, an offer is turned down or taken back."""

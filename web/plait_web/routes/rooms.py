@@ -15,7 +15,7 @@ from plait_coordinator.store.projects import Project
 from plait_coordinator.working import resolving
 from plait_coordinator.working.drafts import Draft
 from plait_coordinator.working.requests import NewWork
-from plait_coordinator.working.rooms import Version
+from plait_coordinator.working.rooms import Beginning, Version
 from plait_proto.changes import File
 from plait_proto.documents import Document
 from plait_proto.ids import ID, HostId, ProjectId, work_of
@@ -36,7 +36,7 @@ _SANDBOX = (
 )
 
 
-class NewRoom(Document):
+class NewRoom(Beginning):
     name: Name
     project: Annotated[ProjectId, Field(pattern=ID)] | None = Field(
         default=None, description="With none, it begins with no files, on a host of yours."
@@ -66,7 +66,7 @@ async def create_room(core: Core, new: NewRoom) -> shapes.Work:
     project = new.project or (await core.scratch(new.host)).id
     core = core if new.project else await core.afresh()
     work = NewWork(project=project, request=f"Room {new.name}", room=new.name, host=new.host, limits=new.limits)
-    return views.view(await core.create(work, None))
+    return views.view(await core.create_room(work, new))
 
 
 @router.post("/hosts/{host}/scratch")

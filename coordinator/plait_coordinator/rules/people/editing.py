@@ -126,7 +126,9 @@ def follow_target(work: Work, newer: pb.NewerBase, host: Host, now: datetime) ->
     agent = next((agent for agent in work.round.agents if agent.is_target), None)
     if item.commit == work.base:
         return
-    agent = agent or _stand_in(work, commands.free_name(work, "upstream"), newer.target, f"What {newer.target} has gained.", [])
+    agent = agent or _stand_in(
+        work, commands.free_name(work, "upstream"), newer.target, f"What {newer.target} has gained.", []
+    )
     work.items.setdefault(item.id, item)
     done = {"status": Status.FINISHED, "released": True, "started_at": now, "ended_at": now, "person": newer.target}
     where = {"host": host.id, "host_name": host.name, "last_action": f"{newer.target} at {newer.item.commit[:12]}"}

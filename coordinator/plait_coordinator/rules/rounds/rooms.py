@@ -156,7 +156,9 @@ def drop(work: Work, id: str, dropped: bool, now: datetime) -> None:
         if agent.left_out and not dropped:
             raise refused(f"The room has gone on without the changes of {agent.name}, so its answer stays out too.")
         agent.unheard = dropped
-    elif not dropped and agent.duty != "judge" and then.round.winners.get(agent.contest or "", agent.name) != agent.name:
+    elif (
+        not dropped and agent.duty != "judge" and then.round.winners.get(agent.contest or "", agent.name) != agent.name
+    ):
         raise refused(f"{agent.name} is a rival that was not chosen.", f"Choose it: plait choose {agent.id}")
     elif dropped:
         commands.leave_out(then, agent.name, now)

@@ -106,7 +106,10 @@ def failed_runs(work: Work) -> list[ItemId]:
 
 def wants_another(work: Work) -> bool:
     agent, round = verifier(work), work.round
-    if not (agent and agent.status is Status.FINISHED and agent.last.conclusion) or len(work.rounds) >= opening.MAX_ROUNDS:
+    if (
+        not (agent and agent.status is Status.FINISHED and agent.last.conclusion)
+        or len(work.rounds) >= opening.MAX_ROUNDS
+    ):
         return False
     # A person has taken the result as it is.
     if approving.is_accepted(work) or (work.applied and not work.applied_as):
