@@ -243,3 +243,9 @@ def test_a_revoked_host_ends_its_agents_says_so_and_can_join_again(pair, gate):
     alpha("host", "join", invitation(alpha), "--name", "alpha", "--yes")
     assert alpha.json("up")["host"] == "alpha" and not alpha.home.joined
     assert alpha.work(work)
+
+
+def test_checking_a_home_that_only_serves_does_not_make_it_a_host(machine):
+    with (server := machine("server")).serving():
+        assert [each["state"] for each in server.json("doctor")][:2] == ["ok", "note"]
+        assert server.json("hosts") == []

@@ -55,8 +55,11 @@ def harnesses(models: bool, as_json: bool) -> None:
 @options.as_json
 def doctor(as_json: bool) -> None:
     """Check this machine, and say how to fix each fault."""
-    context = Context(host=True)
+    home = Home.locate()
+    # A home that only serves or signs in is not made a host by being checked.
+    context = Context(host=(hosting := home.host.enrolment.exists() or not home.sign_in))
     checks: dict[str, Callable[[Context], Iterator[Finding]]] = {"git": _git, "connection": _host, "disk": _disk}
+    checks = checks if hosting else {"connection": _coordinator, "disk": _disk}
     findings: list[Finding] = []
     for name, check in checks.items():
         try:
@@ -71,6 +74,11 @@ def doctor(as_json: bool) -> None:
 def _git(_: Context) -> Iterator[Finding]:
     require_version()
     yield "git", "ok", shutil.which("git") or ""
+
+
+def _coordinator(context: Context) -> Iterator[Finding]:
+    yield "connection", "ok", f"{context.client.get('/api/me')['member']['name']} to {context.client.url}"
+    yield "host", "note", "This home has no host, so no agents run here. `plait up` would make it one."
 
 
 def _host(context: Context) -> Iterator[Finding]:
