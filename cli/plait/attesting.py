@@ -62,7 +62,7 @@ def _rebuild(record: Record) -> tuple[str, str]:
         return "no_result", "The work has no combined result, so there is no tree to rebuild."
     needs = record.changes.needs if record.changes else record.work.base
     try:
-        checkout = Checkout.find(Path.cwd())
+        checkout = Checkout.find(Path.cwd()) if needs else None
     except PlaitError as error:
         return "no_checkout", f"The tree was not rebuilt: {error.message} Run this in a checkout that has {needs}."
     require_version()

@@ -28,23 +28,25 @@ def add_changes(store: Store, record: Record, most_bytes: int) -> None:
     for result in results:
         result.tree = _tree(store, result.commit)
     # No checkout has a snapshot of uncommitted edits, so that goes along.
-    needs = Commit(store.git.text("rev-parse", f"{base}^")) if record.work.uncommitted else base
+    head = Commit(store.git.text("rev-parse", f"{base}^")) if record.work.uncommitted else base
+    needs = None if record.work.scratch else head
     tip = store.commit(_tree(store, base), inputs, "Evidence\n")
     with store.scratch() as folder:
-        bundles.pack(store, tip, [needs], bundle := folder / "bundle")
+        bundles.pack(store, tip, [needs] if needs else [], bundle := folder / "bundle")
         if (size := bundle.stat().st_size) > most_bytes:
             raise refused(f"This work's changes take {size >> 20} MiB, and evidence holds {most_bytes >> 20} at most.")
         record.changes = Changes(needs=needs, tip=tip, bundle=base64.b64encode(bundle.read_bytes()).decode())
 
 
-def rebuild(record: Record, checkout: Checkout) -> None:
+def rebuild(record: Record, checkout: Checkout | None) -> None:
     """Combines every round's writers again, in a store of its own, and fails unless each tree is the recorded one."""
     if not (changes := record.changes):
         raise PlaitError("This evidence names a result, but holds no changes to make it from.")
     with tempfile.TemporaryDirectory(prefix="plait-evidence-") as folder:
-        store, bundle = Store.open(Path(folder, "store"), checkout.object_format), Path(folder, "bundle")
+        store = Store.open(Path(folder, "store"), checkout.object_format if checkout else "sha1")
+        bundle = Path(folder, "bundle")
         try:
-            if not store.take(checkout, changes.needs):
+            if changes.needs and not (checkout and store.take(checkout, changes.needs)):
                 raise BaseMissing(f"this checkout lacks the base commit {changes.needs}")
         except PlaitError as error:
             raise BaseMissing(error.message.rstrip("."), error.hint) from None

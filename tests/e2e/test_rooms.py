@@ -127,3 +127,11 @@ def test_real_tools_propose_critique_and_relay_one_page_with_no_repository(equip
         == "<p>claude after 0</p>\n<p>codex after 1</p>\n<p>editor after 2</p>\n"
     )
     assert [each["by"] for each in alpha.json("room", "versions")] == [[], ["claude"], ["codex"], ["editor"]]
+
+
+def test_evidence_of_a_room_with_no_repository_is_rebuilt_anywhere(alpha):
+    checkout, alpha.cwd = alpha.cwd, alpha.folder
+    work = ask(alpha, "@ann", "echo first > page.html", "--edit", "--room", "page")
+    alpha("evidence", work["id"], "-o", path := alpha.folder / "room.evidence")
+    for folder in (alpha.folder, checkout):
+        assert alpha.json("evidence", "--verify", path, cwd=folder)["rebuilding"] == "rebuilt"

@@ -15,8 +15,8 @@ from plait_integration import rebuilding
 from plait_integration.checkout import Checkout
 from plait_integration.git import Git
 from plait_proto.errors import PlaitError
-from plait_proto.evidence import file, page
-from plait_proto.evidence.record import Record
+from plait_proto.evidence import file, page, summary
+from plait_proto.evidence.record import Record, Round
 from tests.rig.repos import git, make_repo
 
 # People keep such files, so this one is never written again.
@@ -139,3 +139,10 @@ def test_no_text_becomes_markup_on_the_page(record):
     assert not {name for name, _ in tags} & {"script", "img", "a", "link"}
     assert markup.replace("\u202e", "\\u202e") in texts
     assert "\u202e" not in html
+
+
+def test_a_resolution_that_a_restore_has_undone_is_not_counted(record):
+    assert "1 resolution of a conflict went into it" in summary.lines(record)
+    base = record.work.base
+    record.rounds.append(Round(number=9, kind="restore", result={"writers": [], "combined": base, "commit": base}))
+    assert not any("resolution" in line for line in summary.lines(record))

@@ -157,6 +157,7 @@ class Subject(BaseModel):
     under_way: bool = False
     base: ObjectId
     uncommitted: bool = False  # the base is a snapshot, on top of `Changes.needs`
+    scratch: bool = False  # it began with no repository, so no checkout has its base
     criteria: list[str] = []
     approvals: list[Approval] = []
     acceptance: Approval | None = None
@@ -167,7 +168,7 @@ class Subject(BaseModel):
 class Changes(BaseModel):
     """A git bundle of every result's inputs, which are the parents of `tip`."""
 
-    needs: ObjectId
+    needs: ObjectId | None = None  # with none, it has the base too
     tip: ObjectId
     bundle: str  # in base64
 
@@ -185,6 +186,14 @@ class Record(BaseModel):
 
     def results(self) -> dict[int, Result]:
         return {each.number: each.result for each in self.rounds if each.result}
+
+    def lineage(self) -> Iterator[Result]:
+        """The last round's result, and those that it was made from. A restore passes over some."""
+        wanted = {self.result.combined} if self.result else set()
+        for result in reversed(self.results().values()):
+            if result.combined in wanted:
+                wanted |= {writer.commit for writer in result.writers}
+                yield result
 
     def attempts(self) -> Iterator[tuple[Agent, Attempt]]:
         return ((agent, attempt) for each in self.rounds for agent in each.agents for attempt in agent.attempts)

@@ -29,7 +29,7 @@ def lines(record: Record) -> list[str]:
         found.append(f"The result changes {counted(result.files or 0, 'file')}")
     else:
         found.append("There is no combined result")
-    if resolved := len({each for made in record.results().values() for each in made.resolutions}):
+    if resolved := len({each for made in record.lineage() for each in made.resolutions}):
         found.append(f"{counted(resolved, 'resolution')} of a conflict went into it")
     if people := dict.fromkeys(attempt.person for _, attempt in record.attempts() if attempt.person):
         found.append(f"Edited by hand by {', '.join(people)}")

@@ -30,6 +30,7 @@ def record(work: Work, deeds: Iterable[Entry], now: datetime) -> recorded.Record
         under_way=work.active,
         base=work.round.base,
         uncommitted=work.round.uncommitted,
+        scratch=bool(work.room and work.room.scratch),
         criteria=supervising.criteria(work) if work.supervision else [],
         approvals=[_approval(each, approving.is_current(work, each)) for each in work.approvals],
         acceptance=accepted and _approval(accepted, approving.is_accepted(work)),
