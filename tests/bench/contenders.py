@@ -207,6 +207,11 @@ class Plait(Contender):
         work = self.machine.run(*_team(writers), request=PROMPT)
         return Done(self._store, work["result"]["commit"], work=work["id"])
 
+    def applied(self, writers):
+        """Up to where the peers end, with the result in the checkout."""
+        self.machine("apply", (done := self.request(writers)).work)
+        return done
+
     def check(self, dones, writers):
         for done in dones:
             self._check(done, writers)
@@ -214,7 +219,8 @@ class Plait(Contender):
             assert all(each["confined"] for each in agents), "The agents were not confined, as they are by default."
 
     def tidy(self):
-        """It tidies by itself, and leaves the checkout alone."""
+        """It tidies its copies by itself."""
+        git(self.repo, "reset", "-q", "--hard", self.base)
 
     def prepared(self):
         if not self.project:

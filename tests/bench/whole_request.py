@@ -34,7 +34,7 @@ def first(report, options, source):
 
     runs = []
     for _ in range(options.runs):
-        with Field(report, [*options.peers, Plait]) as field:
+        with Field(report, [*options.peers, PlainGit, Plait]) as field:
             field.clone(source)
             field.each(lambda contender: contender.start())
             field.rest()
@@ -45,7 +45,7 @@ def first(report, options, source):
 
 
 def series(report, options, source):
-    with Field(report, [Plait, *options.peers]) as field:
+    with Field(report, [Plait, *options.peers, PlainGit]) as field:
         _prepare(field, source)
         runs = [field.each(lambda contender: _measure(contender, 4, count=10)) for _ in range(options.runs)]
     report.add("Django, 4 writers, ten back to back", by_name(runs, WHOLE), against=FASTEST, goal=0.3)
@@ -55,22 +55,28 @@ def _with_spares(report, options, name, source, peers, api, cli=None, combining=
     with Field(report, [Plait, *peers, PlainGit]) as field:
         _prepare(field, source)
         plait, *_ = field
-        spares = plait.spares_mb()
         for writers in options.writers:
-            runs, commands, title = [], [], f"{name}, {writers} writers"
+            runs, commands, applied, title = [], [], [], f"{name}, {writers} writers"
+            # It keeps the copies that it had to make, so the runs after this one have a spare for each writer.
+            short = (had := len(plait.spares_mb())) < writers and _measure(plait, writers).whole
             for _ in range(options.runs):
                 runs.append(field.each(partial(_measure, writers=writers)))
                 if cli:
                     commands.append(_measure(plait, writers, partial(plait.command, writers)).whole)
+                    applied.append(_measure(plait, writers, partial(plait.applied, writers)).whole)
             whole = by_name(runs, WHOLE)
             report.add(f"{title}, API", whole, against=api[0], goal=api[1])
+            if short:
+                report.add(f"{title}, API, with {had} spares", whole | {Plait.name: [short]}, against=api[0])
             if cli:
+                report.add(f"{title}, API and `plait apply`", whole | {Plait.name: applied}, against=api[0])
                 beside = {Plait.name: commands, PlainGit.name: whole[PlainGit.name]}
                 report.add(f"{title}, CLI", beside, against=PlainGit.name, goal=cli)
             goal = combining if writers == 8 else None
             report.add(f"{title}, combining", by_name(runs, COMBINING), against=api[0], goal=goal)
             report.add(f"{title}, processor time afterwards", by_name(runs, AFTERWARDS))
-    report.add(f"{name}, disk of {len(spares)} spares", {Plait.name: [sum(spares)]}, unit="MB")
+            spares = plait.spares_mb()
+            report.add(f"{name}, disk of {len(spares)} spares", {Plait.name: [sum(spares)]}, unit="MB")
 
 
 def _prepare(field, source):
