@@ -142,12 +142,18 @@ def up(home: Home, host: bool, name: str | None = None, serving: Sequence[str] =
         fcntl.flock(lock, fcntl.LOCK_EX)
         cold = not home.joined and coordinator.state() is None
         needed, host = host, host or (cold and home.host.enrolment.exists())
-        started = cold or (host and daemon.state() is None)
+        absent = daemon.state() is None
+        started, alone = cold or (host and absent), cold and absent
         waits = [] if home.joined else [coordinator.start(*serving)]
         if host and home.host.enrolment.exists():
             waits.append(daemon.start())
-        for wait in waits:
-            wait()
+        try:
+            for wait in reversed(waits):
+                wait()
+        except PlaitError:
+            if alone and coordinator.state() is None:
+                daemon.stop()  # it was started only to go with the coordinator
+            raise
         sign_in = home.sign_in
         if not sign_in:
             raise PlaitError(f"{home.sign_in_file} is gone.", "Run `plait down`, then `plait up`.")

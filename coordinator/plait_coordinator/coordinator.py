@@ -40,6 +40,16 @@ class Coordinator:
         """Where browsers reach it."""
         return self.browsers.read().url(self.settings)
 
+    def certificate(self) -> bytes:
+        """The API's, with its key. Kept for all replicas, since a browser remembers an exception for only one."""
+        names = [self.settings.address]
+        if domain := self.browsers.read().preview_domain:
+            names.append(f"*.{domain.partition(':')[0]}")
+        with self.state.database.writing() as records:
+            if not (kept := records.shared(name := f"certificate {' '.join(names)}")):
+                records.share(name, kept := self.authority.for_server(*names).decode())
+        return kept.encode()
+
     def join_code(self, secret: str, local: bool = False) -> JoinCode:
         settings = self.settings
         address = settings.local_address if local else settings.address

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from plait.daemons import Daemon
 from tests.rig.machines import PLAIT, SCRIPTED, agent, named, team_file
 from tests.rig.repos import commit, git, make_repo, write
 
@@ -283,7 +284,10 @@ def test_a_work_gets_submodules_and_history_from_the_checkout_that_it_was_starte
 
 def test_a_damaged_file_of_state_is_named_with_its_fix(machine):
     alpha = machine("alpha")
+    alpha("up")
+    alpha("down")
     write(alpha.home.path, {"coordinator/settings.json": '{"x'})
     assert "settings.json is damaged" in alpha("up", expect=1).stderr
+    assert Daemon(alpha.home, "host").state() is None
     write(alpha.home.path, {"sign-in.json": "{"})
     assert "sign-in.json is damaged" in alpha("works", expect=1).stderr

@@ -251,6 +251,7 @@ async def test_what_one_replica_is_told_holds_for_the_others(tmp_path):
         await asyncio.sleep(FRESH_SECONDS * 1.1)
         await two.browsers.refresh()
         assert (two.browsers.known, told.preview_domain, two.site()) == (told, "previews.example.net", told.public_url)
+        assert one.certificate() == two.certificate()
 
 
 @pytest.mark.parametrize("url", ["", "http://example.com", "https://example.com/plait", "https://a:b", "https://u:p@a"])

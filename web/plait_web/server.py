@@ -44,16 +44,8 @@ async def serve(folder: Path, settings: Settings, ready: Callable[[Coordinator],
     sys.setswitchinterval(0.0005)
     notice, coordinator = _notice(), Coordinator(folder, settings)
     with closing(coordinator.state.database), _socket(settings) as listener:
-        certificate = None
-        if not settings.loopback:
-            # Kept, since a browser remembers an exception for one certificate.
-            names = [settings.address]
-            if domain := coordinator.browsers.read().preview_domain:
-                names.append(f"*.{domain.partition(':')[0]}")
-            label = "+".join(name.removeprefix("*.")[:100] for name in names)
-            certificate = folder / f"server-{label}-{coordinator.authority.fingerprint[:8]}.pem"
-            if not certificate.exists():
-                write_private(certificate, coordinator.authority.for_server(*names))
+        if certificate := None if settings.loopback else folder / "server.pem":
+            write_private(certificate, coordinator.certificate())
         front = Front(create_app(coordinator))
         config = uvicorn.Config(
             front,
