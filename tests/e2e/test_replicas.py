@@ -1,14 +1,19 @@
 """Two replicas on real PostgreSQL and Redis. The agents are scripted."""
 
+import asyncio
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 import redis
+from cryptography.fernet import Fernet
 
+from plait_coordinator.cluster.post import Post
 from plait_proto.errors import Kind, PlaitError
 from tests.e2e.test_previews import project, started, visitor
 from tests.rig import faults, tools
 from tests.rig.cluster import cluster, kill
+from tests.rig.database import Redis, running
 from tests.rig.machines import agent, eventually, named
 
 
@@ -57,6 +62,23 @@ def test_work_events_code_and_previews_cross_replicas_and_outlast_redis_and_the_
         parts.redis.start()
         assert [each["attempt"] for each in two.json("wait", work["id"], timeout=60)["agents"][:2]] == [1, 1]
         eventually(lambda: two("diff", work["id"], expect=None).returncode == 0)
+
+
+async def test_a_replica_stops_even_while_it_is_writing_to_redis():
+    with running(Redis, tools.redis()) as server:
+        for steps in range(40):
+            post = Post(server.url, SimpleNamespace(me="me", others={"me"}), Fernet.generate_key())
+            posting, heard = asyncio.create_task(post.run()), asyncio.Event()
+            post.takers["note"] = lambda *_, heard=heard: heard.set()
+            while not heard.is_set():
+                post.send("me", "note")
+                await asyncio.sleep(0.01)
+            for step in range(500):  # a write is under way at each step of the cancellation
+                post.send("me", "note")
+                await asyncio.sleep(0)
+                if step == steps:
+                    posting.cancel()
+            assert (await asyncio.wait([posting], timeout=10))[0]
 
 
 def test_nothing_is_lost_under_a_short_run_of_faults(machine, tmp_path):

@@ -53,7 +53,11 @@ class Replica:
         with suppress(psutil.NoSuchProcess):
             self.process.resume()
             self.process.terminate()
-        self.process.wait()
+        try:
+            self.process.wait(60)
+        except psutil.TimeoutExpired:
+            kill(self)
+            raise
 
 
 @contextmanager

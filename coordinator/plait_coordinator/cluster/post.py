@@ -70,12 +70,16 @@ class Post:
                 self._outbox.put_nowait((to, nonce + self._cipher.encrypt(nonce, plain, None)))
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._keep_in_touch())
-            if redis := self._redis:
-                async with redis:
-                    tasks.create_task(self._publish(redis))
-                    await self._subscribe(redis)
+        if not (redis := self._redis):
+            return await self._keep_in_touch()
+        async with redis, asyncio.TaskGroup() as tasks:
+            jobs = [*map(tasks.create_task, (self._keep_in_touch(), self._publish(redis), self._subscribe(redis)))]
+            try:
+                await asyncio.wait(jobs)
+            finally:
+                # Redis's client can swallow a cancellation, as `asyncio.wait_for` does in Python 3.11.
+                while jobs := [job for job in jobs if job.cancel()]:
+                    await asyncio.wait(jobs, timeout=0.05)
 
     async def _keep_in_touch(self) -> None:
         told: set[str] = set()

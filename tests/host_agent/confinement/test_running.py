@@ -179,13 +179,12 @@ async def test_a_host_says_why_it_cannot_confine_and_what_to_do(bubblewrap, scra
     assert "Allow this user to make user namespaces" in await unavailable(ConfinementConfig(), scratch.plait)
 
 
+@pytest.mark.parametrize("machine", ["this user" if os.geteuid() else "an ordinary user"], indirect=True)
 async def test_a_burst_of_forks_stops_at_the_ceiling_and_leaves_other_sandboxes_theirs(machine):
-    if not (machine.ordinary or os.geteuid()):
-        pytest.skip("the kernel does not hold root to the limit")
     machine.change(tasks=20)
-    burst = "import os\nfor n in range(60):\n try: os.fork() or os.read(os.pipe()[0], 1)\n except OSError: break"
+    burst = "import os\nfor n in range(60):\n try: os.fork() or os._exit(len(os.read(0, 1)))\n except OSError: break"
     script, first = f'"$1" -ISc "{burst}\nprint(n)"; cat /proc/self/oom_score_adj', bytearray()
-    async with machine.start(f"{script}; exec sleep 30", first, sys.executable):
+    async with machine.start(f"{script}; exec cat", first, sys.executable):
         await until(lambda: first.endswith(b"1000\n"))
         second = await machine.run(script, sys.executable)
     assert first.decode() == second and 15 <= int(second.split()[0]) < 20
