@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import structlog
+import pydantic
 import uvloop
 
 from plait.daemons import Daemon
@@ -18,11 +18,16 @@ from plait.output import say
 from plait_host_agent.membership.enrolment import Enrolment
 from plait_proto.errors import Kind, PlaitError, refused
 
-# Structlog would load it for tracebacks that no daemon prints: 8 MB and a twentieth of a second.
-sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
+
+def _load_lightly() -> None:
+    """Before a daemon's modules are imported. Together these take a third off its start."""
+    gc.disable()
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]  # structlog would load it, for no daemon's use
+    pydantic.BaseModel.model_config["defer_build"] = True  # most models are only ever validated inside another
 
 
 def coordinator(home: Home, given: dict[str, Any], announce: Callable[[SignIn], None]) -> None:
+    _load_lightly()
     from plait_coordinator.coordinator import Coordinator
     from plait_coordinator.settings import Settings
     from plait_coordinator.store.database import DatabaseAway
@@ -56,6 +61,7 @@ def coordinator(home: Home, given: dict[str, Any], announce: Callable[[SignIn], 
 
 
 def host(home: Home, announce: Callable[[Enrolment], None]) -> None:
+    _load_lightly()
     from plait_host_agent.daemon import run
 
     enrolment = Enrolment.load(home.host)
@@ -72,15 +78,16 @@ def _write(_logger: object, _level: str, line: Any) -> Any:
     return line
 
 
-def _run(main: Callable[[asyncio.Event], Awaitable[None]], traces: Any = structlog.processors.format_exc_info) -> None:
+def _run(main: Callable[[asyncio.Event], Awaitable[None]], traces: Any = None) -> None:
     import structlog
 
     gc.freeze()  # what is loaded by now stays, and need not be searched for cycles
+    gc.enable()
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="iso"),
-            traces,
+            traces or structlog.processors.format_exc_info,
             structlog.processors.JSONRenderer(),
             _write,
         ],

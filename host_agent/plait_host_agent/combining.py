@@ -19,6 +19,8 @@ MAX_LISTED = 1000
 
 
 async def run(site: Site, assignment: pb.Assignment, order: pb.CombineOrder) -> None:
+    if order.starts_agent:
+        site.projects.anticipate(assignment.project_id)
     await site.journal.until_held(assignment.work_id, [BASE_ITEM, *order.needs])
     combined = await site.projects.run(_combine, site, assignment, order)
     site.journal.report(pb.Report(work_id=assignment.work_id, combined=combined), holding=combined.item)

@@ -32,7 +32,7 @@ from plait_proto.v1.host_pb2_grpc import HostServiceStub
 from plait_proto.wire import PROTOCOL, Port
 
 _SOONEST_REDIAL, _LATEST_REDIAL, _REDIAL_WHEN_REFUSED = 0.1, 2, 30  # seconds
-_EAGER_SECONDS = 3  # after its start, as its coordinator may be starting beside it
+_EAGER_SECONDS, _EAGER_REDIAL = 3, 0.02  # after its start, as its coordinator may be starting beside it
 _FAREWELL_SECONDS = 2
 _MOST_KEYS = 256
 log = structlog.get_logger()
@@ -87,13 +87,15 @@ class Connection:
         # A task group drops a cancellation that comes together with an error, so cancelling alone might not end this.
         while not done.is_set():
             try:
+                if not self._dialled:
+                    await self._site.offers.offer(pb.Probes())  # its probes then run while it dials
                 # Read again, since `plait up` may have been told of another address.
                 enrolment = Enrolment.load(self._site.folders) or enrolment
                 await self._line.renew(enrolment)
                 await self._converse()
             except* Exception as errors:
-                eager = self._live or time.monotonic() - began < _EAGER_SECONDS
-                pause = _SOONEST_REDIAL if eager else min(pause * 1.3, _LATEST_REDIAL)
+                pause = _SOONEST_REDIAL if self._live else min(pause * 1.3, _LATEST_REDIAL)
+                pause = _EAGER_REDIAL if time.monotonic() - began < _EAGER_SECONDS else pause
                 dialled = self._ended(errors, enrolment)
             self._note(dialled)
             await asyncio.sleep(_REDIAL_WHEN_REFUSED if dialled.refused else pause)

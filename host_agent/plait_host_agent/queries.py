@@ -62,7 +62,7 @@ def _failure(error: Exception) -> pb.Failure:
 
 async def reply(site: Site, attempts: Mapping[str, Attempt], query: pb.Query) -> AsyncGenerator[bytes, None]:
     if query.WhichOneof("body") in ("head", "take_head"):  # a start is about to follow
-        asyncio.get_running_loop().run_in_executor(None, site.projects[query.project_id].copies.anticipate)
+        site.projects.anticipate(query.project_id)
     match query.WhichOneof("body"):
         case "offer":
             yield (await site.offers.offer(query.offer)).SerializeToString()

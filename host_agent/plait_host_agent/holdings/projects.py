@@ -137,6 +137,10 @@ class Projects:
             self._urgent -= 1
             self._last_urgent = time.monotonic()
 
+    def anticipate(self, id: str) -> None:
+        with suppress(PlaitError, OSError):  # whatever needs the project will say what is wrong with it
+            asyncio.get_running_loop().run_in_executor(None, self[id].copies.anticipate)
+
     def needs_tidying(self, project: Project) -> None:
         self._untidy[project] = None
         self._wake()

@@ -2114,9 +2114,12 @@ class CombineOrder(_message.Message):
     RESOLUTIONS_FIELD_NUMBER: _builtins.int
     NEEDS_FIELD_NUMBER: _builtins.int
     SINCE_FIELD_NUMBER: _builtins.int
+    STARTS_AGENT_FIELD_NUMBER: _builtins.int
     combination_id: _builtins.str
     since: _builtins.str
     """Count its files from this commit, if not from the base."""
+    starts_agent: _builtins.bool
+    """An agent waits to start from it, most likely on this host."""
     @_builtins.property
     def writers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Earlier]: ...
     @_builtins.property
@@ -2131,10 +2134,11 @@ class CombineOrder(_message.Message):
         resolutions: _abc.Iterable[_builtins.str] | None = ...,
         needs: _abc.Iterable[_builtins.str] | None = ...,
         since: _builtins.str = ...,
+        starts_agent: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["combination_id", b"combination_id", "needs", b"needs", "resolutions", b"resolutions", "since", b"since", "writers", b"writers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["combination_id", b"combination_id", "needs", b"needs", "resolutions", b"resolutions", "since", b"since", "starts_agent", b"starts_agent", "writers", b"writers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

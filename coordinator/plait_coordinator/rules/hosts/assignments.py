@@ -50,6 +50,11 @@ def assignments(work: Work, fleet: Fleet) -> dict[HostId, pb.Assignment]:
                 resolutions=[work.items[id].commit or "" for id in combination.resolutions],
                 needs=exchange.combination_needs(combination),
                 since=work.base if work.base_item in combination.writers else "",
+                starts_agent=any(
+                    work.round.combination(work.round.upstream(agent)) is combination
+                    for agent in work.round.agents
+                    if agent.status is Status.WAITING and not agent.waiting_on
+                ),
             )
     for run in work.round.runs:
         if run.host and not run.ended:
