@@ -1,5 +1,6 @@
 """From a dependency's exit to its dependent's start on another host, beside the bare git steps."""
 
+import os
 import subprocess
 
 from tests.bench.contenders import PlainGit, Plait, timed
@@ -40,11 +41,13 @@ def main(report, options, source):
 
 def _plait(alpha, beta):
     """The one's last act is to write the time, and so is the other's first."""
-    dependency = agent("a", "exec date +%s%N >exit", host=alpha.machine.name)
-    dependent = agent("b", "date +%s%N >start; test -s exit", after=["a"], host=beta.machine.name)
+    # New names, or each run would conflict with all the works that the runs before it left open.
+    exit, start = (f"{name}-{os.urandom(4).hex()}" for name in ("exit", "start"))
+    dependency = agent("a", f"exec date +%s%N >{exit}", host=alpha.machine.name)
+    dependent = agent("b", f"date +%s%N >{start}; test -s {exit}", after=["a"], host=beta.machine.name)
     done = alpha.run([dependency, dependent])
     stores = [host.machine.home.host.store(host.project) for host in (alpha, beta)]
-    files = [f"{done.commit}:{name}" for name in ("exit", "start")]
+    files = [f"{done.commit}:{name}" for name in (exit, start)]
     ended, began = map(int, max(git(store, "show", *files, check=False) for store in stores).split())
     return (began - ended) / 1e6
 

@@ -5,7 +5,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -128,6 +128,7 @@ class Copies:
         self._looking = threading.Lock()
         self._looked_over: dict[int, tuple[float, Layout]] = {}  # by inode, since claiming a slot renames it
         self._sizes: dict[Commit | None, int] = {}
+        self._taking: list[str] = []
 
     def take(
         self,
@@ -147,7 +148,9 @@ class Copies:
                 return copy
             raise refused(f"There is another copy named {id}.", "Release it first.")
         self._store.require(start, restore or start)
-        with self._explained("A copy could not be made"):
+        with self._explained("A copy could not be made"), ExitStack() as stack:
+            self._taking.append(id)
+            stack.callback(self._taking.remove, id)
             settings = self._settings()
             with self._looking:
                 pass
@@ -158,9 +161,8 @@ class Copies:
                     if slot and (layout := self._reset(slot, start, settings)):
                         return self._hand_over(slot, id, layout, restore, settings, local, asked)
             with fresh(self.folder) as slot:
-                return self._hand_over(
-                    slot, id, self._worktree(slot).fill(start, settings), restore, settings, local, asked
-                )
+                layout = self._worktree(slot).fill(start, settings, at_once=len(self._taking))
+                return self._hand_over(slot, id, layout, restore, settings, local, asked)
 
     def anticipate(self) -> None:
         """Look the next spare over while the order that will take it is still on its way."""

@@ -87,7 +87,9 @@ class Project:
         return pb.Proof(commit=commit, digest=proving.proof(self.store, commit, challenge.nonce))
 
     def tidy(self, spares: int, budget: int, most: int) -> bool:
-        self.latest_base = self.latest_base or self.take_head()
+        if not self.latest_base and (head := self.take_head()):
+            self.latest_base = self.latest_base or head
+            return True  # a request may have come meanwhile, and goes first
         # Copies in use come back as spares, which costs far less than making others and deleting these.
         if self.copies.tidy(self.latest_base, max(spares - len(self.running), min(spares, 1)), budget, most):
             return True

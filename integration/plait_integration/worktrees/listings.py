@@ -60,16 +60,17 @@ def record(root: Path, before: Listing, now: int, written: Iterable[str] | None)
         children.setdefault(folder[: folder.rfind("/", 0, -1) + 1], []).append(folder)
     listing: Listing = {}
     queue, prefix = [""], f"{root}/"
-    for folder in queue:
-        stamp = (folder not in doubtful and before.get(folder, (0,))[0]) or _stamp(os.lstat(prefix + folder))
-        if folder in before and before[folder][0] == stamp:
-            names = before[folder][1]
-            queue += children.get(folder, ())
-        else:
-            found = entries(root, folder)
-            names = "/".join(entry.name for entry in found.values())
-            queue += (path for path in found if path.endswith("/"))
-        listing[folder] = (stamp if stamp >> 64 < now else 0, names)
+    with _one_scan:
+        for folder in queue:
+            stamp = (folder not in doubtful and before.get(folder, (0,))[0]) or _stamp(os.lstat(prefix + folder))
+            if folder in before and before[folder][0] == stamp:
+                names = before[folder][1]
+                queue += children.get(folder, ())
+            else:
+                found = entries(root, folder)
+                names = "/".join(entry.name for entry in found.values())
+                queue += (path for path in found if path.endswith("/"))
+            listing[folder] = (stamp if stamp >> 64 < now else 0, names)
     return listing
 
 

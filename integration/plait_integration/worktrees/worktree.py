@@ -99,12 +99,13 @@ class Worktree:
                 found[path] = Difference(Entry(placed.mode, placed.id), "")
         return found
 
-    def fill(self, commit: Commit, settings: Settings) -> Layout:
-        """Write every file anew."""
+    def fill(self, commit: Commit, settings: Settings, at_once: int = 1) -> Layout:
+        """Write every file anew, with its share of the cores if several are filled `at_once`."""
         for folder in self.root, self.state:
             remove_tree(folder)
             folder.mkdir()
-        self.git.run("-c", "checkout.workers=0", "read-tree", "--reset", "-u", commit)
+        workers = max(1, (os.cpu_count() or 1) // at_once)
+        self.git.run("-c", f"checkout.workers={workers}", "read-tree", "--reset", "-u", commit)
         tracked = staged(self.git)
         attributes = (entry.id for path, entry in tracked.items() if os.path.basename(path) == ".gitattributes")
         uses_lfs = any(b"filter=lfs" in blob for blob in small_blobs(self.git, attributes, 100 << 20).values())
