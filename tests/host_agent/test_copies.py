@@ -288,11 +288,26 @@ def test_further_spares_are_clones_of_the_first_unless_that_was_touched(host, mo
         write(next(host.copies.folder.glob("spare-*/project")), {"d/stray": ""})
     else:
         forbid_cold_copies(monkeypatch)
-    host.tidy(spares=2)
+    assert host.copies.tidy(host.head(), 2, PLENTY)
     for copy in host.take("a"), host.take("b"):
-        assert_pristine(host, copy)
-        write(copy.path, {"a": "A\n"})
+        shutil.copy2(copy.path / "b", copy.path / "a")  # of the same size and, by the second, the same age
         assert host.changed(copy.start, copy.snapshot()) == {"a": "M"}
+        write(copy.path, {"a": "a\n"})
+        assert_pristine(host, copy)
+
+
+def test_a_file_that_git_would_convert_does_not_keep_a_spare_from_settling(host, monkeypatch):
+    monkeypatch.setattr(worktree, "FEW_FILES", 0)
+    commit(host.repo, {"d/crlf.txt": b"a\r\n"})
+    write(host.repo, {".gitattributes": "*.txt text\n"})
+    git(host.repo, "add", ".gitattributes")
+    git(host.repo, "commit", "-m", "Convert from now on")
+    host.tidy()
+    write(host.take().path, {"d/crlf.txt": "edited"})
+    host.copies.release("a")
+    for _ in range(2):
+        assert host.copies.tidy(host.head(), 1, PLENTY)
+    assert not host.copies.tidy(host.head(), 1, PLENTY)
 
 
 def test_spares_keep_to_their_number_the_budget_and_the_disk(host, monkeypatch):

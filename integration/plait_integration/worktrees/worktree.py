@@ -124,6 +124,7 @@ class Worktree:
         self.git.run("update-index", "-q", "--refresh")
         placed = {path: it._replace(signature=lfs.signature(self.root / path)) for path, it in layout.lfs_files.items()}
         self._save(replace(layout, listing={}, lfs_files=placed, vouched=0))
+        time.sleep(self.seconds_until_settling())  # its files look old, so git would miss an edit in this second
         return True
 
     def reset(self, commit: Commit, settings: Settings, intact: Layout | None = None) -> Layout:
@@ -167,7 +168,8 @@ class Worktree:
 
     def settle(self) -> bool:
         """Vouch for every file, so that git need not read any. False if something was disturbed: `reset` mends it."""
-        layout = self._trusted_layout()
+        # Not through git, which would read the newest files, and take one with unusual line endings for changed.
+        layout = replace(self._trusted_layout(), vouched=0)
         if self._scrub(layout):
             return False
         os.utime(self.index)
