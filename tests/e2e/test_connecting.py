@@ -162,6 +162,7 @@ def test_a_host_whose_clock_is_off_and_jumps_works_and_comes_back_after_months(m
     began = datetime.now(UTC)
     work = beta.start(agent("a", f"{held}; touch a", host="beta"), agent("b", "cp a b", ["a"], host="alpha"))
     held.reached()
+    alpha.until(work, "a", status="running")
     hosts.set(hours=2)
     assert named(beta.json("status", work["id"]), "a")["status"] == "running"
     hosts.set(hours=-24 * 400)

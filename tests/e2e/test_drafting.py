@@ -25,6 +25,7 @@ def test_a_draft_runs_once_and_its_files_reach_another_host_also_after_a_move(al
     work = alpha.json("run", "--draft", draft["id"], "--attach", big, "--yes", "--detach")
     assert [(each["name"], each["image"]) for each in work["attachments"]] == [(note["name"], False), ("big.png", True)]
     hold.reached()
+    alpha.until(work, "a", status="running")
     alpha("move", "a", "beta")
     files = alpha.files(alpha.json("wait"))
     assert (files[".._.._a_note_.txt"], files["big.sum"].split()[1]) == ("note", str(big.stat().st_size))

@@ -50,8 +50,9 @@ def test_a_moved_command_runs_again_on_the_moved_files(alpha, beta, gate):
 
 def test_an_agent_whose_edits_cannot_travel_goes_on_where_it_was(alpha, beta, gate):
     script = f"truncate -s 3G app.txt; echo 1 > a; {(held := gate())}; rm app.txt; echo 2 >> a"
-    alpha.start(agent("a", script))
+    work = alpha.start(agent("a", script))
     held.reached()
+    alpha.until(work, "a", status="running")
 
     assert "a did not move: 1 edit cannot travel" in alpha("move", "a", "beta", expect=1).stderr
 
