@@ -19,15 +19,16 @@ from plait_host_agent.membership.enrolment import Enrolment
 from plait_proto.errors import Kind, PlaitError, refused
 
 
-def _load_lightly() -> None:
+def _load_lightly(*unused: str) -> None:
     """Before a daemon's modules are imported. Together these take a third off its start."""
     gc.disable()
-    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]  # structlog would load it, for no daemon's use
+    for name in "rich", *unused:  # structlog would load Rich, for tracebacks that no daemon prints
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     pydantic.BaseModel.model_config["defer_build"] = True  # most models are only ever validated inside another
 
 
 def coordinator(home: Home, given: dict[str, Any], announce: Callable[[SignIn], None]) -> None:
-    _load_lightly()
+    _load_lightly("watchfiles")  # uvicorn would load it, to reload
     from plait_coordinator.coordinator import Coordinator
     from plait_coordinator.settings import Settings
     from plait_coordinator.store.database import DatabaseAway

@@ -106,6 +106,7 @@ async def all_at_once(hosts, process):
         returning = await until_idle(before)
         for task in running:
             task.cancel()
+    await until_idle(0)  # or gRPC would log each connection that the coordinator's end cuts
     return leaving, returning
 
 

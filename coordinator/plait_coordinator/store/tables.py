@@ -12,7 +12,6 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
-    text,
 )
 
 REVISION = "1"
@@ -32,7 +31,6 @@ connections = Table(
     "connections", metadata, Column("host", Text, primary_key=True), Column("replica", Text, nullable=False)
 )
 
-_DEED = text("actor IS NOT NULL")
 events = Table(
     "events",
     metadata,
@@ -45,8 +43,8 @@ events = Table(
     # With the team, or SQLite would choose between this index and the team's by the order in which they were made.
     Index("events_by_work", "work", "team", "cursor"),
     Index("events_by_actor", "team", "actor", "cursor"),
-    # Deeds are few among the events.
-    Index("deeds", "team", "cursor", sqlite_where=_DEED, postgresql_where=_DEED),
+    # Only of events with an actor. The migration says so: here, that would load PostgreSQL's dialect at every start.
+    Index("deeds", "team", "cursor"),
 )
 
 teams = Table("teams", metadata, Column("id", Text, primary_key=True), Column("name", Text, nullable=False))
