@@ -168,7 +168,7 @@ class Watch:
             before = -1
             while (now := self._processor()) - before > 0.02 or self._daemons[1].children():
                 before = now
-                time.sleep(0.2)
+                time.sleep(0.4)  # a host waits a little before it tidies
 
     def _processor(self):
         seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
@@ -207,7 +207,8 @@ def measure(make, size, runs):
                 machine(*command.split())
         assert (machine.cwd / "c.txt").exists()
         for times in (watch.waited, watch.worked):
-            times["in the background"] = [sum(times.pop("in the background"))]
+            # Together, since a step of the host's tidying falls on either side of a command's end.
+            times["link, run and the background"] = [sum(times["link"] + times["run"] + times.pop("in the background"))]
         return watch
 
 
