@@ -47,7 +47,8 @@ def alpha(alpha):
 
 
 def test_a_plan_is_sent_back_edited_compared_and_only_then_run(alpha):
-    answering(alpha, planner=["Prose.", fenced(PLAN)])
+    # A word of its own, since people in other tests type and confirm plans on this coordinator.
+    answering(alpha, planner=["Prose.", fenced(PLAN).replace("echo hello", "echo unconfirmed-word")])
 
     plan = alpha.json("plan", "Greet", "--planner", "planner", "--harness", "scripted")
 
@@ -58,7 +59,8 @@ def test_a_plan_is_sent_back_edited_compared_and_only_then_run(alpha):
     alpha.env["EDITOR"] = "true"
     assert alpha.json("revise", id)["number"] == 1
     del alpha.env["EDITOR"]
-    assert b"greeting" not in b"".join(path.read_bytes() for path in alpha.home.path.glob("coordinator/*.db*"))
+    assert "unconfirmed-word" in plan["agents"][0]["brief"]
+    assert b"unconfirmed-word" not in b"".join(path.read_bytes() for path in alpha.home.path.glob("coordinator/*.db*"))
     edited = [agent("hello", "echo hi > greeting"), agent("docs", "echo docs > notes.md", allowed_paths=["*.md"])]
     revised = alpha.json("revise", id, "--file", alpha.team_file(edited))
     assert revised["overlaps"] == [{"agents": ["hello", "docs"], "patterns": [["**", "*.md"]]}]
