@@ -26,11 +26,11 @@ def add_changes(store: Store, record: Record, most_bytes: int) -> None:
     inputs = sorted({base}.union(*(result.inputs() for result in results)))
     store.require(*inputs)
     for result in results:
-        result.tree = _tree(store, result.commit)
+        result.tree = Commit(store.tree(result.commit))
     # No checkout has a snapshot of uncommitted edits, so that goes along.
     head = Commit(store.git.text("rev-parse", f"{base}^")) if record.work.uncommitted else base
     needs = None if record.work.scratch else head
-    tip = store.commit(_tree(store, base), inputs, "Evidence\n")
+    tip = store.commit(store.tree(base), inputs, "Evidence\n")
     with store.scratch() as folder:
         bundles.pack(store, tip, [needs] if needs else [], bundle := folder / "bundle")
         if (size := bundle.stat().st_size) > most_bytes:
@@ -71,14 +71,10 @@ def _fault(store: Store, base: Commit, result: Result) -> str | None:
     made = combine(store, base, writers, result.resolutions)
     if made.conflict:
         return f"{made.conflict.agent} conflicts"
-    if (tree := _tree(store, made.commit)) != (recorded := _tree(store, result.combined)):
+    if (tree := store.tree(made.commit)) != (recorded := store.tree(result.combined)):
         return f"they give the tree {tree[:12]}, and it has {recorded[:12]}"
     # A project's commands are never run here, so the formatter's change is applied as one more writer's.
     formatted = combine(store, made.commit, [Writer("formatter", result.combined, result.commit)])
-    if not _tree(store, formatted.commit) == _tree(store, result.commit) == result.tree:
+    if not store.tree(formatted.commit) == store.tree(result.commit) == result.tree:
         return "its commit does not have the recorded tree"
     return None
-
-
-def _tree(store: Store, commit: Commit) -> Commit:
-    return Commit(store.git.text("rev-parse", f"{commit}^{{tree}}"))

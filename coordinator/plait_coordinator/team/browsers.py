@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from plait_coordinator.settings import Settings
 from plait_coordinator.store.database import Database, DatabaseAway
+from plait_coordinator.store.records import Records
 from plait_proto.dialling import endpoint, is_loopback
 from plait_proto.errors import invalid
 
@@ -44,11 +45,11 @@ class SharedBrowsers:
 
     def read(self) -> Browsers:
         with self._database.reading() as records:
-            return Browsers.model_validate_json(records.shared("browsers") or "{}")
+            return _stored(records)
 
     def change(self, **changes: object) -> Browsers:
         with self._database.writing() as records:
-            changed = Browsers.model_validate_json(records.shared("browsers") or "{}").model_copy(update=changes)
+            changed = _stored(records).model_copy(update=changes)
             records.share("browsers", changed.model_dump_json())
         return changed
 
@@ -62,6 +63,10 @@ class SharedBrowsers:
     async def _learn(self) -> None:
         with suppress(DatabaseAway):
             self.known = await asyncio.to_thread(self.read)
+
+
+def _stored(records: Records) -> Browsers:
+    return Browsers.model_validate_json(records.shared("browsers") or "{}")
 
 
 def origin(url: str) -> str:
